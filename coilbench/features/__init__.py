@@ -1,0 +1,1 @@
+"""Features: cues that turn a picture into a vector. See `base.Cue`."""

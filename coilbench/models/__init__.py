@@ -1,0 +1,1 @@
+"""Models: scikit-learn estimators on vectors or whole images. See `base.Model`."""

@@ -1,0 +1,80 @@
+"""Work spread over threads.
+
+The inner loops release the GIL, so threads share the data and still use every core. Work is
+always cut into the same pieces, which keeps results independent of the number of threads.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import cv2
+import joblib
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+def cores(n_jobs: int | None) -> int:
+    """`n_jobs`, or for None or -1 the cores that this process may use."""
+    return joblib.cpu_count() if n_jobs is None or n_jobs < 1 else n_jobs
+
+
+def progress(label: str | None, total: int) -> tqdm:
+    """A progress bar that shows on a terminal, where coilbench's log is at INFO."""
+    shown = label is not None and log.isEnabledFor(logging.INFO)
+    return tqdm(desc=label, total=total, leave=False, delay=1, disable=None if shown else True)
+
+
+def thread_map(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    label: str | None = None,
+) -> list[Result]:
+    """`[work(item) for item in items]` on `n_jobs` threads; an error stops the rest."""
+    workers = min(cores(n_jobs), len(items))
+    results = []
+    with progress(label, len(items)) as bar:
+        for result in map(work, items) if workers <= 1 else _ahead(work, items, workers):
+            results.append(result)
+            bar.update()
+    return results
+
+
+def _ahead(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 8 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """Consecutive slices of at most `size` items."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+@contextmanager
+def one_thread_libraries() -> Iterator[None]:
+    """Hold BLAS and OpenCV to one thread each, so that `n_jobs` alone sets the load."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        cv2.setNumThreads(before)

@@ -1,0 +1,1 @@
+"""The Hydra config groups, and the tables that are made of their experiments."""
