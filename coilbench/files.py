@@ -12,6 +12,9 @@ from typing import IO, Any
 
 from coilbench.errors import UserError
 
+FORMAT_VERSION = 1
+"""Of a run's folder, in result.json and model.json."""
+
 FORMULA_MARKS = ("=", "+", "-", "@")
 
 
@@ -47,6 +50,20 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read {path}: {error}\nCopy the run's folder again.") from error
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """Read a JSON file with a `format_version`, unless a later release wrote it."""
+    content = read_json(path)
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{path} has no format_version, so coilbench did not write it.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this coilbench reads up to version "
+            f"{FORMAT_VERSION}. Upgrade coilbench."
+        )
+    return content
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:

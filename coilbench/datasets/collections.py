@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from coilbench.datasets.download import download, unpack
-from coilbench.datasets.images import find_images
+from coilbench.datasets.images import walk_images
 from coilbench.errors import UserError, some
 from coilbench.parallel import thread_map
 
@@ -56,7 +56,7 @@ class CoilArchive:
         if not target.is_dir():
             raise UserError(f"{target} is missing. `coilbench data fetch` downloads it.")
         # By stem and at any depth: the PPM edition and a twice-nested folder serve as well.
-        present = {path.stem: path for path in reversed(find_images(target))}
+        present = {path.stem: path for path in reversed(walk_images(target))}
         stems = [f"obj{n}__{pose}" for n in range(1, self.objects + 1) for pose in self.poses]
         if missing := [f"{stem}.png" for stem in stems if stem not in present]:
             raise UserError(
@@ -92,6 +92,7 @@ BSDS500 = (
     "https://raw.githubusercontent.com/BIDS/BSDS500/"
     "a04b7c6c3a9f0ace74bf205c72a43d32e1c72722/BSDS500/data/images/"
 )
+_PHOTO_REGISTRY = Path(__file__).with_name("photos.txt")
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Photos:
     """The BSDS500 photos, one download each; `registry` lists their paths and digests."""
 
     folder: str = "backgrounds"
-    registry: Path = Path(__file__).with_name("photos.txt")
+    registry: Path = _PHOTO_REGISTRY
 
     def _digests(self) -> dict[str, str]:
         return dict(line.split() for line in self.registry.read_text().splitlines())

@@ -91,7 +91,7 @@ def is_image(name: str) -> bool:
     """Whether a file is meant as an image, be it one that we can decode or not."""
     if is_clutter(name):
         return False
-    if Path(name).suffix.lower() in _SUFFIXES:
+    if name[name.rfind(".") :].lower() in _SUFFIXES:
         return True
     return (mimetypes.guess_type(name)[0] or "").startswith("image/")
 
@@ -104,6 +104,11 @@ def check_count(count: int, where: Path) -> None:
 
 def find_images(folder: Path) -> list[Path]:
     """The images in a folder and its subfolders, in natural order."""
+    return natsorted(walk_images(folder), key=str)
+
+
+def walk_images(folder: Path) -> list[Path]:
+    """The images in a folder and its subfolders, outer ones first."""
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.")
@@ -117,6 +122,6 @@ def find_images(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_clutter(name))
-        found += [Path(parent, name) for name in names if is_image(name)]
+        found += [Path(parent, name) for name in sorted(names) if is_image(name)]
         check_count(len(found), folder)
-    return natsorted(found, key=str)
+    return found

@@ -1,0 +1,1 @@
+"""Reports: pages, tables and plots, made from run folders alone."""

@@ -1,0 +1,24 @@
+"""Rendering the HTML templates, with all text escaped."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from coilbench.files import write_text
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """Write one self-contained page."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = _number
+    write_text(path, environment.get_template(template).render(values))
+
+
+def _number(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,67 @@
+"""report.html of one run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from natsort import natsorted
+
+from coilbench.reports.pages import write_page
+from coilbench.reports.runs import FIGURES, Run
+
+MOST_CONFUSIONS = 15
+
+
+def write_run_page(folder: Path, result: dict[str, Any]) -> None:
+    """Write the page from the folder's files and `result`, which is written after it."""
+    run = Run(folder, result)
+    pairs = run.label_pairs()
+    totals = Counter(true for true, _ in pairs if true)
+    confusions = Counter(pair for pair in pairs if pair[0] != pair[1])
+    ranked = sorted(natsorted(confusions.items()), key=lambda item: -item[1])
+    errors = Counter(true for true, found in pairs if true != found)
+    write_page(
+        folder / "report.html",
+        "run.html",
+        result=result,
+        details=run.details,
+        figures={
+            title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None
+        },
+        parameters=list(_flat(result["parameters"])),
+        provenance=list(_flat({"seconds": result["seconds"], **result["provenance"]})),
+        confusions=[(*pair, count, totals[pair[0]]) for pair, count in ranked[:MOST_CONFUSIONS]],
+        classes=[(label, errors[label], totals[label]) for label in natsorted(totals)],
+        references=natsorted(run.details["references"], key=lambda entry: entry["label"]),
+        heatmaps=[h for surface in run.details.get("surfaces", []) for h in _heatmaps(surface)],
+        config=(folder / "config.yaml").read_text(encoding="utf-8"),
+    )
+
+
+def _flat(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _heatmaps(surface: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The first axis against each other one, at the best value of the rest."""
+    errors = np.array(surface["error_percent"])
+    axes = list(surface["axes"].items())
+    varied = [n for n, (_, values) in enumerate(axes) if len(values) > 1]
+    first, *others = varied if len(varied) > 1 else (0, max([1, *varied]))
+    for other in others:
+        rest = tuple(n for n in range(errors.ndim) if n not in (first, other))
+        plane = errors.min(axis=rest)
+        shades = np.log1p(plane - plane.min())
+        yield {
+            "title": surface["title"],
+            "rows": axes[first],
+            "columns": axes[other],
+            "rest": [axes[n][0] for n in rest if n in varied],
+            "cells": np.dstack([plane, shades / (shades.max() or 1)]).tolist(),
+        }

@@ -1,0 +1,151 @@
+"""Tables of error rates, ours beside the published, as Markdown, CSV and LaTeX."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from coilbench.files import csv_text, write_text
+from coilbench.reports.markup import latex_table, markdown_table, markdown_text
+from coilbench.reports.runs import FIGURES, Run
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One place in a table, with a run for each seed."""
+
+    row: str
+    column: str
+    published: float | None
+    runs: list[Run]
+
+    def values(self, figure: str) -> list[float]:
+        """The figure in each run that has it."""
+        return [value for run in self.runs if (value := run.figure(figure)) is not None]
+
+    def mean(self, figure: str) -> float | None:
+        """Over the seeds."""
+        values = self.values(figure)
+        return round(statistics.fmean(values), 4) if values else None
+
+    def text(self, figure: str) -> str:
+        """The mean, with the range over several seeds, and for the error the published figure."""
+        values = self.values(figure)
+        text = f"{statistics.fmean(values):.2f}" if values else ""
+        if len(values) > 1:
+            text += f", {min(values):.2f}–{max(values):.2f}"
+        if figure == "error_percent" and self.published is not None:
+            text += f" ({self.published:.2f})"
+        return text
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells with their title.
+
+    changes : the user's arguments that make this differ from the table as defined
+    show : the `FIGURES` to tabulate after the error
+    figure : "lines" or "bars" to plot the errors, "references" to show what was learnt
+    """
+
+    name: str
+    title: str
+    cells: list[Cell]
+    changes: Sequence[str] = ()
+    note: str = ""
+    show: Sequence[str] = ()
+    figure: str | None = None
+
+    def write(self, folder: Path) -> str:
+        """Write NAME.md, .csv and .tex, and any figure; return the Markdown."""
+        parts = self._parts()
+        blocks = [f"# {markdown_text(self.title)}", *map(markdown_text, self._notes())]
+        for caption, rows in parts:
+            blocks += [f"{caption}:", markdown_table(rows)]
+        latex = [
+            latex_table(rows, " ".join([f"{self.title}.", f"{caption}.", *self._notes()]))
+            for caption, rows in parts
+        ]
+        if self.figure:
+            from coilbench.reports.plots import draw_table  # late: Matplotlib is slow to import
+
+            draw_table(self, folder / f"{self.name}.png")
+            blocks.append(f"![{markdown_text(self.title)}]({self.name}.png)")
+            latex.append(rf"\includegraphics[width=\linewidth]{{{self.name}.png}} % needs graphicx")
+        markdown = "\n\n".join(blocks) + "\n"
+        write_text(folder / f"{self.name}.md", markdown)
+        write_text(folder / f"{self.name}.tex", "\n\n".join(latex) + "\n")
+        write_text(folder / f"{self.name}.csv", csv_text(self._records()))
+        return markdown
+
+    def _notes(self) -> list[str]:
+        caveats = dict.fromkeys(run.result["caveat"] for cell in self.cells for run in cell.runs)
+        notes = [self.note, *(f"Data: {caveat}." for caveat in caveats if caveat)]
+        if self.changes:
+            notes.append(f"Run with {' '.join(self.changes)}.")
+        return [note for note in notes if note]
+
+    def _parts(self) -> list[tuple[str, list[list[str]]]]:
+        error = "Error in %"
+        if len(self.cells[0].runs) > 1:
+            error += f", as mean and range over {len(self.cells[0].runs)} seeds"
+        if any(cell.published is not None for cell in self.cells):
+            error += ", with the published figure in brackets"
+        titles = {} if self.figure == "references" else {"error_percent": error}
+        titles |= {name: FIGURES[name] for name in self.show}
+        return [
+            (title, self._pivot(partial(Cell.text, figure=name))) for name, title in titles.items()
+        ]
+
+    def _pivot(self, text: Callable[[Cell], str]) -> list[list[str]]:
+        texts = {(cell.row, cell.column): words for cell in self.cells if (words := text(cell))}
+        rows, columns = (list(dict.fromkeys(key[axis] for key in texts)) for axis in (0, 1))
+        return [
+            ["", *columns],
+            *([row, *(texts.get((row, c), "") for c in columns)] for row in rows),
+        ]
+
+    def _records(self) -> list[Sequence[object]]:
+        records = []
+        for cell in self.cells:
+            errors, first = cell.values("error_percent"), cell.runs[0].result
+            interval = first["interval_95"] if len(errors) == 1 else None
+            record: dict[str, Any] = {
+                "row": cell.row,
+                "column": cell.column,
+                "error_percent": cell.mean("error_percent"),
+                "published_percent": cell.published,
+                "n_test": first["n_test"],
+                "interval_low": interval and round(interval[0], 4),
+                "interval_high": interval and round(interval[1], 4),
+                "seeds": len(cell.runs),
+                "error_min": round(min(errors), 4) if errors else None,
+                "error_max": round(max(errors), 4) if errors else None,
+                **{name: cell.mean(name) for name in self.show},
+                "data": first["caveat"],
+            }
+            records.append(record)
+        return [list(records[0]), *(list(record.values()) for record in records)]
+
+
+def write_sweep_table(
+    folder: Path, jobs: Sequence[tuple[dict[str, str], Run | None, str | None]]
+) -> str:
+    """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
+    figures = ("error_percent", "errors", "n_test", "caveat")
+    rows: list[list[Any]] = [
+        [*jobs[0][0], "error_percent", "errors", "n_test", "data", "status", "run"]
+    ]
+    for swept, run, failure in jobs:
+        values = [run.result[name] if run else None for name in figures]
+        status = "finished" if run else f"failed: {str(failure).splitlines()[0]}"
+        rounded = [round(value, 4) if isinstance(value, float) else value for value in values]
+        rows.append([*swept.values(), *rounded, status, run.folder.name if run else None])
+    markdown = (
+        markdown_table([["" if c is None else str(c) for c in row[:-1]] for row in rows]) + "\n"
+    )
+    write_text(folder / "sweep.md", markdown)
+    write_text(folder / "sweep.csv", csv_text(rows))
+    return markdown

@@ -1,0 +1,94 @@
+"""What the config folders offer: the groups' choices, the tables, and the classes they name."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import import_module, resources
+from pathlib import Path
+from typing import Any
+
+from natsort import natsorted
+from ruamel.yaml import YAML, YAMLError
+
+from coilbench.errors import UserError, unknown
+
+GROUPS = ("dataset", "features", "model", "experiment")
+
+
+def package_configs() -> Path:
+    """The folder of the configs that come with coilbench."""
+    return Path(str(resources.files("coilbench.configs")))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML mapping as plain data."""
+    try:
+        content = YAML(typ="safe", pure=True).load(path)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
+        where = f", line {mark.line + 1}" if mark else ""
+        raise UserError(f"{path}{where} is not valid YAML: {problem}.") from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold lines of the form `key: value`.")
+    return content
+
+
+def import_class(target: str) -> type:
+    """The class at a dotted path that a trusted config file gave."""
+    module, _, name = target.rpartition(".")
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import {target}: {error}.\nYour own Python files belong in the folder that "
+            "--config-dir names."
+        ) from error
+
+
+class Catalogue:
+    """The package's configs, and those in the user's folders, whose Python files become importable.
+
+    These files are the only ones whose `_target_` is ever imported.
+    """
+
+    def __init__(self, user_dirs: Sequence[Path] = ()) -> None:
+        self.user_dirs = [folder.expanduser().resolve() for folder in user_dirs]
+        for folder in self.user_dirs:
+            if not folder.is_dir():
+                raise UserError(f"--config-dir {folder} is not a folder.")
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
+
+    def files(self, group: str) -> dict[str, Path]:
+        """A group's choices by name. Files that start with `_` are parts of others."""
+        folders = [*self.user_dirs, package_configs()]
+        found = {path.stem: path for folder in folders for path in (folder / group).glob("*.yaml")}
+        return {name: found[name] for name in natsorted(found) if not name.startswith("_")}
+
+    def file(self, group: str, name: str) -> Path:
+        """The file of one choice."""
+        files = self.files(group)
+        if name not in files:
+            raise unknown("table" if group == "tables" else group, name, files)
+        return files[name]
+
+    def trusted_class(self, group: str, name: str) -> type:
+        """The class called `name` among those that the group's files name."""
+        for path in self.files(group).values():
+            for target in _targets(read_yaml(path)):
+                if target.rpartition(".")[2] == name:
+                    return import_class(target)
+        raise UserError(
+            f"The run needs the class '{name}', which no {group} config names. If it is your own "
+            "and you trust it, give its folder with --config-dir."
+        )
+
+
+def _targets(node: dict[str, Any]) -> Iterator[str]:
+    for key, value in node.items():
+        if key == "_target_":
+            yield value
+        elif isinstance(value, dict):
+            yield from _targets(value)

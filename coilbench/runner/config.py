@@ -1,0 +1,155 @@
+"""Composing a run's config with Hydra, into plain data."""
+
+import copy
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+from ruamel.yaml import YAML
+
+from coilbench.errors import UserError, unknown
+from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs
+from coilbench.runner.overrides import Setting, is_path
+from coilbench.settings import Between, Count, check_settings
+
+Config = dict[str, Any]
+COMPONENTS = ("dataset", "features", "model")
+PROTOCOL = (*COMPONENTS, "subsample", "corrupt")
+"""With `seed`, the keys that decide a run's result."""
+
+_HIDDEN = ("_target_", "suggests", "published")
+
+
+@dataclass
+class _General:
+    seed: Annotated[int, Between(0, 2**32 - 1)]
+    n_jobs: Count | None
+
+
+def make_config(settings: Sequence[Setting], catalogue: Catalogue) -> Config:
+    """The resolved config: the chosen files, then each value in turn.
+
+    Each component gains its `name`. Several `experiment` settings all apply, in order.
+    """
+    choices: dict[str, list[str]] = {}
+    for setting in settings:
+        if setting.key in GROUPS and not (setting.key == "experiment" and setting.value is None):
+            stacks = setting.key == "experiment"
+            names = setting.value if stacks and isinstance(setting.value, list) else [setting.value]
+            stems = [catalogue.file(setting.key, str(name)).stem for name in names]
+            choices[setting.key] = choices.get(setting.key, []) + stems if stacks else stems
+    overrides = [
+        f"{group}={names[0] if len(names) == 1 else '[' + ','.join(dict.fromkeys(names)) + ']'}"
+        for group, names in choices.items()
+    ]
+    composed, names_of = _compose(tuple(overrides), tuple(catalogue.user_dirs))
+    config = copy.deepcopy(composed)
+    try:
+        for setting in settings:
+            if setting.key not in GROUPS:
+                _apply(config, setting)
+        plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise UserError(f"The config is incomplete: {str(error).splitlines()[0]}") from error
+    for group in COMPONENTS:
+        plain[group] = {**plain[group], "name": names_of[group]}
+        plain[group].pop("suggests", None)
+    plain["n_jobs"] = None if plain["n_jobs"] == -1 else plain["n_jobs"]
+    check_settings(_General(plain["seed"], plain["n_jobs"]), "")
+    return plain
+
+
+@cache
+def _compose(
+    overrides: tuple[str, ...], user_dirs: tuple[Path, ...]
+) -> tuple[DictConfig, dict[str, str]]:
+    folders = [QuotedString(_literal(f"file://{d}"), Quote.single).with_quotes() for d in user_dirs]
+    search = [f"hydra.searchpath=[{','.join(folders)}]"] if folders else []
+    try:
+        with initialize_config_dir(str(package_configs()), version_base="1.3"):
+            config = compose("config", [*overrides, *search], return_hydra_config=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(f"Cannot compose the config: {error}") from error
+    names = {group: config.hydra.runtime.choices[group] for group in COMPONENTS}
+    with open_dict(config):
+        del config["hydra"]
+    return config, names
+
+
+def _apply(config: DictConfig, setting: Setting) -> None:
+    key, value = setting.key, setting.value
+    valid = list(keys_of(OmegaConf.to_container(config)))
+    group = key.partition(".")[0]
+    extends = setting.new and group in COMPONENTS and not key.endswith(_HIDDEN)
+    if key not in valid and not extends:
+        near = [name for name in valid if name.startswith(f"{group}.")]
+        elsewhere = [name for name in valid if name.endswith(f".{key}")]
+        general = [name for name in valid if name.partition(".")[0] not in COMPONENTS]
+        raise unknown("key", key, near or [*elsewhere, *GROUPS, *general])
+    if is_path(key) and value is not None:
+        path = Path(os.path.expanduser(str(value)))  # noqa: PTH111 (keeps an unknown ~name)
+        by_name = key.endswith(".source") and not path.exists()
+        value = _literal(str(value) if by_name else str(path.absolute()))
+    OmegaConf.update(config, key, value, merge=False, force_add=True)
+
+
+def _literal(text: str) -> str:
+    """`text`, safe from OmegaConf's interpolation."""
+    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
+
+
+def keys_of(node: Any, prefix: str = "") -> Iterator[str]:
+    """The dotted keys that a user can set."""
+    for key, value in node.items():
+        if key in _HIDDEN:
+            continue
+        if isinstance(value, dict) and value:
+            yield from keys_of(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"
+
+
+def folder_setting(config: Config, kind: str) -> Path:
+    """Where "data" or "cache" lives."""
+    default = {"data": platformdirs.user_data_dir, "cache": platformdirs.user_cache_dir}[kind]
+    given = config[f"{kind}_dir"] or os.environ.get(f"COILBENCH_{kind.upper()}")
+    return Path(given or default("coilbench")).expanduser()
+
+
+def config_yaml(config: Config) -> str:
+    """The text of a run's config.yaml. It names no class and no output folder."""
+
+    def public(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        keys = sorted(node, key=lambda key: key != "name")
+        return {key: public(node[key]) for key in keys if key not in (*_HIDDEN, "output_dir")}
+
+    writer, text = YAML(), io.StringIO()
+    writer.default_flow_style = None
+    writer.dump(public(config), text)
+    return text.getvalue()
+
+
+def published_figure(config: Config, catalogue: Catalogue) -> float | None:
+    """The published error of the experiment whose protocol this config follows, if any does."""
+    names = {(group, config[group]["name"]) for group in COMPONENTS}
+    for name, path in catalogue.files("experiment").items():
+        text = path.read_text(encoding="utf-8")
+        if "published:" in text and all(f"/{g}: {n}\n" in text for g, n in names):
+            theirs = make_config([Setting("experiment", name)], catalogue)
+            if all(theirs[key] == config[key] for key in PROTOCOL):
+                return theirs["published"]
+    return None

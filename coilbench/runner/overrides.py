@@ -1,0 +1,112 @@
+"""Reading `KEY=VALUE` arguments and config files into settings."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from coilbench.errors import UserError
+from coilbench.runner.catalogue import GROUPS, Catalogue, read_yaml
+
+MAX_JOBS = 10_000
+_PATH_NAMES = ("train", "test", "photos", "source", "root", "path", "folder")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One key and its value. `new` allows a key that the config lacks, as Hydra's `+` does."""
+
+    key: str
+    value: Any
+    new: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}"
+
+
+def is_path(key: str) -> bool:
+    """Whether a key's value is taken as typed, outside Hydra's grammar."""
+    group, name = key.partition(".")[0], key.rpartition(".")[2]
+    return name.endswith("_dir") or (group in ("dataset", "features") and name in _PATH_NAMES)
+
+
+def alternatives(argument: str, catalogue: Catalogue) -> list[Setting]:
+    """The settings that one argument stands for: several where it sweeps."""
+    marked, equals, text = argument.partition("=")
+    key = marked.lstrip("+")
+    if not equals or not key:
+        raise UserError(f"'{argument}' is not of the form KEY=VALUE, as in model=usgmrf.")
+    if is_path(key) and not text.startswith("choice("):
+        quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+        values: list[Any] = [text[1:-1] if quoted else None if text in ("null", "") else text]
+    else:
+        values = _parse(key, text, catalogue)
+    return [Setting(key, value, marked != key) for value in values]
+
+
+def _parse(key: str, text: str, catalogue: Catalogue) -> list[Any]:
+    try:
+        override = OverridesParser.create().parse_overrides([f"key={text}"])[0]
+    except HydraException as error:
+        raise UserError(
+            f"Cannot read the value in {key}={text}. Write a list as [1,2], and put text that has "
+            f"special characters in quotes: \"{key}='text'\"."
+        ) from error
+    if not override.is_sweep_override():
+        return [override.value()]
+    if override.is_interval_sweep():
+        raise UserError(f"{key}={text} has no end of values. Use a,b,c or range(start,stop,step).")
+    value: Any = override.value()
+    if hasattr(value, "filter"):  # glob(...)
+        return value.filter(list(catalogue.files(key)))
+    values = itertools.islice(override.sweep_iterator(), MAX_JOBS + 1)
+    return [getattr(item, "text", item) for item in values]
+
+
+def expand(arguments: Sequence[str], catalogue: Catalogue) -> list[list[Setting]]:
+    """The settings of each job: every combination of the arguments' alternatives."""
+    choices = [alternatives(argument, catalogue) for argument in arguments]
+    jobs = [list(job) for job in itertools.islice(itertools.product(*choices), MAX_JOBS + 1)]
+    if not 0 < len(jobs) <= MAX_JOBS:
+        raise UserError(f"A sweep must have from 1 to {MAX_JOBS:,} jobs.")
+    return jobs
+
+
+def single(arguments: Sequence[str], catalogue: Catalogue) -> list[Setting]:
+    """The settings of one run."""
+    for argument in arguments:
+        if len(alternatives(argument, catalogue)) != 1:
+            raise UserError(
+                f"{argument} gives several values. `coilbench run -m` sweeps over them; "
+                "a list is written [a,b]."
+            )
+    return expand(arguments, catalogue)[0]
+
+
+def from_file(path: Path) -> list[Setting]:
+    """The settings in a run's config.yaml, or in a file like it.
+
+    The file only picks among the catalogue's components, by name.
+    """
+    settings = []
+    for key, value in _leaves(read_yaml(path), ""):
+        if "_target_" in f"{key} {value}":
+            raise UserError(
+                f"{path} names a _target_ under {key}, and a config file may not run code. "
+                "Choose a component with `name:`, and add your own with --config-dir."
+            )
+        group, _, rest = key.partition(".")
+        settings.append(Setting(group if group in GROUPS and rest == "name" else key, value))
+    return settings
+
+
+def _leaves(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,2 @@
+_target_: coilbench.datasets.demo.Demo
+train_views: 12

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /features: color
+  - override /dataset: coil100
+  - override /model: nearest
+
+published: 23.47
+model:
+  metric: chi2

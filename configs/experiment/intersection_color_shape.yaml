@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /features: color_shape
+  - override /dataset: coil100
+  - override /model: nearest
+
+published: 21.72
+model:
+  metric: intersection

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /features: shape
+  - override /dataset: coil100
+  - override /model: sgmrf
+
+published: 6.28

@@ -1,0 +1,2 @@
+_target_: coilbench.models.nearest.Nearest
+metric: chi2

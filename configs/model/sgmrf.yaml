@@ -1,0 +1,4 @@
+defaults:
+  - _kernel_grid
+
+_target_: coilbench.models.sgmrf.SGMRF

@@ -1,0 +1,7 @@
+defaults:
+  - _kernel_grid
+
+_target_: coilbench.models.usgmrf.USGMRF
+energy: ${oc.select:features.suggests.energy,per_view}
+alpha: null
+alpha_grid: [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]

@@ -1,0 +1,14 @@
+title: Caputo, Dorkó and Niemann (2002), Table 1
+note: COIL-100, 12 training views and 60 test views of each object.
+published: true
+cells:
+  - {row: Chi-squared, column: Colour, run: [experiment=chi2_color]}
+  - {row: Chi-squared, column: Shape, run: [experiment=chi2_shape]}
+  - {row: Chi-squared, column: Colour-shape, run: [experiment=chi2_color_shape]}
+  - {row: Intersection, column: Colour, run: [experiment=intersection_color]}
+  - {row: Intersection, column: Shape, run: [experiment=intersection_shape]}
+  - {row: Intersection, column: Colour-shape, run: [experiment=intersection_color_shape]}
+  - {row: SG-MRF, column: Colour, run: [experiment=sgmrf_color]}
+  - {row: SG-MRF, column: Shape, run: [experiment=sgmrf_shape]}
+  - {row: SG-MRF, column: Colour-shape, run: [experiment=sgmrf_color_shape]}
+  - {row: SG-MRF, column: Ultrametric, run: [experiment=usgmrf_color_shape]}
