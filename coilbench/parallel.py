@@ -5,11 +5,12 @@ always cut into the same pieces, which keeps results independent of the number o
 """
 
 import logging
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import joblib
@@ -61,6 +62,20 @@ def _ahead(work: Callable[[Item], Result], items: Sequence[Item], workers: int) 
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class Memo:
+    """A function's results by its arguments; threads that want the same one compute it once."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._lock = function, threading.Lock()
+        self._results: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self._lock:
+            if arguments not in self._results:
+                self._results[arguments] = self._function(*arguments)
+            return self._results[arguments]
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

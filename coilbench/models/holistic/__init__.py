@@ -1,0 +1,1 @@
+"""The holistic model of Keysers, Motter, Deselaers and Ney (2003)."""

@@ -1,0 +1,95 @@
+"""The object densities: Gaussians around reference images, with one pooled variance."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from coilbench.compiled import f32
+from coilbench.models.scene.sampling import window
+from coilbench.models.scene.segment import box_of
+from coilbench.picture import Array, Picture, Pose, turn
+
+MARGIN = 1.125
+"""A segmented object's region is this much longer than its box, to take in its blurred rim."""
+
+
+@dataclass(frozen=True)
+class References:
+    """n references of r × r cells.
+
+    means : (n, r, r), the object's grey × its coverage of the cell
+    clear : (n, r, r), the share of the cell in which a segmented view showed its background
+    regions : (n, r, r), the share of the cell that lies in the region I₁
+    boxes : (n, 4), the object's box as x, y, width, height, in sides from the centre
+    sizes : (n,), the square's side in the training images
+    codes, log_priors, views : (n,), the class, the log of the mixture weight, and the training
+        image that is most like it
+    """
+
+    means: Array
+    clear: Array
+    regions: Array
+    boxes: Array
+    sizes: Array
+    codes: Array
+    log_priors: Array
+    views: Array
+
+    def on(self, shade: float) -> Array:
+        """(n, r, r): the means μ, in front of a background of this grey."""
+        return self.means + f32(shade) * self.clear
+
+    def box(self, index: int, pose: Array) -> Pose:
+        """The object's box, for the square's pose (x, y, side, angle)."""
+        x, y, side, angle = pose.tolist()
+        offset_x, offset_y, width, height = (self.boxes[index] * side).tolist()
+        across, down = (turn(angle) @ (offset_x, offset_y)).tolist()
+        return Pose(x + across, y + down, width, height, angle % 360)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The region of one training image, in r × r cells.
+
+    mean, clear : as in `References`
+    detail : the variance of the pixels about their cell's mean, which no reference can explain
+    size : the square's side in the image
+    """
+
+    mean: Array
+    clear: Array
+    detail: float
+    size: float
+
+    @classmethod
+    def of_view(cls, picture: Picture, mask: Array, angle: float, side: int) -> "Cut":
+        """The square around a segmented object."""
+        box = box_of(mask, angle)
+        grey = picture.grey * mask.astype(f32)
+        fine = 4 * side
+        axes = turn(angle) * box.size * MARGIN / fine
+        layers = window(np.dstack([grey, mask.astype(f32)]), (box.x, box.y), axes, fine, fill=0)
+        cells = cv2.resize(layers, (side, side), interpolation=cv2.INTER_AREA)
+        detail = float(np.mean(layers[..., 0] ** 2) - np.mean(cells[..., 0] ** 2))
+        return cls(cells[..., 0], 1 - cells[..., 1], detail, box.size * MARGIN)
+
+
+def object_boxes(coverage: Array) -> Array:
+    """(n, 4): the boxes of `References`, from the share (n, r, r) of each cell that is object."""
+    side = coverage.shape[1]
+    boxes = np.tile([0.0, 0.0, 1.0, 1.0], (len(coverage), 1))
+    for box, cells in zip(boxes, coverage, strict=True):
+        mask = cv2.resize(cells, None, fx=4, fy=4) > 0.3
+        if mask.any():
+            found = box_of(mask).scaled(1 / (4 * side))
+            box[:] = found.x - 0.5, found.y - 0.5, found.width, found.height
+    return boxes
+
+
+def rectangles(boxes: Array, side: int) -> Array:
+    """(n, r, r): the share of each cell that lies in the box, widened by a cell on each side."""
+    edges = np.arange(side) - side / 2
+    centres, reach = boxes[:, :2, None] * side, boxes[:, 2:, None] * side / 2 + 1
+    spans = np.clip(np.minimum(edges + 1, centres + reach) - np.maximum(edges, centres - reach), 0, 1)
+    return (spans[:, 1, :, None] * spans[:, 0, None, :]).astype(f32)

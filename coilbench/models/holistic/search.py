@@ -1,0 +1,248 @@
+"""The search of eq. 4 for the hypothesis that best explains a whole scene.
+
+A hypothesis scores log p(X | hypothesis) - log p(X | background alone). Pixels outside the
+region I₁ cancel, which leaves
+
+    Σ over I₁ of [g(x) + (x·μ - μ²/2) / σ₁²],   g(x) = -log p(x | μ₀) - ½ log 2πσ₁² - x² / 2σ₁².
+
+That is linear in the two images x and g, so it is exact on their means over the reference's
+cells, times a cell's area. Where a region overhangs the scene, it meets the background's mean
+and gains nothing.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.linalg import block_diag
+
+from coilbench.compiled import f32, kernel
+from coilbench.models.holistic.background import GREYS, Background
+from coilbench.models.holistic.references import References
+from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
+from coilbench.models.scene.pyramid import Pyramid, ladder
+from coilbench.models.scene.sampling import blend, corner, turned
+from coilbench.picture import Array, Picture
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to search; see `Holistic`."""
+
+    coarse_side: int
+    components: int | None
+    scale_step: float
+    angles: int
+    beam: float
+    candidates: int
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A reference, its square's pose (x, y, side, angle), and the score."""
+
+    reference: int
+    pose: Array
+    score: float
+
+
+class Scene:
+    """A picture as the channels x, g and the most that a pixel can gain."""
+
+    def __init__(self, picture: Picture, background: Background, variance: float) -> None:
+        most = background.costs - 0.5 * math.log(2 * math.pi * variance)
+        table = np.column_stack([GREYS, most - GREYS**2 / (2 * variance), np.maximum(most, 0)])
+        shade = background.mean
+        self.outside = (shade, min(most[round(shade)], 0) - shade**2 / (2 * variance), 0.0)
+        self.channels = cv2.LUT(cv2.merge([picture.grey] * 3), table.astype(f32)[None])
+        if picture.visible is not None:
+            self.channels[~picture.visible] = self.outside
+        self._pyramid = Pyramid(self.channels)
+        self._levels: dict[float, Array] = {}
+
+    def fine_level(self, cell: float) -> tuple[Array, float]:
+        """A level, framed by the outside, with pixels just under `cell` wide; and their width."""
+        width = max(1.0, 2 ** (math.floor(2 * math.log2(cell) + 1e-9) / 2))
+        if width not in self._levels:
+            self._levels[width] = self.framed(self._pyramid.level(width), 1)
+        return self._levels[width], width
+
+    def turned_by(self, angle: float) -> Pyramid:
+        """The pyramid in which an object at this angle stands upright."""
+        return Pyramid(self.channels, angle, self.outside) if angle else self._pyramid
+
+    def framed(self, level: Array, depth: int) -> Array:
+        """The level with `depth` pixels of the outside around it."""
+        return cv2.copyMakeBorder(level, *[depth] * 4, cv2.BORDER_CONSTANT, value=self.outside)
+
+    def cells(self, pose: Array, side: int) -> Array:
+        """(2, side, side): x and g in the cells of a square."""
+        level, width = self.fine_level(pose[2] / side)
+        cells = np.empty((2, side, side), f32)
+        _sample(level, width, pose, cells)
+        return cells
+
+
+class Search:
+    """Coarse to fine: a scan of the reduced scene, then a climb from each survivor."""
+
+    def __init__(
+        self, references: References, shade: float, variance: float, turns: bool, effort: Effort
+    ) -> None:
+        self.references, self.effort = references, effort
+        means, regions = references.on(shade), references.regions
+        self.side = means.shape[1]
+        self.weights = np.stack([regions * means / variance, regions], axis=1).astype(f32)
+        self.offsets = (regions * means**2).sum(axis=(1, 2)) / (2 * variance)
+        self.angles = np.arange(effort.angles) * 360 / effort.angles if turns else np.zeros(1)
+        self._make_bank(variance)
+
+    def _make_bank(self, variance: float) -> None:
+        coarse, turns = self.effort.coarse_side, len(self.angles) > 1
+        side = 2 * math.ceil(coarse * (math.sqrt(2) if turns else 1) / 2)
+        cross, region = (
+            turned(self.weights[:, n], self.angles, side, self.side / coarse).reshape(-1, side**2)
+            for n in range(2)
+        )
+        most = self.effort.components
+        axes = [principal_axes(cross, most and most * (1 + turns)), principal_axes(region, most)]
+        codes = [cross @ axes[0], region @ axes[1]]
+        self.bank = Bank(side, block_diag(*axes).astype(f32), np.hstack(codes))
+        # A coarse reference is what the axes keep of it, so its ‖μ‖² loses the rest.
+        lost = (cross**2).sum(axis=1) - (codes[0] ** 2).sum(axis=1)
+        self.bias = variance / 2 * (lost - (cross**2 / np.maximum(region, 1e-3)).sum(axis=1))
+
+    def find(self, scene: Scene, angle: float | None, sizes: Array) -> Hypothesis:
+        """The best hypothesis. `sizes` (n, 2) holds each reference's least and greatest side."""
+        starts = self._scan(scene, angle or 0.0, sizes)
+        return self.improve(scene, starts, angle is None, sizes)
+
+    def improve(
+        self, scene: Scene, starts: list[tuple[int, Array]], turns: bool, sizes: Array
+    ) -> Hypothesis:
+        """Climb from each (reference, pose); then try every reference at the best poses."""
+        found = [self.climb(scene, *start, turns, sizes) for start in starts]
+        found.sort(key=lambda hypothesis: -hypothesis.score)
+        width = max(1, self.effort.candidates // 16)
+        tried = {hypothesis.reference for hypothesis in found[:width]}
+        for leader in found[:width]:
+            scores = self.scores(scene, leader.pose)
+            scores[(leader.pose[2] < sizes[:, 0] / 1.1) | (leader.pose[2] > sizes[:, 1] * 1.1)] = RULED_OUT
+            for index in np.argsort(-scores, kind="stable")[:width].tolist():
+                if index not in tried:
+                    tried.add(index)
+                    found.append(self.climb(scene, index, leader.pose, turns, sizes))
+        return max(found, key=lambda hypothesis: hypothesis.score)
+
+    def scores(self, scene: Scene, pose: Array) -> Array:
+        """(n,): the score of every reference at one pose."""
+        sums = self.weights.reshape(len(self.weights), -1) @ scene.cells(pose, self.side).ravel()
+        return (pose[2] / self.side) ** 2 * (sums - self.offsets) + self.references.log_priors
+
+    def climb(self, scene: Scene, index: int, pose: Array, turns: bool, sizes: Array) -> Hypothesis:
+        """The nearest local maximum for one reference."""
+        pose = pose.copy()
+        pose[2] = min(max(pose[2], sizes[index, 0]), sizes[index, 1])
+        level, width = scene.fine_level(pose[2] / self.side)
+        shift = pose[2] / self.effort.coarse_side / 2
+        steps = np.array([shift, shift, pose[2] * 0.04, 120 / self.effort.angles * turns])
+        offset = float(self.offsets[index])
+        score = _climb(level, width, self.weights[index], offset, pose, steps, sizes[index])
+        return Hypothesis(index, pose, score + float(self.references.log_priors[index]))
+
+    def _scan(self, scene: Scene, angle: float, sizes: Array) -> list[tuple[int, Array]]:
+        """The best coarse (reference, pose) pairs, no class taking more than a quarter."""
+        effort, turns = self.effort, len(self.angles)
+        pyramid = scene.turned_by(angle)
+        slack = math.sqrt(effort.scale_step) * 1.001
+        best, rows = 0.0, []
+        for size in ladder(sizes.min(), sizes.max(), effort.scale_step):
+            fits = (sizes[:, 0] <= size * slack) & (size <= sizes[:, 1] * slack)
+            bias = np.where(np.repeat(fits, turns), self.bias, RULED_OUT)
+            cell = size / effort.coarse_side
+            level = pyramid.level(cell)
+            allowed = pyramid.inside(level, cell, size / 4)
+            padded = scene.framed(level, self.bank.side // 2)
+            if best > 0:
+                allowed &= cell**2 * _window_sums(padded[..., 2], self.bank.side) > effort.beam * best
+            if not allowed.any():
+                continue
+            channels = np.ascontiguousarray(padded[..., :2].transpose(2, 0, 1))
+            places = self.bank.scan(channels, allowed, 2 + effort.candidates // 4, bias, peaks=False)
+            templates, scores = self.bank.best(places.codes, 1 + effort.candidates // 4, bias)
+            points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
+            scores = cell**2 * scores.ravel().astype(float)
+            rows.append(np.column_stack([scores, templates.ravel(), points, np.full(len(scores), size)]))
+            best = max(best, scores.max(initial=0))
+        table = np.concatenate(rows)
+        starts: dict[int, tuple[int, Array]] = {}
+        codes = self.references.codes
+        room = np.full(codes.max() + 1, max(effort.candidates // 4, effort.candidates // len(set(codes))))
+        for score, template, x, y, size in table[np.argsort(-table[:, 0], kind="stable")].tolist():
+            if len(starts) == effort.candidates or score < RULED_OUT / 1e6:
+                break
+            index, turn = divmod(int(template), turns)
+            if template not in starts and room[codes[index]]:
+                room[codes[index]] -= 1
+                starts[template] = index, np.array([x, y, size, angle + self.angles[turn]])
+        return list(starts.values())
+
+
+def _window_sums(image: Array, side: int) -> Array:
+    """The sum in every side × side window, from the integral image."""
+    table = cv2.integral(np.ascontiguousarray(image), sdepth=cv2.CV_64F)
+    return table[side:, side:] - table[:-side, side:] - table[side:, :-side] + table[:-side, :-side]
+
+
+@kernel
+def _sample(level: Array, width: float, pose: Array, cells: Array) -> None:
+    side = cells.shape[1]
+    step, radians = pose[2] / side / width, math.radians(pose[3])
+    cos, sin = f32(step * math.cos(radians)), f32(step * math.sin(radians))
+    x, y = f32(pose[0] / width + 0.5), f32(pose[1] / width + 0.5)  # the frame, less half a pixel
+    middle = f32((side - 1) / 2)
+    for i in range(side):
+        for j in range(side):
+            u, v = f32(j) - middle, f32(i) - middle
+            row, column, right, down = corner(
+                x + cos * u + sin * v, y - sin * u + cos * v, level.shape[0], level.shape[1]
+            )
+            cells[0, i, j] = blend(level, row, column, right, down, 0)
+            cells[1, i, j] = blend(level, row, column, right, down, 1)
+
+
+@kernel
+def _score(level: Array, width: float, weights: Array, offset: float, pose: Array, cells: Array) -> float:
+    _sample(level, width, pose, cells)
+    total, values, factors = 0.0, cells.reshape(-1), weights.reshape(-1)
+    for n in range(len(values)):
+        total += values[n] * factors[n]
+    return (pose[2] / weights.shape[1]) ** 2 * (total - offset)
+
+
+@kernel
+def _climb(
+    level: Array, width: float, weights: Array, offset: float, pose: Array, steps: Array, sizes: Array
+) -> float:
+    """Move `pose` along one axis at a time, halving the steps three times; return the score."""
+    cells = np.empty(weights.shape, f32)
+    best = _score(level, width, weights, offset, pose, cells)
+    for _ in range(4):
+        for _ in range(8):
+            before = best
+            for axis in range(4):
+                for step in (steps[axis], -steps[axis]):
+                    old = pose[axis]
+                    pose[axis] += step
+                    pose[2] = min(max(pose[2], sizes[0]), sizes[1])
+                    if pose[axis] != old:
+                        score = _score(level, width, weights, offset, pose, cells)
+                        if score > best:
+                            best, steps[axis] = score, step
+                            break
+                    pose[axis] = old
+            if best == before:
+                break
+        steps /= 2
+    return best

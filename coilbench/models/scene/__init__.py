@@ -1,0 +1,1 @@
+"""What the models that search whole scenes share: geometry, the scan, and the estimator."""

@@ -1,0 +1,175 @@
+"""The scan: every template against every window of a level, as two matrix products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coilbench.compiled import f32, kernel
+from coilbench.picture import Array
+
+RULED_OUT = f32(-1e30)
+_WINDOWS, _TEMPLATES = 256, 240  # one block of each, with their product, fits the L2 cache
+
+
+@dataclass(frozen=True)
+class Places:
+    """The best windows of a scan, best first within each group of templates.
+
+    scores, groups : (n,)
+    points : (n, 2), the windows' centres (x, y) in the level's pixels
+    codes : (n, k), the windows in the bank's basis
+    """
+
+    scores: Array
+    groups: Array
+    points: Array
+    codes: Array
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Linear templates: a window w scores (w @ basis) @ coefficients[t] + bias[t].
+
+    side : the window's, which is even
+    basis : float32 (channels × side², k)
+    coefficients : float32 (templates, k)
+    """
+
+    side: int
+    basis: Array
+    coefficients: Array
+
+    def scan(
+        self,
+        channels: Array,
+        allowed: Array,
+        keep: int,
+        bias: Array | None = None,
+        groups: int = 1,
+        peaks: bool = True,
+    ) -> Places:
+        """The `keep` best windows for each of `groups` equal runs of templates.
+
+        channels : float32 (channels, h + side, w + side), a level padded by half a window
+        allowed : bool (h + 1, w + 1), the pixel corners at which to centre a window
+        peaks : keep only windows that beat their eight neighbours
+        """
+        bias = self._bias(bias)
+        arguments = self.side, self.basis, self.coefficients, bias, groups, keep, peaks
+        return Places(*_scan(channels, allowed, *arguments))
+
+    def best(self, codes: Array, count: int, bias: Array | None = None) -> tuple[Array, Array]:
+        """(n, count) each: the best templates for each code, best first, and their scores."""
+        count = min(count, len(self.coefficients))
+        return _best(codes, self.coefficients, self._bias(bias), count)
+
+    def _bias(self, bias: Array | None) -> Array:
+        return np.zeros(len(self.coefficients), f32) if bias is None else bias.astype(f32)
+
+
+def principal_axes(templates: Array, most: int | None) -> Array:
+    """float32 (d, k): at most `most` orthonormal axes that best span templates (n, d)."""
+    wide = len(templates) < templates.shape[1]
+    gram = templates @ templates.T if wide else templates.T @ templates
+    values, vectors = np.linalg.eigh(gram.astype(float))
+    kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:most]
+    if not len(kept):
+        return np.eye(templates.shape[1], 1, dtype=f32)
+    axes = templates.T @ (vectors[:, kept] / np.sqrt(values[kept])) if wide else vectors[:, kept]
+    return np.ascontiguousarray(axes, f32)
+
+
+@kernel
+def _scan(
+    channels: Array,
+    allowed: Array,
+    side: int,
+    basis: Array,
+    coefficients: Array,
+    bias: Array,
+    groups: int,
+    keep: int,
+    peaks: bool,
+) -> tuple[Array, Array, Array, Array]:
+    rows, columns = np.nonzero(allowed)
+    codes = np.empty((len(rows), basis.shape[1]), f32)
+    best = np.full((groups, len(rows)), RULED_OUT, f32)
+    windows = np.empty((_WINDOWS, len(basis)), f32)
+    per_group = len(coefficients) // groups
+    for start in range(0, len(rows), _WINDOWS):
+        stop = min(start + _WINDOWS, len(rows))
+        _gather(channels, rows[start:stop], columns[start:stop], side, windows)
+        np.dot(windows[: stop - start], basis, codes[start:stop])
+        for first in range(0, len(coefficients), _TEMPLATES):
+            scores = np.dot(coefficients[first : first + _TEMPLATES], codes[start:stop].T)
+            for t in range(len(scores)):
+                top, offset = best[(first + t) // per_group, start:stop], bias[first + t]
+                for p in range(stop - start):
+                    top[p] = max(top[p], scores[t, p] + offset)
+
+    chosen, owners = np.empty(groups * keep, np.intp), np.empty(groups * keep, np.intp)
+    found, count = np.empty(groups * keep, f32), 0
+    grid = np.full((allowed.shape[0] + 2, allowed.shape[1] + 2), RULED_OUT, f32)
+    for group in range(groups):
+        for p in _leaders(best[group], rows, columns, grid, keep, peaks):
+            chosen[count], owners[count], found[count] = p, group, best[group, p]
+            count += 1
+    chosen = chosen[:count]
+    points = np.column_stack((columns[chosen], rows[chosen]))
+    return found[:count], owners[:count], points, codes[chosen]
+
+
+@kernel
+def _gather(channels: Array, rows: Array, columns: Array, side: int, windows: Array) -> None:
+    depth, height, width = channels.shape
+    flat = channels.reshape(-1)
+    for p in range(len(rows)):
+        target = windows[p]
+        for c in range(depth):
+            for i in range(side):
+                source = np.uint64((c * height + rows[p] + i) * width + columns[p])
+                start = np.uint64((c * side + i) * side)
+                for j in range(np.uint64(side)):
+                    target[start + j] = flat[source + j]
+
+
+@kernel
+def _leaders(scores: Array, rows: Array, columns: Array, grid: Array, keep: int, peaks: bool) -> Array:
+    """The indices of the `keep` highest scores, or of the highest local maxima."""
+    if not len(scores):
+        return np.empty(0, np.intp)
+    if keep == 1:
+        return np.full(int(scores.max() > RULED_OUT / 2), scores.argmax())
+    eligible = scores > RULED_OUT / 2
+    if peaks:
+        for p in range(len(scores)):
+            grid[rows[p] + 1, columns[p] + 1] = scores[p]
+        for p in range(len(scores)):
+            for i in range(3):
+                for j in range(3):
+                    eligible[p] &= scores[p] >= grid[rows[p] + i, columns[p] + j]
+    indices = np.flatnonzero(eligible)
+    return indices[np.argsort(-scores[indices], kind="mergesort")[:keep]]
+
+
+@kernel
+def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[Array, Array]:
+    indices = np.zeros((len(codes), count), np.intp)
+    values = np.full((len(codes), count), RULED_OUT, f32)
+    for start in range(0, len(codes), _WINDOWS):
+        for first in range(0, len(coefficients), _TEMPLATES):
+            block = coefficients[first : first + _TEMPLATES]
+            scores, offsets = np.dot(codes[start : start + _WINDOWS], block.T), bias[first:]
+            for p in range(len(scores)):
+                top, names = values[start + p], indices[start + p]
+                least, better = top[-1], np.int32(0)
+                for t in range(len(block)):
+                    better |= np.int32(scores[p, t] + offsets[t] > least)
+                for t in range(len(block) if better else 0):
+                    value, place = scores[p, t] + offsets[t], count - 1
+                    if value > top[place]:
+                        while place and value > top[place - 1]:
+                            top[place], names[place] = top[place - 1], names[place - 1]
+                            place -= 1
+                        top[place], names[place] = value, first + t
+    return indices, values

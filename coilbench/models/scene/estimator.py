@@ -1,0 +1,128 @@
+"""The estimator that the scene models build on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from coilbench.errors import UserError
+from coilbench.models.base import Model
+from coilbench.parallel import one_thread_libraries, thread_map
+from coilbench.picture import Array, Detection, Picture
+from coilbench.settings import Between, check_settings
+
+Rotation = Literal["none", "known", "search"]
+Scale = Annotated[float, Between(0.02, 50)]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SceneModel(Model):
+    """Finds objects in whole images, given as `Picture`s or as uint8 arrays.
+
+    rotation : objects are upright ("none"), at `Picture.angle` ("known"), or at any angle
+        ("search"). A picture without an angle is searched, where the rotation should be known.
+    train_rotation : the same for the training images; None follows `rotation`
+    """
+
+    rotation: Rotation = "search"
+    train_rotation: Rotation | None = None
+    random_state: int = 0
+    n_jobs: int | None = None
+
+    takes = "images"
+
+    def fit(self, X: Sequence[Any], y: Any) -> Self:
+        """Learn from images with one object each, and their labels."""
+        if len(X) != len(y):
+            raise UserError(f"There are {len(X)} images and {len(y)} labels.")
+        codes = self._classes(np.asarray(y))
+        pictures = _pictures(X)
+        if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
+            raise UserError("The rotation is set to known, but a training image has no angle.")
+        self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
+        vars(self).pop("_engine", None)
+        with one_thread_libraries():
+            self._learn(pictures, codes)
+        return self
+
+    def detect(
+        self, X: Any, min_objects: int = 0, max_objects: int | None = None
+    ) -> list[list[Detection]]:
+        check_is_fitted(self)
+        with one_thread_libraries():
+            if "_engine" not in vars(self):
+                self._engine = self._prepare()
+
+            def find(picture: Picture) -> list[Detection]:
+                return self._find(picture, min_objects, max_objects)
+
+            return thread_map(find, _pictures(X), self.n_jobs, "Searching")
+
+    def predict(self, X: Any) -> Array:
+        """(n,): the label of each image's surest object."""
+        classes = {str(label): label for label in self.classes_}
+        return np.array([classes[found[0].label] if found else None for found in self.detect(X, 1, 1)])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "_engine"}
+
+    def set_params(self, **settings: Any) -> Self:
+        vars(self).pop("_engine", None)
+        return super().set_params(**settings)
+
+    def given(self, training: bool) -> tuple[str, ...]:
+        return ("angle",) if self._rotation(training) == "known" else ()
+
+    def _learn(self, pictures: list[Picture], codes: Array) -> None:
+        """Set the fitted attributes; `codes` index `classes_`."""
+        raise NotImplementedError
+
+    def _prepare(self) -> Any:
+        """What `_find` needs as `_engine`, derived from the fitted attributes and never saved."""
+
+    def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
+        """The objects in one picture."""
+        raise NotImplementedError
+
+    def _rotation(self, training: bool) -> Rotation:
+        return (self.train_rotation if training else None) or self.rotation
+
+    def _angle(self, picture: Picture, training: bool = False) -> float | None:
+        """The object's angle, or None where it has to be searched."""
+        return {"none": 0.0, "known": picture.angle, "search": None}[self._rotation(training)]
+
+    def _by_class(self, codes: Array) -> list[Array]:
+        return [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ScaleSearchModel(SceneModel):
+    """A scene model that tries a range of sizes.
+
+    scale_range : the smallest and largest object, relative to its size in training
+    """
+
+    scale_range: Sequence[Scale] = (0.3, 2.0)
+
+    def _classes(self, y: Array) -> Array:
+        check_settings(self, "model.")
+        for name in ("scale_range", "train_size_range"):
+            ends = list(getattr(self, name))
+            if len(ends) != 2 or ends[0] > ends[1]:
+                raise UserError(f"model.{name} must be [smallest,largest], not {ends}.")
+        return super()._classes(y)
+
+    def _scales(self, picture: Picture) -> tuple[float, float]:
+        """`scale_range`, widened where this image was reduced otherwise than the training images.
+
+        It then holds both in the original pixels and in the reduced ones, so that a camera of
+        another resolution changes nothing.
+        """
+        ratio = picture.zoom / self.zoom_
+        return self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
+
+
+def _pictures(images: Sequence[Any]) -> list[Picture]:
+    return [image if isinstance(image, Picture) else Picture(np.asarray(image)) for image in images]

@@ -1,0 +1,94 @@
+"""Telling the object from a plain background in a training image. Scenes are never segmented."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from coilbench.picture import Array, Picture, Pose, turn
+
+LEAST_CONTRAST = 13
+"""Greys by which an object differs from the background, where noise asks for no more."""
+
+_PLAIN_BORDER = 0.5  # an object that fills the frame takes the rest
+_PLAIN_IMAGES = 0.7
+
+
+def object_mask(picture: Picture) -> Array | None:
+    """bool (h, w): the opaque pixels, or the object on a plain background, or else None.
+
+    The background may have any shade, and may brighten smoothly across the image.
+    """
+    if picture.visible is not None and not picture.visible.all():
+        return picture.visible if picture.visible.any() else None
+    grey = cv2.GaussianBlur(picture.grey.astype(np.float32), (0, 0), 0.5)
+    fitted = _background(grey)
+    if fitted is None:
+        return None
+    background, noise = fitted
+    differs = np.abs(grey - background) > max(LEAST_CONTRAST, 4 * noise)
+    reach = 2 * round(max(grey.shape) / 128) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (reach, reach))
+    mask = largest_region(cv2.morphologyEx(differs.astype(np.uint8), cv2.MORPH_CLOSE, disc))
+    alone = mask.sum() >= max(16, 0.8 * differs.sum())
+    return mask if alone and mask[_border(grey.shape)].mean() < _PLAIN_BORDER else None
+
+
+def class_masks(pictures: Sequence[Picture]) -> list[Array | None]:
+    """`object_mask` for one class's images.
+
+    Where few are plain, those few are taken for scenes that happen to have a calm border.
+    """
+    opaque = [p for p in pictures if p.visible is None or p.visible.all()]
+    sample = opaque[:: max(1, len(opaque) // 24)]
+    tried = {id(picture): object_mask(picture) for picture in sample}
+    if sum(mask is not None for mask in tried.values()) >= _PLAIN_IMAGES * len(sample):
+        return [tried[id(p)] if id(p) in tried else object_mask(p) for p in pictures]
+    scenes = set(map(id, opaque))
+    return [None if id(picture) in scenes else object_mask(picture) for picture in pictures]
+
+
+def largest_region(mask: Array) -> Array:
+    """bool: the largest connected region of a uint8 mask, with its holes filled."""
+    outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    filled = np.zeros(mask.shape, np.uint8)
+    if outlines:
+        cv2.drawContours(filled, [max(outlines, key=cv2.contourArea)], 0, 1, cv2.FILLED)
+    return filled.astype(bool)
+
+
+def box_of(mask: Array, angle: float = 0) -> Pose:
+    """The tight box at `angle` around a mask that is not empty."""
+    hull = cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))).reshape(-1, 2) + 0.5
+    upright = hull @ turn(angle)
+    low, high = upright.min(axis=0) - 0.5, upright.max(axis=0) + 0.5
+    x, y = (turn(angle) @ (low + high) / 2).tolist()
+    width, height = (high - low).tolist()
+    return Pose(x, y, width, height, angle)
+
+
+def _border(shape: tuple[int, ...]) -> Array:
+    depth = max(1, min(shape) // 100)
+    border = np.ones(shape, bool)
+    border[depth:-depth, depth:-depth] = False
+    return border
+
+
+def _background(grey: Array) -> tuple[Array, float] | None:
+    """A quadratic surface through the border's background pixels, and their noise."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, n, dtype="f4") for n in grey.shape), indexing="ij")
+    terms = [np.ones_like(x), x, y, x * x, y * y, x * y]
+    border = _border(grey.shape)
+    values, design = grey[border], np.column_stack([term[border] for term in terms])
+    counts = np.convolve(np.bincount(values.astype(int), minlength=256), np.ones(9), "same")
+    near = np.abs(values - counts.argmax()) <= 8
+    ridge = np.diag([1e-6, 1e-3, 1e-3, 1e-3, 1e-3, 1e-3]) * len(values)
+    for _ in range(6):
+        kept = design[near].astype(float)
+        weights = np.linalg.solve(kept.T @ kept + ridge, kept.T @ values[near])
+        residuals = np.abs(values - design @ weights)
+        noise = 1.48 * float(np.median(residuals[near]))
+        near = residuals <= np.clip(3 * noise, 4, 12)
+    if near.mean() < _PLAIN_BORDER:
+        return None
+    return sum(w * term for w, term in zip(weights.astype("f4"), terms, strict=True)), noise

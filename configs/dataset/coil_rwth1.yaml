@@ -1,0 +1,4 @@
+defaults:
+  - _coil_rwth
+
+background: black

@@ -1,0 +1,11 @@
+defaults:
+  - _replaceable
+
+_target_: coilbench.datasets.coil_scenes.CoilScenes
+scenes: 400
+angles: upright # or any
+occlusion: 0
+validation: false
+suggests:
+  rotation_for: {upright: none, any: search}
+  rotation: ${oc.select:.rotation_for.${..angles},search}
