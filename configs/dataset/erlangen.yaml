@@ -9,4 +9,4 @@ suggests:
   rotation: search
   train_rotation: known
   scale_range: [0.95, 1.05]
-  region: rectangle
+  region: inscribed

@@ -11,13 +11,13 @@ model:
   # The densities
   density: auto # kernel or mixture
   mixture_size: 64
-  region: ${oc.select:dataset.suggests.region,square} # or rectangle
+  region: ${oc.select:dataset.suggests.region,square} # or rectangle, inscribed
   side: 32
   variance_floor: 100.0
   background: gaussian # or uniform, histogram
   background_bins: 32
   background_from: ${oc.select:dataset.suggests.background_from,scene} # or training
-  background_floor: 100.0
+  background_floor: 400.0
 
   # Training
   training: ${oc.select:dataset.suggests.training,auto} # views or em

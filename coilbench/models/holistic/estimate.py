@@ -7,7 +7,7 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.holistic.mixture import component_means
-from coilbench.models.holistic.references import Cut, References, object_boxes, rectangles
+from coilbench.models.holistic.references import Cut, References, inscribed_rectangles, object_boxes, rectangles
 from coilbench.picture import Array
 
 _OBJECT_CONTRAST = 25  # greys from the background at which a learnt cell counts as all object
@@ -45,12 +45,17 @@ def estimate_class(
     residual = distances.min(axis=1).mean() / vectors.shape[1] + np.mean([c.detail for c in cuts])
 
     learnt = np.minimum(np.abs(means - shade) / _OBJECT_CONTRAST, 1) ** 2
-    boxes = object_boxes((1 - clear if clear.any() else learnt).astype(f32))
+    coverage = (1 - clear if clear.any() else learnt).astype(f32)
+    boxes, regions = object_boxes(coverage), np.ones_like(means)
+    if region == "rectangle":
+        regions = rectangles(boxes, means.shape[1])
+    elif region == "inscribed":
+        regions = inscribed_rectangles(coverage)
     sizes = np.array([cut.size for cut in cuts])
     references = References(
         means=means,
         clear=clear,
-        regions=rectangles(boxes, means.shape[1]) if region == "rectangle" else np.ones_like(means),
+        regions=regions,
         boxes=boxes,
         sizes=component_means(sizes, groups),
         codes=np.full(len(means), code),

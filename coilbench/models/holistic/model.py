@@ -42,6 +42,8 @@ class Holistic(ScaleSearchModel):
         and "auto" takes views where every class has them
     density : "kernel" keeps every training image, "mixture" up to `mixture_size` means a class,
         and "auto" is a kernel density of views or a mixture of scenes
+    region : the "square" or the "rectangle" around the object, or the rectangle "inscribed" in it,
+        which holds none of the training images' background
     init, train_scale, train_size_range, max_rounds : for EM; see `em.EM`
     background_from : estimate the background from the "training" images, or from the border of
         the "scene" at hand
@@ -55,7 +57,7 @@ class Holistic(ScaleSearchModel):
     training: Literal["auto", "views", "em"] = "auto"
     density: Literal["auto", "kernel", "mixture"] = "auto"
     mixture_size: Count = 64
-    region: Literal["square", "rectangle"] = "square"
+    region: Literal["square", "rectangle", "inscribed"] = "square"
     init: Literal["constant", "segmented"] = "constant"
     train_scale: Literal["search", "known"] = "search"
     train_size_range: Sequence[Annotated[float, Between(0.05, 1.5)]] = (0.35, 0.9)
@@ -64,7 +66,7 @@ class Holistic(ScaleSearchModel):
     background_bins: Annotated[int, Between(1, 256)] = 32
     background_from: Literal["training", "scene"] = "training"
     variance_floor: Positive = 100.0
-    background_floor: Positive = 100.0
+    background_floor: Positive = 400.0
     side: Annotated[int, Between(4, 128)] = 32
     coarse_side: Annotated[int, Between(4, 128)] = 12
     components: Count | None = 32
@@ -176,7 +178,7 @@ class Holistic(ScaleSearchModel):
             side=self.side,
             region=self.region,
             variance_floor=self.variance_floor,
-            effort=replace(self._effort(), candidates=_TRAINING_CANDIDATES),
+            effort=replace(self._effort(), candidates=_TRAINING_CANDIDATES, scale_step=self.scale_step**1.5),
             n_jobs=self.n_jobs,
         )
         em.start(seeds)

@@ -13,6 +13,8 @@ from coilbench.picture import Array, Picture, Pose, turn
 MARGIN = 1.125
 """A segmented object's region is this much longer than its box, to take in its blurred rim."""
 
+_WHOLLY = 0.98
+
 
 @dataclass(frozen=True)
 class References:
@@ -93,3 +95,18 @@ def rectangles(boxes: Array, side: int) -> Array:
     centres, reach = boxes[:, :2, None] * side, boxes[:, 2:, None] * side / 2 + 1
     spans = np.clip(np.minimum(edges + 1, centres + reach) - np.maximum(edges, centres - reach), 0, 1)
     return (spans[:, 1, :, None] * spans[:, 0, None, :]).astype(f32)
+
+
+def inscribed_rectangles(coverage: Array) -> Array:
+    """(n, r, r): in each coverage, the largest rectangle of cells that is all but wholly object."""
+    side = coverage.shape[1]
+    low, high = np.triu_indices(side + 1, 1)
+    areas = np.outer(high - low, high - low)
+    regions = np.zeros(coverage.shape, f32)
+    for region, cells in zip(regions, coverage, strict=True):
+        table = cv2.integral(cells)
+        strips = table[high] - table[low]
+        covered = strips[:, high] - strips[:, low]
+        rows, columns = np.unravel_index((areas * (covered >= _WHOLLY * areas)).argmax(), areas.shape)
+        region[low[rows] : high[rows], low[columns] : high[columns]] = 1
+    return regions

@@ -175,18 +175,23 @@ class Search:
             scores = cell**2 * scores.ravel().astype(float)
             rows.append(np.column_stack([scores, templates.ravel(), points, np.full(len(scores), size)]))
             best = max(best, scores.max(initial=0))
-        table = np.concatenate(rows)
-        starts: dict[int, tuple[int, Array]] = {}
-        codes = self.references.codes
-        room = np.full(codes.max() + 1, max(effort.candidates // 4, effort.candidates // len(set(codes))))
-        for score, template, x, y, size in table[np.argsort(-table[:, 0], kind="stable")].tolist():
-            if len(starts) == effort.candidates or score < RULED_OUT / 1e6:
+        return self._survivors(np.concatenate(rows), angle)
+
+    def _survivors(self, table: Array, angle: float) -> list[tuple[int, Array]]:
+        """From rows of score, template, x, y and size: each template's best, within the quotas."""
+        table = table[np.argsort(-table[:, 0], kind="stable")]
+        table = table[np.sort(np.unique(table[:, 1], return_index=True)[1])]
+        codes, wanted = self.references.codes, self.effort.candidates
+        room = np.full(codes.max() + 1, max(wanted // 4, wanted // len(np.unique(codes))))
+        starts: list[tuple[int, Array]] = []
+        for score, template, x, y, size in table:
+            if len(starts) == wanted or score < RULED_OUT / 1e6:
                 break
-            index, turn = divmod(int(template), turns)
-            if template not in starts and room[codes[index]]:
+            index, turn = divmod(int(template), len(self.angles))
+            if room[codes[index]]:
                 room[codes[index]] -= 1
-                starts[template] = index, np.array([x, y, size, angle + self.angles[turn]])
-        return list(starts.values())
+                starts.append((index, np.array([x, y, size, angle + self.angles[turn]])))
+        return starts
 
 
 def _window_sums(image: Array, side: int) -> Array:

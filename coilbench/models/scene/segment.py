@@ -59,8 +59,8 @@ def largest_region(mask: Array) -> Array:
 
 def box_of(mask: Array, angle: float = 0) -> Pose:
     """The tight box at `angle` around a mask that is not empty."""
-    hull = cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))).reshape(-1, 2) + 0.5
-    upright = hull @ turn(angle)
+    outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    upright = (np.concatenate(outlines[0]).reshape(-1, 2) + 0.5) @ turn(angle)
     low, high = upright.min(axis=0) - 0.5, upright.max(axis=0) + 0.5
     x, y = (turn(angle) @ (low + high) / 2).tolist()
     width, height = (high - low).tolist()

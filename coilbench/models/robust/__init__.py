@@ -1,0 +1,1 @@
+"""The holistic idea made to work in clutter: masks, normalised contrast, a calibrated score."""

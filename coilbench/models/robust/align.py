@@ -1,0 +1,174 @@
+"""The inner loops: aligning a template's points to a scene, and measuring the match.
+
+Alignment is inverse-compositional Gauss-Newton on local contrast, with a free gain. Its six
+parameters are the shift, scale, angle, aspect and shear; a spring holds each near its start.
+"""
+
+import math
+
+import numpy as np
+
+from coilbench.compiled import f32, kernel
+from coilbench.models.robust import features
+from coilbench.models.scene.sampling import blend, corner
+from coilbench.picture import Array
+
+FIELDS = 13
+(X, Y, CONTRAST_WEIGHT, CONTRAST, SLOPE_X, SLOPE_Y, GRADIENT_WEIGHT, ACROSS, DOWN) = range(9)
+GREY_WEIGHT, GREY, OUTLINE_COS, OUTLINE_SIN = range(9, FIELDS)
+
+MEASURES = 4
+GRADIENTS, GREYS, OUTLINE, VISIBLE = range(MEASURES)
+"""The correlations of gradients and of greys, how well the scene's edges follow the outline, and
+the share of the object that is not hidden."""
+
+_LEAST_CORRELATION = 0.35  # below it, a fitted gain would make the steps too long
+_SETTLED = 0.04  # pixels
+
+
+def hessian(points: Array) -> Array:
+    """(6, 6): Σ w J Jᵀ over a template's points."""
+    x, y, dx, dy = points[[X, Y, SLOPE_X, SLOPE_Y]].astype(float)
+    jacobian = np.array([dx, dy, dx * x + dy * y, dx * y - dy * x, dx * x - dy * y, dx * y + dy * x])
+    return (jacobian * points[CONTRAST_WEIGHT]) @ jacobian.T
+
+
+@kernel
+def fit(
+    level: Array,
+    cell: float,
+    points: Array,
+    starts: Array,
+    solvers: Array,
+    springs: Array,
+    resolution: int,
+    steps: int,
+    hidden: Array,
+    rows: Array,
+    indices: Array,
+    poses: Array,
+    measures: Array,
+) -> None:
+    """Update `poses` and `measures` at `rows`, for the templates that `indices` has there."""
+    most = np.diff(starts).max()
+    cells, shares = np.empty((2, most), np.uint32), np.empty((2, most), f32)
+    values, strain, pull = np.empty((4, most), f32), np.empty(6), np.empty(6)
+    for row in rows:
+        index, pose = indices[row], poses[row]
+        first, last = starts[index], starts[index + 1]
+        strain[:] = 0
+        for _ in range(steps):
+            _locate(level, cell, points[X, first:last], points[Y, first:last], pose, cells, shares)
+            for p in range(last - first):
+                place = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
+                values[0, p] = blend(level, *place, features.CONTRAST)
+            _pull(points, first, last, values[0], pull)
+            if _step(solvers[index], springs[index], pull, strain, resolution, pose) < _SETTLED:
+                break
+        _locate(level, cell, points[X, first:last], points[Y, first:last], pose, cells, shares)
+        for p in range(last - first):
+            place = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
+            values[0, p] = blend(level, *place, features.ACROSS)
+            values[1, p] = blend(level, *place, features.DOWN)
+            values[2, p] = blend(level, *place, features.GREY)
+        values[3, : last - first] = 1
+        for p in range(last - first if hidden.size else 0):
+            y = min(max(int((cells[0, p] + shares[1, p] - 0.5) * cell), 0), hidden.shape[0] - 1)
+            x = min(max(int((cells[1, p] + shares[0, p] - 0.5) * cell), 0), hidden.shape[1] - 1)
+            values[3, p] = hidden[y, x] == 0
+        _measure(points, first, last, values, pose, measures[row])
+
+
+@kernel
+def _locate(
+    level: Array, cell: float, xs: Array, ys: Array, pose: Array, cells: Array, shares: Array
+) -> None:
+    x, y = f32(pose[0] / cell + 0.5), f32(pose[1] / cell + 0.5)  # the frame, less half a pixel
+    a, b, c, d = f32(pose[2] / cell), f32(pose[3] / cell), f32(pose[4] / cell), f32(pose[5] / cell)
+    height, width = level.shape[:2]
+    rows, columns, rights, downs = cells[0], cells[1], shares[0], shares[1]
+    for p in range(len(xs)):
+        _, columns[p], rights[p], _ = corner(x + a * xs[p] + b * ys[p], f32(0), height, width)
+    for p in range(len(xs)):
+        rows[p], _, _, downs[p] = corner(f32(0), y + c * xs[p] + d * ys[p], height, width)
+
+
+@kernel
+def _pull(points: Array, first: int, last: int, seen: Array, pull: Array) -> None:
+    """Σ w J (seen / gain - template)."""
+    xs, ys = points[X, first:last], points[Y, first:last]
+    weights, own = points[CONTRAST_WEIGHT, first:last], points[CONTRAST, first:last]
+    slopes_x, slopes_y = points[SLOPE_X, first:last], points[SLOPE_Y, first:last]
+    cross, theirs, ours = f32(0), f32(1e-6), f32(1e-6)
+    for p in range(len(xs)):
+        cross += weights[p] * seen[p] * own[p]
+        theirs += weights[p] * seen[p] * seen[p]
+        ours += weights[p] * own[p] * own[p]
+    inverse_gain = f32(1 / max(cross / ours, _LEAST_CORRELATION * math.sqrt(theirs / ours)))
+    dx = dy = xx = xy = yx = yy = f32(0)
+    for p in range(len(xs)):
+        residual = weights[p] * (seen[p] * inverse_gain - own[p])
+        across, down = residual * slopes_x[p], residual * slopes_y[p]
+        dx, xx, xy = dx + across, xx + across * xs[p], xy + across * ys[p]
+        dy, yx, yy = dy + down, yx + down * xs[p], yy + down * ys[p]
+    pull[0], pull[1], pull[2], pull[3], pull[4], pull[5] = dx, dy, xx + yy, xy - yx, xx - yy, xy + yx
+
+
+@kernel
+def _step(
+    solver: Array, springs: Array, pull: Array, strain: Array, resolution: int, pose: Array
+) -> float:
+    """Compose the pose with the inverse of one step of at most a pixel; return its length."""
+    step = np.zeros(6)
+    for i in range(6):
+        for j in range(6):
+            step[i] += solver[i, j] * (pull[j] + springs[j] * strain[j])
+    length = resolution * math.sqrt(step[0] ** 2 + step[1] ** 2 + 0.3 * np.sum(step[2:] ** 2))
+    step /= max(length, 1)
+    strain -= step
+    p, q = 1 + step[2] + step[4], step[3] + step[5]
+    r, s = step[5] - step[3], 1 + step[2] - step[4]
+    det = p * s - q * r
+    a, b = (pose[2] * s - pose[3] * r) / det, (pose[3] * p - pose[2] * q) / det
+    c, d = (pose[4] * s - pose[5] * r) / det, (pose[5] * p - pose[4] * q) / det
+    pose[0] -= a * step[0] + b * step[1]
+    pose[1] -= c * step[0] + d * step[1]
+    pose[2], pose[3], pose[4], pose[5] = a, b, c, d
+    return length
+
+
+@kernel
+def _measure(points: Array, first: int, last: int, values: Array, pose: Array, out: Array) -> None:
+    angle = math.atan2(pose[3] - pose[4], pose[2] + pose[5])
+    cos, sin = f32(math.cos(angle)), f32(math.sin(angle))
+    weights, own_x, own_y = (
+        points[GRADIENT_WEIGHT, first:last],
+        points[ACROSS, first:last],
+        points[DOWN, first:last],
+    )
+    edge_cos, edge_sin = points[OUTLINE_COS, first:last], points[OUTLINE_SIN, first:last]
+    seen_x, seen_y, greys, shown = values[0], values[1], values[2], values[3]
+    cross, theirs, ours, outline = f32(0), f32(1e-3), f32(1e-3), f32(0)
+    for p in range(last - first):
+        x, y = cos * seen_x[p] - sin * seen_y[p], sin * seen_x[p] + cos * seen_y[p]
+        weight = weights[p] * shown[p]
+        cross += weight * (x * own_x[p] + y * own_y[p])
+        theirs += weight * (x * x + y * y + f32(1e-3))
+        ours += weight * (own_x[p] * own_x[p] + own_y[p] * own_y[p])
+        outline += shown[p] * (edge_cos[p] * (x * x - y * y) + f32(2) * edge_sin[p] * x * y)
+    out[GRADIENTS], out[OUTLINE] = cross / math.sqrt(theirs * ours), outline
+
+    weights, own = points[GREY_WEIGHT, first:last], points[GREY, first:last]
+    middle = greys[(last - first) // 2]  # taken out, so that float32 keeps the variance
+    whole, total = f32(0), f32(1e-6)
+    their_sum = our_sum = cross = theirs = ours = f32(0)
+    for p in range(last - first):
+        weight, grey = weights[p] * shown[p], greys[p] - middle
+        whole, total = whole + weights[p], total + weight
+        their_sum, our_sum = their_sum + weight * grey, our_sum + weight * own[p]
+        cross += weight * grey * own[p]
+        theirs += weight * (grey * grey + f32(1))
+        ours += weight * (own[p] * own[p] + f32(1))
+    variances = (theirs - their_sum**2 / total) * (ours - our_sum**2 / total)
+    out[GREYS] = (cross - their_sum * our_sum / total) / math.sqrt(max(variances, 1e-6))
+    out[VISIBLE] = min(total / whole, 1)

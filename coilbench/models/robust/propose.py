@@ -1,0 +1,172 @@
+"""Step 1: where might each reference be? Whitened templates are scanned over local contrast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from coilbench.compiled import f32
+from coilbench.models.robust.features import CONTRAST, SceneFeatures, local_contrast
+from coilbench.models.robust.references import FRAME, UNIT, Reference, angles_of, poses_at, sizes_of
+from coilbench.models.robust.settings import Settings
+from coilbench.models.robust.templates import Rendering
+from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
+from coilbench.models.scene.sampling import reduced, turned, window
+from coilbench.picture import Array, turn
+
+_BORDER = 0.3  # of its size: how far inside the scene an object's centre must lie
+_MOST_SAMPLED = 6000  # templates that the principal axes are found from
+
+
+def window_side(settings: Settings) -> int:
+    """The scan window's side in pixels, which is even."""
+    return 2 * round(settings.scan_window * settings.scan_resolution / 2)
+
+
+def window_covariance(scenes: Sequence[Array], settings: Settings) -> Array:
+    """(side², side²): the covariance of scan windows in grey scenes."""
+    side, windows = window_side(settings), []
+    for number, grey in enumerate(scenes):
+        contrast = local_contrast(reduced(grey.astype(f32), 2.5 + number % 3), settings)
+        windows.append(sliding_window_view(contrast, (side, side))[::3, ::3].reshape(-1, side**2))
+    samples = np.concatenate(windows)
+    return samples.T @ samples / len(samples)
+
+
+@dataclass(frozen=True)
+class ScanLevel:
+    """A scene's local contrast for objects of one size, with what `Bank.scan` needs."""
+
+    size: float
+    angle: float
+    channels: Array
+    allowed: Array
+    origin: Array
+
+    @classmethod
+    def all_of(cls, scene: SceneFeatures, sizes: Array, angle: float) -> list["ScanLevel"]:
+        """One level for each size, turned so that an object at `angle` stands upright."""
+        settings, pyramid, levels = scene.settings, scene.turned_by(angle), []
+        for size in sizes.tolist():
+            cell = size / settings.scan_resolution
+            contrast = local_contrast(pyramid.level(cell), settings)
+            padded = cv2.copyMakeBorder(contrast, *[window_side(settings) // 2] * 4, cv2.BORDER_CONSTANT)
+            allowed = pyramid.inside(contrast, cell, _BORDER * size)
+            levels.append(cls(size, angle, padded[None], allowed, pyramid.origin))
+        return levels
+
+
+class Proposer:
+    """The references at one angle or at all, each scaled to unit variance on clutter.
+
+    A large bank is screened: a scan with its k-means centroids picks the windows that the whole
+    bank then scores.
+    """
+
+    def __init__(
+        self, references: Sequence[Reference], covariance: Array, turns: bool, settings: Settings
+    ) -> None:
+        self.settings, self.count = settings, len(references)
+        self.angles = np.arange(settings.angles) * 360 / settings.angles if turns else np.zeros(1)
+        side, resolution = window_side(settings), settings.scan_resolution
+        renderings = [Rendering.of(reference, resolution, settings) for reference in references]
+        masked = np.array([r.features[..., CONTRAST] * r.mask for r in renderings])
+        cell = masked.shape[1] * UNIT / FRAME / resolution
+        values, vectors = np.linalg.eigh(covariance)
+        whiten = ((vectors / np.sqrt(values + values.mean())) @ vectors.T).astype(f32)
+        templates = _unit(turned(masked, self.angles, side, cell).reshape(-1, side**2) @ whiten)
+        sample = np.random.default_rng(0).permutation(len(templates))[:_MOST_SAMPLED]
+        axes = principal_axes(templates[sample], settings.components)
+        basis = whiten @ axes
+        spread = basis.T @ covariance @ basis
+
+        def standard(codes: Array) -> Array:
+            variances = np.einsum("ij,ij->i", codes @ spread, codes)
+            return np.ascontiguousarray(codes / np.sqrt(variances + 1e-9)[:, None], f32)
+
+        self.bank = Bank(side, basis, standard(templates @ axes))
+        self.screen = None
+        if len(templates) > 2 * settings.screen:
+            centroids = _centroids(self.bank, settings.screen)
+            self.screen = replace(self.bank, coefficients=standard(centroids))
+
+    def anywhere(self, levels: Sequence[ScanLevel], sizes: Array) -> tuple[Array, Array]:
+        """References (n,) and poses (n, 6) of each level's best places.
+
+        sizes : (references, 2), the least and greatest size at which to try each
+        """
+        settings, slack, found = self.settings, self.settings.scale_step, []
+        for level in levels:
+            fits = (sizes[:, 0] <= level.size * slack) & (level.size <= sizes[:, 1] * slack)
+            bias = np.repeat(np.where(fits, f32(0), RULED_OUT), len(self.angles))
+            if self.screen:
+                keep = settings.screened_places
+                places = self.screen.scan(level.channels, level.allowed, keep, peaks=False)
+            else:
+                places = self.bank.scan(level.channels, level.allowed, settings.places, bias)
+            templates, scores = self.bank.best(places.codes, settings.references_per_place, bias)
+            best = _peaks(places.points, scores[:, 0])[: settings.places]
+            rows, columns = np.nonzero(scores[best] > RULED_OUT / 2)
+            found.append(self._poses(level, places.points[best][rows], templates[best][rows, columns]))
+        return _joined(found)
+
+    def each(self, levels: Sequence[ScanLevel], count: int) -> tuple[Array, Array]:
+        """References (n,) and poses (n, 6): the `count` best levels' best place for each reference."""
+        turns, found, scores = len(self.angles), [], []
+        by_angle = self.bank.coefficients.reshape(self.count, turns, -1)
+        for level in levels:
+            places = self.bank.scan(level.channels, level.allowed, 1, groups=self.count)
+            angles = np.einsum("nak,nk->na", by_angle, places.codes).argmax(axis=1)
+            found.append(self._poses(level, places.points, places.groups * turns + angles))
+            scores.append(places.scores)
+        best = np.argsort(-np.array(scores), axis=0, kind="stable")[:count]
+        rows = (best * self.count + np.arange(self.count)).T.ravel()
+        indices, poses = _joined(found)
+        return indices[rows], poses[rows]
+
+    def around(self, scene: SceneFeatures, pose: Array, count: int) -> tuple[Array, Array]:
+        """The `count` best references and their poses, at the place and size of one pose."""
+        size, angle, resolution = sizes_of(pose), angles_of(pose), self.settings.scan_resolution
+        level, cell = scene.level(int(scene.rungs(size / resolution)))
+        axes = turn(float(angle)) * size / resolution / cell
+        seen = window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
+        (templates,), _ = self.bank.best(seen.reshape(1, -1) @ self.bank.basis, count)
+        indices, turns = np.divmod(templates, len(self.angles))
+        points = np.tile(pose[:2], (len(indices), 1))
+        return indices, poses_at(points, size, angle + self.angles[turns])
+
+    def _poses(self, level: ScanLevel, points: Array, templates: Array) -> tuple[Array, Array]:
+        indices, turns = np.divmod(templates, len(self.angles))
+        axes = turn(level.angle) * level.size / self.settings.scan_resolution
+        centres = points @ axes.T + level.origin
+        return indices, poses_at(centres, np.array(level.size), level.angle + self.angles[turns])
+
+
+def _joined(found: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    return np.concatenate([indices for indices, _ in found]), np.concatenate([p for _, p in found])
+
+
+def _peaks(points: Array, scores: Array) -> Array:
+    """The indices, best first, of the points that have no better neighbour among them."""
+    order = np.argsort(-scores, kind="stable")
+    x, y = points[order].T
+    near = (np.abs(x[:, None] - x) <= 1) & (np.abs(y[:, None] - y) <= 1)
+    return order[~np.tril(near, -1).any(axis=1)]
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + f32(1e-9))
+
+
+def _centroids(bank: Bank, count: int) -> Array:
+    """Spherical k-means of the bank's templates."""
+    vectors = _unit(bank.coefficients)
+    centroids = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
+    for _ in range(5):
+        nearest, _ = replace(bank, coefficients=centroids).best(vectors, 1)
+        sums = 1e-3 * centroids
+        np.add.at(sums, nearest[:, 0], vectors)
+        centroids = _unit(sums)
+    return centroids

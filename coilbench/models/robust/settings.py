@@ -1,0 +1,57 @@
+"""The constants of the robust model.
+
+An object's size is the square root of its mask's area. A resolution is that size in pixels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from coilbench.settings import Between, Count, NonNegative, Positive, Share
+
+Resolution = Annotated[int, Between(6, 48)]
+Sigma = Annotated[float, Between(0.1, 10)]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Settings:
+    """configs/model/holistic_robust.yaml explains each."""
+
+    contrast_sigmas: Sequence[Sigma] = (0.6, 1.6, 2.0)
+    contrast_floor: Positive = 16.0
+    gradient_floor: Positive = 9.0
+    backdrop_greys: Sequence[Annotated[float, Between(0, 255)]] = (30, 75, 110, 150, 210)
+    outline_discount: NonNegative = 4.0
+
+    scan_resolution: Resolution = 12
+    scan_window: Annotated[float, Between(1, 2.5)] = 1.6
+    scale_step: Annotated[float, Between(1.01, 2)] = 1.12
+    angles: Annotated[int, Between(2, 120)] = 32
+    components: Count = 80
+    screen: Count = 1536
+    screened_places: Count = 240
+    places: Count = 50
+    references_per_place: Count = 3
+
+    medium_resolution: Resolution = 20
+    fine_resolution: Resolution = 40
+    survivors: Count = 120
+    leaders: Count = 8
+    finalists: Count = 24
+    stiffness: Positive = 0.1
+
+    grey_weight: NonNegative = 0.15
+    outline_weight: NonNegative = 0.5
+    spread_exponent: NonNegative = 2.0
+    size_exponent: NonNegative = 0.35
+    calibration_places: Annotated[int, Between(10)] = 600
+    empty_scenes: Annotated[int, Between(2)] = 12
+    threshold_margin: Positive = 1.3
+    threshold: NonNegative | None = None
+
+    train_size_range: Sequence[Annotated[float, Between(0.03, 1)]] = (0.18, 0.7)
+    max_references: Count = 48
+    max_rounds: Count = 14
+    seeds_per_round: Count = 12
+    least_match: Share = 0.4
+    least_evidence: NonNegative = 0.6
