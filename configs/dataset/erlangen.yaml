@@ -9,4 +9,8 @@ suggests:
   rotation: search
   train_rotation: known
   scale_range: [0.95, 1.05]
+  # For holistic, chosen on the validation scenes:
   region: inscribed
+  side: 64
+  coarse_side: 16
+  variance_floor: 400.0

@@ -12,8 +12,8 @@ model:
   density: auto # kernel or mixture
   mixture_size: 64
   region: ${oc.select:dataset.suggests.region,square} # or rectangle, inscribed
-  side: 32
-  variance_floor: 100.0
+  side: ${oc.select:dataset.suggests.side,32}
+  variance_floor: ${oc.select:dataset.suggests.variance_floor,100.0}
   background: gaussian # or uniform, histogram
   background_bins: 32
   background_from: ${oc.select:dataset.suggests.background_from,scene} # or training
@@ -27,7 +27,7 @@ model:
   max_rounds: 8
 
   # The search
-  coarse_side: 12
+  coarse_side: ${oc.select:dataset.suggests.coarse_side,12}
   components: 32
   scale_step: 1.12
   angles: 24

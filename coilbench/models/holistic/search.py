@@ -52,9 +52,10 @@ class Scene:
 
     def __init__(self, picture: Picture, background: Background, variance: float) -> None:
         most = background.costs - 0.5 * math.log(2 * math.pi * variance)
-        table = np.column_stack([GREYS, most - GREYS**2 / (2 * variance), np.maximum(most, 0)])
+        table = np.column_stack([GREYS, most - GREYS**2 / (2 * variance), most])
         shade = background.mean
-        self.outside = (shade, min(most[round(shade)], 0) - shade**2 / (2 * variance), 0.0)
+        beyond = min(most[round(shade)], 0)
+        self.outside = (shade, beyond - shade**2 / (2 * variance), beyond)
         self.channels = cv2.LUT(cv2.merge([picture.grey] * 3), table.astype(f32)[None])
         if picture.visible is not None:
             self.channels[~picture.visible] = self.outside
@@ -90,7 +91,7 @@ class Search:
     def __init__(
         self, references: References, shade: float, variance: float, turns: bool, effort: Effort
     ) -> None:
-        self.references, self.effort = references, effort
+        self.references, self.variance, self.effort = references, variance, effort
         means, regions = references.on(shade), references.regions
         self.side = means.shape[1]
         self.weights = np.stack([regions * means / variance, regions], axis=1).astype(f32)
@@ -105,8 +106,11 @@ class Search:
             turned(self.weights[:, n], self.angles, side, self.side / coarse).reshape(-1, side**2)
             for n in range(2)
         )
-        most = self.effort.components
-        axes = [principal_axes(cross, most and most * (1 + turns)), principal_axes(region, most)]
+        # The regions' own axes are kept whole: a small error in a region's edge would outweigh
+        # the differences between references.
+        outline, most = principal_axes(region, None), self.effort.components
+        pattern = principal_axes(cross - cross @ outline @ outline.T, most and most * (1 + turns))
+        axes = [np.linalg.qr(np.hstack([outline, pattern]))[0], outline]
         codes = [cross @ axes[0], region @ axes[1]]
         self.bank = Bank(side, block_diag(*axes).astype(f32), np.hstack(codes))
         # A coarse reference is what the axes keep of it, so its ‖μ‖² loses the rest.
@@ -156,6 +160,8 @@ class Search:
         effort, turns = self.effort, len(self.angles)
         pyramid = scene.turned_by(angle)
         slack = math.sqrt(effort.scale_step) * 1.001
+        owners = np.repeat(self.references.codes - self.references.codes[0], turns)
+        each = max(1, effort.candidates // 12)  # references at each place
         best, rows = 0.0, []
         for size in ladder(sizes.min(), sizes.max(), effort.scale_step):
             fits = (sizes[:, 0] <= size * slack) & (size <= sizes[:, 1] * slack)
@@ -164,15 +170,18 @@ class Search:
             level = pyramid.level(cell)
             allowed = pyramid.inside(level, cell, size / 4)
             padded = scene.framed(level, self.bank.side // 2)
+            grey, most = padded[..., 0], padded[..., 2]
             if best > 0:
-                allowed &= cell**2 * _window_sums(padded[..., 2], self.bank.side) > effort.beam * best
+                bounds = cell**2 * _window_sums(np.maximum(most, 0), self.bank.side)
+                allowed &= bounds > effort.beam * best
             if not allowed.any():
                 continue
-            channels = np.ascontiguousarray(padded[..., :2].transpose(2, 0, 1))
-            places = self.bank.scan(channels, allowed, 2 + effort.candidates // 4, bias, peaks=False)
-            templates, scores = self.bank.best(places.codes, 1 + effort.candidates // 4, bias)
-            points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
+            # A coarse cell is judged by its mean, since its detail is for the fine cells to explain.
+            channels = np.array([grey, most - grey * grey / f32(2 * self.variance)])
+            places = self.bank.scan(channels, allowed, 1 + each // 4, bias, owners)
+            templates, scores = self.bank.best_in_groups(places, each, bias, owners)
             scores = cell**2 * scores.ravel().astype(float)
+            points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
             rows.append(np.column_stack([scores, templates.ravel(), points, np.full(len(scores), size)]))
             best = max(best, scores.max(initial=0))
         return self._survivors(np.concatenate(rows), angle)

@@ -12,7 +12,7 @@ from coilbench.models.scene.segment import largest_region
 from coilbench.picture import Array
 
 _OUTSIDE = -1e4  # marks what lies beyond a scene's border
-_CLUTTER_GREYS = 200  # clutter is taken as uniform over this many greys
+_PRIOR = 1.5  # the log-odds that the mask so far is right, shared among the alike members
 _OUTLIERS = 0.05
 _CAUCHY = 12  # greys
 _SAME_VIEW = 6  # greys of residual, beyond which a member shows another view
@@ -36,8 +36,11 @@ class Consensus:
     bounded: bool
 
 
-def consensus(greys: Sequence[Array], poses: Array, guess: Array) -> Consensus | None:
-    """Compare each member with the first, which anchors the view. `guess` is the mask so far."""
+def consensus(greys: Sequence[Array], poses: Array, guess: Array, outlined: bool) -> Consensus | None:
+    """Compare each member with the first, which anchors the view.
+
+    guess : the mask so far. If it is `outlined`, it decides where few members leave a doubt.
+    """
     crops = np.array([crop(grey, pose, _OUTSIDE) for grey, pose in zip(greys, poses, strict=True)])
     present = crops >= 0
     crops = np.maximum(crops, 0)
@@ -51,19 +54,21 @@ def consensus(greys: Sequence[Array], poses: Array, guess: Array) -> Consensus |
     grey = np.median(matched[alike], axis=0).astype(f32)
 
     # Each member is compared with the first, or where there are enough alike, with their median.
-    others = smooth[1:]
+    others, around = smooth[1:], ~cv2.dilate(guess.astype(np.uint8), _DISC).astype(bool)
     centre = cv2.GaussianBlur(grey, (0, 0), 0.8) if alike.sum() >= 5 else smooth[0]
     slope_y, slope_x = np.gradient(centre)
     texture = cv2.GaussianBlur(slope_x**2 + slope_y**2, (0, 0), 1)
     noise = (2 + 1.5 * residuals[1:, None, None]).astype(f32)
     variance = noise**2 + (noise / 10) ** 2 * np.minimum(texture, 400)
     density = np.exp(-np.minimum((others - centre) ** 2 / (2 * variance), 30)) / np.sqrt(2 * np.pi * variance)
-    ratios = np.log((1 - _OUTLIERS) * _CLUTTER_GREYS * density + _OUTLIERS)
+    clutter = np.array([_clutter_density(image, around & has) for image, has in zip(others, present[1:], strict=True)])
+    ratios = np.log((1 - _OUTLIERS) * density / clutter + _OUTLIERS)
     ratios = np.where(present[1:] & present[0], ratios, -1)
     weights = np.where(alike[1:], 1, 1 / max(alike.sum() - 1, 1) ** 2)
     evidence = np.average(ratios, axis=0, weights=weights).astype(f32)
 
-    agreed = (cv2.GaussianBlur(evidence, (0, 0), 1.0) > 0).astype(np.uint8)
+    prior = (2 * cv2.GaussianBlur(guess.astype(f32), (0, 0), 2.5) - 1) * outlined * _PRIOR / alike.sum()
+    agreed = (cv2.GaussianBlur(evidence, (0, 0), 1.0) + prior > 0).astype(np.uint8)
     agreed = cv2.morphologyEx(agreed, cv2.MORPH_OPEN, _DISC)
     count, regions = cv2.connectedComponents(agreed)
     if count < 2:
@@ -75,6 +80,13 @@ def consensus(greys: Sequence[Array], poses: Array, guess: Array) -> Consensus |
     rim = mask & ~cv2.erode(mask.astype(np.uint8), _DISC, borderValue=0).astype(bool)
     touching = rim & ~cv2.erode(inner, _DISC).astype(bool)
     return Consensus(grey, mask, float(evidence[mask].mean()), alike, touching.sum() < 0.2 * rim.sum())
+
+
+def _clutter_density(image: Array, around: Array) -> Array:
+    """How likely each pixel's grey is as clutter: half as around the object, half uniform."""
+    greys = np.clip(image, 0, 255).astype(np.intp)
+    counts = np.convolve(np.bincount(greys[around], minlength=256), np.ones(17) / 17, "same")
+    return (0.5 * counts / max(counts.sum(), 1) + 0.5 / 256).astype(f32)[greys]
 
 
 def _matched(image: Array, target: Array, core: Array) -> Array:

@@ -35,12 +35,13 @@ from coilbench.picture import Array, Picture
 
 _SCENE_SIDE = 224  # pixels on the shorter side; larger scenes are reduced
 _DISC_SIZES = (0.3, 0.3, 0.19, 0.42)  # of the shorter side, tried in turn while nothing is found
-_DISC_ANCHORS, _DISC_TRIES = 4, 2  # scenes to cut discs from, and the best discs to try of each
+_DISC_ANCHORS, _DISC_TRIES = 3, 2  # scenes to cut discs from, and the best discs to try of each
 _DISC_POOL, _RIVAL_POOL, _LEAST_POOL = 96, 32, 72  # scenes to search
 _DISC_SCALES = (0.62, 1.6)
 _SHORTLIST, _MEMBERS = 16, 8
-_EXPLAINED = 0.92
+_SURE, _EXPLAINED = 0.55, 0.92  # correlations at which a scene's object is located, and is known
 _SIZE_SLACK = 1.3
+_MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
 
 class TrainingScene:
@@ -64,7 +65,15 @@ class TrainingScene:
         self._levels: dict[float, ScanLevel] = {}
 
     def levels(self, low: float, high: float) -> list[ScanLevel]:
-        """For objects whose size is in this range of shares of the shorter side."""
+        """For sizes in this range of shares of the shorter side, or around a sure location."""
+        resolution = self.features.settings.scan_resolution
+        if self.correlation < _SURE:
+            return self._levels_in(low, high)
+        share = float(sizes_of(self.pose)) / self.side
+        levels = self._levels_in(share / 1.2, share * 1.2)
+        return [level.near(self.pose, resolution // 3, resolution) for level in levels]
+
+    def _levels_in(self, low: float, high: float) -> list[ScanLevel]:
         distance = np.abs(np.log(np.clip(self._sizes, low * self.side, high * self.side) / self._sizes))
         sizes = self._sizes[distance <= distance.min() + 0.03].tolist()
         if new := [size for size in sizes if size not in self._levels]:
@@ -75,19 +84,20 @@ class TrainingScene:
 
 @dataclass
 class Seed:
-    """A guess, its anchor and its pose there; after a search, its best match in other scenes."""
+    """A guess, its anchor and its pose there. It is `outlined` if its mask is another view's."""
 
     reference: Reference
     anchor: TrainingScene
     pose: Array
+    outlined: bool
 
     @classmethod
-    def cut(cls, anchor: TrainingScene, pose: Array, mask: Array) -> "Seed":
+    def cut(cls, anchor: TrainingScene, pose: Array, mask: Array, outlined: bool) -> "Seed":
         """What lies under a mask at a pose, which loses any aspect or shear."""
         angle = angles_of(pose) if anchor.angle is None else np.array(anchor.angle)
         (pose,) = poses_at(pose[None, :2], sizes_of(pose), angle)
         grey = np.rint(crop(anchor.grey, pose)).astype(np.uint8)
-        return cls(Reference(grey, mask, 0, anchor.view, cut=False), anchor, pose)
+        return cls(Reference(grey, mask, 0, anchor.view, cut=False), anchor, pose, outlined)
 
 
 class Learner:
@@ -117,11 +127,12 @@ class Learner:
         self._locate(known)
         for _ in range(settings.max_rounds):
             before = len(self.references)
+            patience = (1 if self.located() < _MOSTLY else 0) if before else 2 * len(_DISC_SIZES)
             if seeds := self._grown_seeds():
                 self._develop(seeds, self._pool(None), self._size_range())
-            elif failures < (1 if before else 2 * len(_DISC_SIZES)) and (seeds := self._disc_seeds(failures)):
+            elif failures < patience and self._try_discs(failures):
                 self._locate(self.references[before:])
-                failures += len(self.references) == before
+                failures = failures + 1 if len(self.references) == before else 0
             else:
                 break
             if len(self.references) >= settings.max_references:
@@ -156,9 +167,9 @@ class Learner:
         count = min(self.settings.seeds_per_round, len(found), 4 * len(self.references) + 2)
         surer = found[: max(count, round(0.75 * len(found)))]
         chosen = [surer[(2 * n + 1) * len(surer) // (2 * count)] for n in range(count)]
-        return [Seed.cut(s, s.pose, s.parent.mask) for s in chosen if s.parent]
+        return [Seed.cut(s, s.pose, s.parent.mask, True) for s in chosen if s.parent]
 
-    def _disc_seeds(self, attempt: int) -> bool:
+    def _try_discs(self, attempt: int) -> bool:
         """Try the discs that best tell this class from others; return whether there were any."""
         anchors = [s for s in self._open() if s.view not in self._tried][:_DISC_ANCHORS]
         if not anchors and not self.references:
@@ -168,7 +179,7 @@ class Learner:
         self._tried |= {anchor.view for anchor in anchors}
         share = _DISC_SIZES[attempt % len(_DISC_SIZES)]
         disc = cv2.circle(np.zeros((FRAME, FRAME), np.uint8), (FRAME // 2,) * 2, round(0.56 * UNIT), 255, -1)
-        seeds = [Seed.cut(a, pose, disc) for a in anchors for pose in _disc_poses(a, share)]
+        seeds = [Seed.cut(a, pose, disc, False) for a in anchors for pose in _disc_poses(a, share)]
         pool, sizes = self._pool(_DISC_POOL), (share * _DISC_SCALES[0], share * _DISC_SCALES[1])
         poses, scores = self._search([seed.reference for seed in seeds], pool + self.rivals, sizes)
         scores[np.array([[scene is seed.anchor for scene in pool + self.rivals] for seed in seeds])] = 0
@@ -248,7 +259,7 @@ class Learner:
             ranked = sorted(fits, key=lambda n: -fits[n])[:_MEMBERS]
             rows = [-1, *(n for n in ranked if fits[n] >= 0.6 * fits[ranked[0]] or n == ranked[0])]
             members = [seed.anchor, *(pool[n] for n in rows[1:])]
-            agreed = consensus([m.grey for m in members], poses[rows], reference.mask > 127)
+            agreed = consensus([m.grey for m in members], poses[rows], reference.mask > 127, seed.outlined)
             if agreed is None or agreed.mask.sum() < 100:
                 return None
             inner = pose_of(agreed.mask, 0)
@@ -264,8 +275,9 @@ class Learner:
         if not (convincing and agreed.bounded and low / _SIZE_SLACK <= shares[0] <= high):
             return None
         repeated = np.mean([member.used for member, _ in alike]) > 0.6
-        for member, _ in alike:
-            member.used, member.correlation = True, max(member.correlation, fits[ranked[0]])
+        for member, pose in alike:
+            member.used, member.pose = True, pose
+            member.correlation = max(member.correlation, fits[ranked[0]])
         if repeated:
             return None
         self.sizes += shares

@@ -19,7 +19,6 @@ from coilbench.models.scene.segment import class_masks
 from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture
 
-_LEAST_SIZE = 16  # pixels; a smaller object holds too little to be told from clutter
 _CLUTTER_SCENES = 24
 _MOST_SCENES = 400  # of one class; more add time and memory, and little else
 _LEAST_LOCATED = 0.3
@@ -131,7 +130,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
 
     def _sizes(self, scales: Any, shape: tuple[int, ...]) -> Array:
         largest = max(shape)
-        return np.clip(np.outer(self.sizes_, scales), min(_LEAST_SIZE, largest), largest)
+        return np.clip(np.outer(self.sizes_, scales), min(self.least_size, largest), largest)
 
     def _references(self) -> list[Reference]:
         parts = self.greys_, self.masks_, self.sizes_.tolist(), self.views_.tolist()

@@ -57,6 +57,15 @@ class ScanLevel:
             levels.append(cls(size, angle, padded[None], allowed, pyramid.origin))
         return levels
 
+    def near(self, pose: Array, reach: int, resolution: int) -> "ScanLevel":
+        """The level with only the windows within `reach` pixels of a pose's centre allowed."""
+        column, row = np.rint((pose[:2] - self.origin) @ turn(self.angle) * resolution / self.size)
+        rows, columns = self.allowed.shape
+        allowed = np.zeros_like(self.allowed)
+        row, column = min(max(int(row), 0), rows - 1), min(max(int(column), 0), columns - 1)
+        allowed[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1] = True
+        return replace(self, allowed=allowed)
+
 
 class Proposer:
     """The references at one angle or at all, each scaled to unit variance on clutter.
@@ -115,11 +124,11 @@ class Proposer:
     def each(self, levels: Sequence[ScanLevel], count: int) -> tuple[Array, Array]:
         """References (n,) and poses (n, 6): the `count` best levels' best place for each reference."""
         turns, found, scores = len(self.angles), [], []
-        by_angle = self.bank.coefficients.reshape(self.count, turns, -1)
+        owners = np.repeat(np.arange(self.count), turns)
         for level in levels:
-            places = self.bank.scan(level.channels, level.allowed, 1, groups=self.count)
-            angles = np.einsum("nak,nk->na", by_angle, places.codes).argmax(axis=1)
-            found.append(self._poses(level, places.points, places.groups * turns + angles))
+            places = self.bank.scan(level.channels, level.allowed, 1, groups=owners)
+            templates = self.bank.best_in_groups(places, 1, None, owners)[0][:, 0]
+            found.append(self._poses(level, places.points, templates))
             scores.append(places.scores)
         best = np.argsort(-np.array(scores), axis=0, kind="stable")[:count]
         rows = (best * self.count + np.arange(self.count)).T.ravel()

@@ -23,6 +23,7 @@ class Settings:
     backdrop_greys: Sequence[Annotated[float, Between(0, 255)]] = (30, 75, 110, 150, 210)
     outline_discount: NonNegative = 4.0
 
+    least_size: Annotated[float, Between(8)] = 28.0
     scan_resolution: Resolution = 12
     scan_window: Annotated[float, Between(1, 2.5)] = 1.6
     scale_step: Annotated[float, Between(1.01, 2)] = 1.12

@@ -45,16 +45,18 @@ class Bank:
         allowed: Array,
         keep: int,
         bias: Array | None = None,
-        groups: int = 1,
+        groups: Array | None = None,
         peaks: bool = True,
     ) -> Places:
-        """The `keep` best windows for each of `groups` equal runs of templates.
+        """The `keep` best windows for each group of templates.
 
         channels : float32 (channels, h + side, w + side), a level padded by half a window
         allowed : bool (h + 1, w + 1), the pixel corners at which to centre a window
+        groups : (templates,), each one's group; by default there is one
         peaks : keep only windows that beat their eight neighbours
         """
         bias = self._bias(bias)
+        groups = np.zeros(len(bias), np.intp) if groups is None else groups
         arguments = self.side, self.basis, self.coefficients, bias, groups, keep, peaks
         return Places(*_scan(channels, allowed, *arguments))
 
@@ -62,6 +64,14 @@ class Bank:
         """(n, count) each: the best templates for each code, best first, and their scores."""
         count = min(count, len(self.coefficients))
         return _best(codes, self.coefficients, self._bias(bias), count)
+
+    def best_in_groups(
+        self, places: Places, count: int, bias: Array | None, groups: Array
+    ) -> tuple[Array, Array]:
+        """Like `best`, but each place takes only templates of its own group. `groups` is sorted."""
+        starts = np.searchsorted(groups, np.arange(groups[-1] + 2))
+        arguments = self.coefficients, self._bias(bias), starts, count
+        return _best_in_groups(places.codes, places.groups, *arguments)
 
     def _bias(self, bias: Array | None) -> Array:
         return np.zeros(len(self.coefficients), f32) if bias is None else bias.astype(f32)
@@ -87,15 +97,15 @@ def _scan(
     basis: Array,
     coefficients: Array,
     bias: Array,
-    groups: int,
+    group_of: Array,
     keep: int,
     peaks: bool,
 ) -> tuple[Array, Array, Array, Array]:
     rows, columns = np.nonzero(allowed)
+    groups = group_of.max() + 1
     codes = np.empty((len(rows), basis.shape[1]), f32)
     best = np.full((groups, len(rows)), RULED_OUT, f32)
     windows = np.empty((_WINDOWS, len(basis)), f32)
-    per_group = len(coefficients) // groups
     for start in range(0, len(rows), _WINDOWS):
         stop = min(start + _WINDOWS, len(rows))
         _gather(channels, rows[start:stop], columns[start:stop], side, windows)
@@ -103,7 +113,7 @@ def _scan(
         for first in range(0, len(coefficients), _TEMPLATES):
             scores = np.dot(coefficients[first : first + _TEMPLATES], codes[start:stop].T)
             for t in range(len(scores)):
-                top, offset = best[(first + t) // per_group, start:stop], bias[first + t]
+                top, offset = best[group_of[first + t], start:stop], bias[first + t]
                 for p in range(stop - start):
                     top[p] = max(top[p], scores[t, p] + offset)
 
@@ -172,4 +182,18 @@ def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[A
                             top[place], names[place] = top[place - 1], names[place - 1]
                             place -= 1
                         top[place], names[place] = value, first + t
+    return indices, values
+
+
+@kernel
+def _best_in_groups(
+    codes: Array, groups: Array, coefficients: Array, bias: Array, starts: Array, count: int
+) -> tuple[Array, Array]:
+    indices = np.empty((len(codes), count), np.intp)
+    values = np.empty((len(codes), count), f32)
+    for p in range(len(codes)):
+        first, last = starts[groups[p]], starts[groups[p] + 1]
+        found, scores = _best(codes[p : p + 1], coefficients[first:last], bias[first:last], count)
+        for n in range(count):
+            indices[p, n], values[p, n] = first + found[0, n], scores[0, n]
     return indices, values

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /features: pixels
+  - override /dataset: coil_rwth2
+  - override /model: holistic_robust

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /features: pixels
+  - override /dataset: coil20
+  - override /model: holistic
+
+published: 0.0

@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - override /features: pixels
+  - override /dataset: coil_rwth1
+  - override /model: holistic
+
+published: 7.8
+dataset:
+  test_on: coil20
+model:
+  rotation: search

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /features: pixels
+  - override /dataset: coil_rwth1
+  - override /model: kernel_density
+
+published: 27.2

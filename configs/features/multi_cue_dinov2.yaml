@@ -1,0 +1,3 @@
+defaults:
+  - multi_cue
+  - dinov2
