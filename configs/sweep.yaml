@@ -6,9 +6,9 @@ defaults:
   - override hydra/job_logging: none
 
 job: 0
-folder: ${oc.env:COILBENCH_SWEEP}
+folder: ???
 
 hydra:
   output_subdir: null
   sweep:
-    dir: ${oc.env:COILBENCH_SWEEP}
+    dir: ${folder}

@@ -29,7 +29,9 @@ class Cutout:
     def of(cls, grey: Array, threshold: int) -> "Cutout":
         """From a view on black, by a filled mask that is eroded and feathered to leave no rim."""
         grey = np.pad(grey, _MARGIN)
-        bright = cv2.morphologyEx((grey > threshold).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
+        bright = cv2.morphologyEx(
+            (grey > threshold).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3))
+        )
         outlines = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         outline = max(outlines, key=cv2.contourArea)
         mask = cv2.drawContours(np.zeros(grey.shape, np.float32), [outline], 0, 1, cv2.FILLED)

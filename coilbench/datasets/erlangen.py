@@ -49,7 +49,8 @@ class Erlangen(Replaceable):
         plain, light = Backdrop.plain(PLAIN_GREY), LIGHTS[self.illumination]
         photo = photos[rng.integers(len(photos))]
         fixed = Backdrop(
-            lambda shape, _: photo.paint(shape, np.random.default_rng(seed)), f"{photo.digest} {seed}"
+            lambda shape, _: photo.paint(shape, np.random.default_rng(seed)),
+            f"{photo.digest} {seed}",
         )
         training = Staging(SHAPE, [plain], light=light)
         behind = fixed if self.test_set == "photo" else plain
@@ -63,5 +64,7 @@ class Erlangen(Replaceable):
                 data.train.append(training.scene(name, [(piece, pose)], rng))
             for angle in TEST_ANGLES:
                 pose = piece.cutout.anywhere(SHAPE, 1, angle + 5 * self.validation, rng)
-                data.test.append(testing.scene(f"test/{len(data.test):05}.png", [(piece, pose)], rng))
+                data.test.append(
+                    testing.scene(f"test/{len(data.test):05}.png", [(piece, pose)], rng)
+                )
         return data

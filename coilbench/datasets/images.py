@@ -45,7 +45,8 @@ class ImageFile:
 
     def read(self, side: int | None = None) -> Picture:
         try:
-            with Image.open(self.path, formats=FORMATS) as image:
+            # Given a name, Pillow would map a plain TIFF into memory and miss its orientation.
+            with self.path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
                 return _decode(image, side)
         except Image.DecompressionBombError as error:
             raise UserError(

@@ -60,7 +60,9 @@ class CoilRwth(Replaceable):
         if self.test_on == "validation":
             test_backdrops = train_backdrops
         return Data(
-            self._train(data_dir, Staging(TRAIN_SHAPE, train_backdrops, lighting=self.lighting), seed),
+            self._train(
+                data_dir, Staging(TRAIN_SHAPE, train_backdrops, lighting=self.lighting), seed
+            ),
             self._test(data_dir, Staging(TEST_SHAPE, test_backdrops, lighting=self.lighting), seed),
             CAVEAT + ("; validation scenes" if self.test_on == "validation" else ""),
         )

@@ -61,7 +61,9 @@ def photo_backdrops(data_dir: Path, folder: str | None) -> tuple[list[Backdrop],
     root = Path(folder or data_dir / PHOTOS.folder)
     photos = [(path.relative_to(root).parts[0], Backdrop.photo(path)) for path in paths]
     distinct = list({photo.digest: (part, photo) for part, photo in photos}.values())
-    train, test = ([photo for part, photo in distinct if part == name] for name in ("train", "test"))
+    train, test = (
+        [photo for part, photo in distinct if part == name] for name in ("train", "test")
+    )
     if not (train and test):
         train, test = ([photo for _, photo in distinct[start::2]] for start in (0, 1))
     if not test:
@@ -91,7 +93,9 @@ class Staging:
         """The sample of a scene. With one object, it has that object's label and angle."""
         seed = int(rng.integers(2**62))
         backdrop = self.backdrops[seed % len(self.backdrops)]
-        occluder = self.occluders[seed // 7919 % len(self.occluders)] if self.occlusion else backdrop
+        occluder = (
+            self.occluders[seed // 7919 % len(self.occluders)] if self.occlusion else backdrop
+        )
         recipe = (
             *(self.shape, self.occlusion, self.lighting, self.light, seed),
             *(backdrop.digest, occluder.digest, [(p.digest, pose) for p, pose in objects]),
@@ -120,11 +124,17 @@ class Staging:
         return samples
 
     def _render(
-        self, objects: Sequence[tuple[Piece, Pose]], backdrop: Backdrop, occluder: Backdrop, seed: int
+        self,
+        objects: Sequence[tuple[Piece, Pose]],
+        backdrop: Backdrop,
+        occluder: Backdrop,
+        seed: int,
     ) -> Picture:
         rng = np.random.default_rng(seed)
         scene = backdrop.paint(self.shape, rng)
-        gains = np.interp(np.linspace(0, 1, self.shape[1]), np.linspace(0, 1, len(self.light)), self.light)
+        gains = np.interp(
+            np.linspace(0, 1, self.shape[1]), np.linspace(0, 1, len(self.light)), self.light
+        )
         for piece, pose in objects:
             layers = piece.cutout.placed(self.shape, pose)
             layers[..., 0] *= gains

@@ -38,7 +38,9 @@ class Dinov2(Cue):
             )
 
     def identity(self) -> object:
-        files = sorted(Path(self.source).glob("*.safetensors")) + sorted(Path(self.source).glob("config.json"))
+        files = sorted(Path(self.source).glob("*.safetensors")) + sorted(
+            Path(self.source).glob("config.json")
+        )
         return vars(self), [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
     def extract(self, picture: Picture) -> Array:

@@ -53,7 +53,11 @@ class Keypoints(SceneModel):
             picture, mask = pictures[index], masks[index]
             angle = self._angle(picture, training=True) or 0.0
             height, width = picture.grey.shape
-            box = Pose(width / 2, height / 2, width, height, angle) if mask is None else box_of(mask, angle)
+            box = (
+                Pose(width / 2, height / 2, width, height, angle)
+                if mask is None
+                else box_of(mask, angle)
+            )
             margin = 0 if mask is None else _VIEW_MARGIN
             shade = 0 if mask is None or mask.all() else np.median(picture.grey[~mask])
             points, descriptors = self._sift(np.pad(picture.grey, margin, constant_values=shade))
@@ -66,7 +70,9 @@ class Keypoints(SceneModel):
         self.boxes_, self.codes_ = np.array(boxes), codes
         if bare := set(range(len(self.classes_))) - set(codes[self.owners_]):
             names = some(repr(str(self.classes_[code])) for code in sorted(bare))
-            raise UserError(f"The class {names} has no keypoints: its images are too plain. Try another model.")
+            raise UserError(
+                f"The class {names} has no keypoints: its images are too plain. Try another model."
+            )
         self._engine = self._prepare()
 
     def _sift(self, grey: Array) -> tuple[Array, Array]:
@@ -109,7 +115,9 @@ class Keypoints(SceneModel):
     def _matches(self, descriptors: Array) -> tuple[Array, Array]:
         """The indices of scene keypoints, and of the training keypoints that they match."""
         count = min(self.neighbours, len(self.owners_))
-        nearest, distances = self._engine[0].knnSearch(_roots(descriptors), count, params={"checks": self.checks})
+        nearest, distances = self._engine[0].knnSearch(
+            _roots(descriptors), count, params={"checks": self.checks}
+        )
         classes = self.codes_[self.owners_[nearest]]
         same = classes == classes[:, :1]
         rival = np.where(same, np.inf, distances).min(axis=1, keepdims=True)
@@ -118,11 +126,15 @@ class Keypoints(SceneModel):
 
     def _consensus(self, source: Array, target: Array) -> tuple[int, Array | None]:
         """The similarity transform with most inliers; points that coincide count once."""
-        transform, inliers = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=self.tolerance)
+        transform, inliers = cv2.estimateAffinePartial2D(
+            source, target, ransacReprojThreshold=self.tolerance
+        )
         if transform is None or not _SCALES[0] < math.hypot(*transform[0, :2]) < _SCALES[1]:
             return 0, None
         kept = inliers.ravel() > 0
-        return min(len(set(map(tuple, np.rint(each[kept]).tolist()))) for each in (source, target)), transform
+        return min(
+            len(set(map(tuple, np.rint(each[kept]).tolist()))) for each in (source, target)
+        ), transform
 
 
 def _roots(descriptors: Array) -> Array:

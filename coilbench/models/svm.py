@@ -85,7 +85,9 @@ class SVM(PrototypeModel):
                 machine = _machine(setting[1]).fit(kernel[~held], codes[~held])
                 predicted[held] = machine.predict(kernel[held])
             classes = np.unique(codes[tested])
-            return 1 - recall_score(codes[tested], predicted[tested], labels=classes, average="macro")
+            return 1 - recall_score(
+                codes[tested], predicted[tested], labels=classes, average="macro"
+            )
 
         settings = list(itertools.product(self.gamma_grid, self.c_grid))
         errors = thread_map(error, settings, self.n_jobs, "Cross-validation")
@@ -101,7 +103,9 @@ class SVM(PrototypeModel):
             parts = itertools.pairwise(self.starts_)
             sums = np.array([self.coefficients_[:, s:e] @ kernel[s:e] for s, e in parts])
             leads = np.zeros((count, count, len(block)), np.float32)
-            leads[first, second] = sums[first, second - 1] + sums[second, first] + self.intercepts_[:, None]
+            leads[first, second] = (
+                sums[first, second - 1] + sums[second, first] + self.intercepts_[:, None]
+            )
             leads[second, first] = -leads[first, second]
             return (leads > 0).sum(axis=1) + np.tanh(leads.mean(axis=1)) / 3, kernel
 

@@ -75,7 +75,7 @@ def make_config(settings: Sequence[Setting], catalogue: Catalogue) -> Config:
 def _compose(
     overrides: tuple[str, ...], user_dirs: tuple[Path, ...]
 ) -> tuple[DictConfig, dict[str, str]]:
-    folders = [QuotedString(_literal(f"file://{d}"), Quote.single).with_quotes() for d in user_dirs]
+    folders = [quoted(f"file://{folder}") for folder in user_dirs]
     search = [f"hydra.searchpath=[{','.join(folders)}]"] if folders else []
     try:
         with initialize_config_dir(str(package_configs()), version_base="1.3"):
@@ -103,6 +103,11 @@ def _apply(config: DictConfig, setting: Setting) -> None:
         by_name = key.endswith(".source") and not path.exists()
         value = _literal(str(value) if by_name else str(path.absolute()))
     OmegaConf.update(config, key, value, merge=False, force_add=True)
+
+
+def quoted(text: str) -> str:
+    """Any text as a value in Hydra's grammar."""
+    return QuotedString(_literal(text), Quote.single).with_quotes()
 
 
 def _literal(text: str) -> str:

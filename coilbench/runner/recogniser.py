@@ -61,7 +61,9 @@ class Recogniser:
         """The objects in each decoded picture."""
         self.check_counts(min_objects, max_objects)
         with one_thread_libraries():
-            parts: Any = thread_map(self.encoder.of_pictures, chunks(pictures, 16), self.encoder.n_jobs)
+            parts: Any = thread_map(
+                self.encoder.of_pictures, chunks(pictures, 16), self.encoder.n_jobs
+            )
             inputs = [item for part in parts for item in part]
             return self.detect(inputs, min_objects, max_objects) if inputs else []
 

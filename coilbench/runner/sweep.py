@@ -25,7 +25,7 @@ from coilbench.parallel import cores
 from coilbench.reports.runs import Run
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
-from coilbench.runner.config import make_config
+from coilbench.runner.config import make_config, quoted
 from coilbench.runner.job import launch
 from coilbench.runner.overrides import Setting
 from coilbench.runner.provenance import digest
@@ -107,8 +107,9 @@ def _launch_and_watch(jobs: list[Job], scratch: Path, hydra_arguments: list[str]
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
-    argv = ["coilbench", "--multirun", f"job=range({len(jobs)})", *hydra_arguments]
-    environment = {"COILBENCH_SWEEP": str(scratch), "HYDRA_FULL_ERROR": "1"}
+    orders = f"job=range({len(jobs)})", f"folder={quoted(str(scratch))}"
+    argv = ["coilbench", "--multirun", *orders, *hydra_arguments]
+    environment = {"HYDRA_FULL_ERROR": "1"}
     failure = "the launcher did not run it"
     try:
         with patch.object(sys, "argv", argv), patch.dict(os.environ, environment):

@@ -1,4 +1,5 @@
 # @package _global_
+# An object's size is the square root of its mask's area. A resolution is that size in pixels.
 defaults:
   - _scene
   - override /features: pixels
@@ -7,5 +8,55 @@ defaults:
 model:
   _target_: coilbench.models.robust.model.HolisticRobust
   scale_range: ${oc.select:dataset.suggests.scale_range,[0.3,2.0]}
+  least_size: 28.0 # pixels; smaller objects are not searched for
+
+  # Features
+  contrast_sigmas: [0.6, 1.6, 2.0] # the band-pass's two blurs, and that of its local energy
+  contrast_floor: 48.0 # greys², added to that energy
+  gradient_floor: 9.0 # greys², added to the gradient's squared length
+  backdrop_greys: [30, 75, 110, 150, 210] # a reference's features are averaged over these
+  outline_discount: 4.0 # a pixel's weight is mask / (1 + this × its variance over them)
+
+  # Proposing
+  scan_resolution: 12
+  scan_window: 1.6 # in object sizes
+  scale_step: 1.12
+  angles: 32
+  components: 72 # principal components of the whitened templates
+  scan_damping: 0.7 # a window's score is divided by its contrast to this power
+  screen: 1024 # centroids that screen a bank of more than twice as many templates
+  screened_places: 900 # windows of each level that pass the screen
+  probes: 24 # clusters whose members are tried at each of them
+  places: 150 # local maxima kept on each level
+  references_per_place: 3 # twice as many behind a screen
+
+  # Aligning
+  medium_resolution: 20
+  fine_resolution: 40
+  survivors: 120 # hypotheses that reach the fine resolution
+  leaders: 8 # places at which the whole bank is tried again
+  finalists: 24 # hypotheses that are deformed; it also bounds the objects in one image
+  stiffness: 0.1 # against aspect and shear
+
+  # Scoring
+  grey_weight: 0.15
+  outline_weight: 0.5
+  spread_exponent: 1.5 # how strongly a reference's correlation on clutter discounts it
+  size_exponent: 0.35
+  calibration_places: 600 # random poses in clutter at which that correlation is measured
+  empty_scenes: 12 # scenes of clutter whose best scores set the threshold
+  threshold_margin: 1.3
+  threshold: null # a number replaces the one from training
+
+  # Learning from unsegmented scenes
+  train_size_range: [0.18, 0.7] # the object's size, as a share of the scene's shorter side
+  max_references: 48 # for each class
+  max_rounds: 14
+  seeds_per_round: 12
+  least_match: 0.4 # the correlation at which an object counts as located
+  least_agreement: 0.6 # the correlation that a new reference needs in a second scene
+  least_first_agreement: 0.72 # the same for one that no earlier reference led to
+  least_evidence: 0.6 # mean log-likelihood ratio in the mask, of object against clutter
+
   suggests:
     demo_scenes: clutter

@@ -78,7 +78,9 @@ class EM:
             flat = np.full((self.side, self.side), minority @ GREYS / minority.sum(), f32)
             cuts = seeds[code] if seeds else [Cut(flat, np.zeros_like(flat), 0, 1)]
             views = np.zeros(len(cuts), int)
-            self.models.append(estimate_class(code, cuts, views, None, self.background.mean, "square"))
+            self.models.append(
+                estimate_class(code, cuts, views, None, self.background.mean, "square")
+            )
         spread = float(total @ (GREYS - total @ GREYS / total.sum()) ** 2 / total.sum())
         self.variance = pooled_variance(self.models, max(spread, self.variance_floor))
 
@@ -86,7 +88,9 @@ class EM:
         """Grow the mixtures by splitting, then iterate on all the scenes until nothing changes."""
         size = max(len(model.references.means) for model in self.models)
         splits = max(0, math.ceil(math.log2(components / size)))
-        schedule = [size] * (_SINGLE_ROUNDS - 1) + [min(size * 2**n, components) for n in range(1, splits + 1)]
+        schedule = [size] * (_SINGLE_ROUNDS - 1) + [
+            min(size * 2**n, components) for n in range(1, splits + 1)
+        ]
         for count in schedule:
             self._round(count, max(_LEAST_SCENES, _SCENES_PER_COMPONENT * count), rescan=True)
         for number in range(max_rounds):
@@ -108,7 +112,9 @@ class EM:
         ]
         work = [(code, int(index)) for code, scenes in enumerate(used) for index in scenes]
         label = f"EM round {len(self.rounds) + 1}"
-        found = thread_map(lambda w: self._align(w[1], searches[w[0]], rescan), work, self.n_jobs, label)
+        found = thread_map(
+            lambda w: self._align(w[1], searches[w[0]], rescan), work, self.n_jobs, label
+        )
         self.aligned.update(zip((index for _, index in work), found, strict=True))
         pixels = sum(self.pictures[index].grey.size for _, index in work)
         record = {
@@ -118,14 +124,18 @@ class EM:
             "log_likelihood_per_pixel": sum(a.log_likelihood for a in found) / pixels,
         }
         self.rounds.append(record)
-        log.info("EM round %d: %d scenes, %d references, log-likelihood %.4f per pixel", *record.values())
+        log.info(
+            "EM round %d: %d scenes, %d references, log-likelihood %.4f per pixel", *record.values()
+        )
 
         self.counts = np.sum([alignment.background_counts for alignment in found], axis=0)
         self.background = self.estimate_background(self.counts)
         for code, scenes in enumerate(used):
             members = np.array([self.aligned[index].hypothesis.reference for index in scenes])
             vectors = vectors_of([self.aligned[index].cut for index in scenes], 0)
-            self.models[code] = self._estimate(code, scenes, mixture.split(vectors, members, components))
+            self.models[code] = self._estimate(
+                code, scenes, mixture.split(vectors, members, components)
+            )
         self.variance = pooled_variance(self.models, self.variance_floor)
 
     def _estimate(self, code: int, scenes: Array, members: Array | None) -> ClassModel:
@@ -139,7 +149,9 @@ class EM:
         picture, angle = self.pictures[index], self.angles[index]
         scene = Scene(picture, self.background, self.variance)
         ends = np.multiply(self.size_range, min(picture.grey.shape))
-        sizes = np.tile([picture.size * MARGIN] * 2 if picture.size else ends, (len(search.weights), 1))
+        sizes = np.tile(
+            [picture.size * MARGIN] * 2 if picture.size else ends, (len(search.weights), 1)
+        )
         options = [search.find(scene, angle, sizes)] if rescan or index not in self.aligned else []
         if index in self.aligned:
             pose = self.aligned[index].hypothesis.pose
@@ -153,9 +165,13 @@ class EM:
         everywhere, within = _counts(picture), _counts(picture, inside)
         mean = scene.cells(best.pose, self.side)[0]
         overhang = max(size**2 - within.sum(), 0)
-        square = (within @ GREYS**2 + overhang * self.background.mean**2) / (within.sum() + overhang)
+        square = (within @ GREYS**2 + overhang * self.background.mean**2) / (
+            within.sum() + overhang
+        )
         cut = Cut(mean, np.zeros_like(mean), max(float(square - np.mean(mean**2)), 0), size)
-        return Alignment(best, cut, everywhere - within, best.score - everywhere @ self.background.costs)
+        return Alignment(
+            best, cut, everywhere - within, best.score - everywhere @ self.background.costs
+        )
 
 
 def _counts(picture: Picture, mask: Array | None = None) -> Array:

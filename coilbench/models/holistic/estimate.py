@@ -7,7 +7,13 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.holistic.mixture import component_means
-from coilbench.models.holistic.references import Cut, References, inscribed_rectangles, object_boxes, rectangles
+from coilbench.models.holistic.references import (
+    Cut,
+    References,
+    inscribed_rectangles,
+    object_boxes,
+    rectangles,
+)
 from coilbench.picture import Array
 
 _OBJECT_CONTRAST = 25  # greys from the background at which a learnt cell counts as all object
@@ -38,7 +44,9 @@ def estimate_class(
     means = component_means(np.array([cut.mean for cut in cuts]), groups)
     clear = component_means(np.array([cut.clear for cut in cuts]), groups)
     centres = component_means(vectors, groups)
-    distances = (vectors**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1) - 2 * vectors @ centres.T
+    distances = (
+        (vectors**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1) - 2 * vectors @ centres.T
+    )
     typical = views[distances.argmin(axis=0)]
     if members is None and len(cuts) > 1:
         np.fill_diagonal(distances, np.inf)
@@ -68,7 +76,9 @@ def estimate_class(
 def joined(models: Sequence[ClassModel]) -> References:
     """All the classes' references together."""
     names = [field.name for field in fields(References)]
-    return References(*(np.concatenate([getattr(m.references, name) for m in models]) for name in names))
+    return References(
+        *(np.concatenate([getattr(m.references, name) for m in models]) for name in names)
+    )
 
 
 def pooled_variance(models: Sequence[ClassModel], floor: float) -> float:

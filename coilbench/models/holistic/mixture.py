@@ -18,7 +18,9 @@ def split(vectors: Array, members: Array, most: int) -> Array:
     parts = [np.flatnonzero(members == component) for component in range(count)]
     centred = [vectors[part] - vectors[part].mean(axis=0) for part in parts]
     scatter = np.array([(offsets**2).sum() for offsets in centred])
-    for new, component in enumerate(np.argsort(-scatter, kind="stable")[: max(0, most - count)], count):
+    for new, component in enumerate(
+        np.argsort(-scatter, kind="stable")[: max(0, most - count)], count
+    ):
         offsets = centred[component]
         axis = offsets[(offsets**2).sum(axis=1).argmax()]
         for _ in range(_PASSES):
@@ -42,7 +44,9 @@ def settle(vectors: Array, members: Array) -> Array:
 
 def component_means(values: Array, members: Array) -> Array:
     """The mean of values (n, ...) in each component."""
-    return np.array([values[members == component].mean(axis=0) for component in range(members.max() + 1)])
+    return np.array(
+        [values[members == component].mean(axis=0) for component in range(members.max() + 1)]
+    )
 
 
 def _renumbered(members: Array) -> Array:

@@ -88,7 +88,11 @@ class Holistic(ScaleSearchModel):
             "object_variance": self.variance_,
             "background_mean": background.mean,
             "background_variance": background.variance,
-            **({"log_likelihoods": [r["log_likelihood_per_pixel"] for r in self.rounds_]} if self.rounds_ else {}),
+            **(
+                {"log_likelihoods": [r["log_likelihood_per_pixel"] for r in self.rounds_]}
+                if self.rounds_
+                else {}
+            ),
         }
 
     def details(self) -> dict[str, Any]:
@@ -104,7 +108,9 @@ class Holistic(ScaleSearchModel):
         by_class = self._by_class(codes)
         masks: dict[int, Array] = {}
         if self.training != "em" or self.init == "segmented":
-            found = thread_map(lambda c: class_masks([pictures[i] for i in c]), by_class, self.n_jobs)
+            found = thread_map(
+                lambda c: class_masks([pictures[i] for i in c]), by_class, self.n_jobs
+            )
             for indices, of_class in zip(by_class, found, strict=True):
                 masks |= {i: m for i, m in zip(indices, of_class, strict=True) if m is not None}
         views = [np.array([i for i in indices if i in masks], int) for indices in by_class]
@@ -163,9 +169,13 @@ class Holistic(ScaleSearchModel):
         seeds = None
         if self.init == "segmented":
             count = min(_MOST_SEEDS, self.mixture_size)
-            cutouts = [np.array([i for i in v if pictures[i].alpha is not None], int) for v in views]
+            cutouts = [
+                np.array([i for i in v if pictures[i].alpha is not None], int) for v in views
+            ]
             few = [c if len(c) else v for c, v in zip(cutouts, views, strict=True)]
-            seeds = self._cuts(pictures, masks, [v[:: max(1, len(v) // count)][:count] for v in few])
+            seeds = self._cuts(
+                pictures, masks, [v[:: max(1, len(v) // count)][:count] for v in few]
+            )
             scenes = [np.setdiff1d(c, v) for c, v in zip(by_class, cutouts, strict=True)]
             by_class = [s if len(s) else c for s, c in zip(scenes, by_class, strict=True)]
         rng = np.random.default_rng(self.random_state)
@@ -178,7 +188,9 @@ class Holistic(ScaleSearchModel):
             side=self.side,
             region=self.region,
             variance_floor=self.variance_floor,
-            effort=replace(self._effort(), candidates=_TRAINING_CANDIDATES, scale_step=self.scale_step**1.5),
+            effort=replace(
+                self._effort(), candidates=_TRAINING_CANDIDATES, scale_step=self.scale_step**1.5
+            ),
             n_jobs=self.n_jobs,
         )
         em.start(seeds)
@@ -188,21 +200,29 @@ class Holistic(ScaleSearchModel):
         return em.kernel_densities() if self.density == "kernel" else em.models
 
     def _background(self, counts: Array) -> Background:
-        return Background.estimate(counts, self.background, self.background_floor, self.background_bins)
+        return Background.estimate(
+            counts, self.background, self.background_floor, self.background_bins
+        )
 
     def _effort(self) -> Effort:
         coarse = min(self.coarse_side, self.side)
-        return Effort(coarse, self.components, self.scale_step, self.angles, self.beam, self.candidates)
+        return Effort(
+            coarse, self.components, self.scale_step, self.angles, self.beam, self.candidates
+        )
 
     def _prepare(self) -> Any:
         references = References(**self.references_)
-        return Memo(lambda shade, turns: Search(references, shade, self.variance_, turns, self._effort()))
+        return Memo(
+            lambda shade, turns: Search(references, shade, self.variance_, turns, self._effort())
+        )
 
     def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
         own = self.background_from == "scene"
         counts = border_counts(picture.grey, picture.visible) if own else self.background_counts_
         background, angle = self._background(counts), self._angle(picture)
-        shade = min(round(background.mean / _SHADE_STEP) * _SHADE_STEP, 255) if own else background.mean
+        shade = (
+            min(round(background.mean / _SHADE_STEP) * _SHADE_STEP, 255) if own else background.mean
+        )
         search: Search = self._engine(shade, angle is None)
         references = search.references
         # A scene that is too small for the range still gets an answer, from the sizes that fit.

@@ -93,7 +93,9 @@ def rectangles(boxes: Array, side: int) -> Array:
     """(n, r, r): the share of each cell that lies in the box, widened by a cell on each side."""
     edges = np.arange(side) - side / 2
     centres, reach = boxes[:, :2, None] * side, boxes[:, 2:, None] * side / 2 + 1
-    spans = np.clip(np.minimum(edges + 1, centres + reach) - np.maximum(edges, centres - reach), 0, 1)
+    spans = np.clip(
+        np.minimum(edges + 1, centres + reach) - np.maximum(edges, centres - reach), 0, 1
+    )
     return (spans[:, 1, :, None] * spans[:, 0, None, :]).astype(f32)
 
 
@@ -107,6 +109,8 @@ def inscribed_rectangles(coverage: Array) -> Array:
         table = cv2.integral(cells)
         strips = table[high] - table[low]
         covered = strips[:, high] - strips[:, low]
-        rows, columns = np.unravel_index((areas * (covered >= _WHOLLY * areas)).argmax(), areas.shape)
+        rows, columns = np.unravel_index(
+            (areas * (covered >= _WHOLLY * areas)).argmax(), areas.shape
+        )
         region[low[rows] : high[rows], low[columns] : high[columns]] = 1
     return regions

@@ -64,7 +64,7 @@ class Scene:
 
     def fine_level(self, cell: float) -> tuple[Array, float]:
         """A level, framed by the outside, with pixels just under `cell` wide; and their width."""
-        width = max(1.0, 2 ** (math.floor(2 * math.log2(cell) + 1e-9) / 2))
+        width = max(1.0, 2 ** (math.floor(4 * math.log2(cell) + 1e-9) / 4))
         if width not in self._levels:
             self._levels[width] = self.framed(self._pyramid.level(width), 1)
         return self._levels[width], width
@@ -132,7 +132,9 @@ class Search:
         tried = {hypothesis.reference for hypothesis in found[:width]}
         for leader in found[:width]:
             scores = self.scores(scene, leader.pose)
-            scores[(leader.pose[2] < sizes[:, 0] / 1.1) | (leader.pose[2] > sizes[:, 1] * 1.1)] = RULED_OUT
+            scores[(leader.pose[2] < sizes[:, 0] / 1.1) | (leader.pose[2] > sizes[:, 1] * 1.1)] = (
+                RULED_OUT
+            )
             for index in np.argsort(-scores, kind="stable")[:width].tolist():
                 if index not in tried:
                     tried.add(index)
@@ -152,7 +154,10 @@ class Search:
         shift = pose[2] / self.effort.coarse_side / 2
         steps = np.array([shift, shift, pose[2] * 0.04, 120 / self.effort.angles * turns])
         offset = float(self.offsets[index])
-        score = _climb(level, width, self.weights[index], offset, pose, steps, sizes[index])
+        weights = self.weights[index]
+        _climb(level, width, weights, offset, pose, steps, sizes[index])
+        # Scored on the level of its final size, so that the score depends on the pose alone.
+        score = _score(*scene.fine_level(pose[2] / self.side), weights, offset, pose, np.empty_like(weights))
         return Hypothesis(index, pose, score + float(self.references.log_priors[index]))
 
     def _scan(self, scene: Scene, angle: float, sizes: Array) -> list[tuple[int, Array]]:
@@ -179,10 +184,12 @@ class Search:
             # A coarse cell is judged by its mean, since its detail is for the fine cells to explain.
             channels = np.array([grey, most - grey * grey / f32(2 * self.variance)])
             places = self.bank.scan(channels, allowed, 1 + each // 4, bias, owners)
-            templates, scores = self.bank.best_in_groups(places, each, bias, owners)
+            templates, scores = self.bank.best_in_groups(places.codes, places.groups[:, None], each, bias, owners)
             scores = cell**2 * scores.ravel().astype(float)
             points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
-            rows.append(np.column_stack([scores, templates.ravel(), points, np.full(len(scores), size)]))
+            rows.append(
+                np.column_stack([scores, templates.ravel(), points, np.full(len(scores), size)])
+            )
             best = max(best, scores.max(initial=0))
         return self._survivors(np.concatenate(rows), angle)
 
@@ -227,7 +234,9 @@ def _sample(level: Array, width: float, pose: Array, cells: Array) -> None:
 
 
 @kernel
-def _score(level: Array, width: float, weights: Array, offset: float, pose: Array, cells: Array) -> float:
+def _score(
+    level: Array, width: float, weights: Array, offset: float, pose: Array, cells: Array
+) -> float:
     _sample(level, width, pose, cells)
     total, values, factors = 0.0, cells.reshape(-1), weights.reshape(-1)
     for n in range(len(values)):
@@ -237,9 +246,15 @@ def _score(level: Array, width: float, weights: Array, offset: float, pose: Arra
 
 @kernel
 def _climb(
-    level: Array, width: float, weights: Array, offset: float, pose: Array, steps: Array, sizes: Array
-) -> float:
-    """Move `pose` along one axis at a time, halving the steps three times; return the score."""
+    level: Array,
+    width: float,
+    weights: Array,
+    offset: float,
+    pose: Array,
+    steps: Array,
+    sizes: Array,
+) -> None:
+    """Move `pose` uphill along one axis at a time, halving the steps three times."""
     cells = np.empty(weights.shape, f32)
     best = _score(level, width, weights, offset, pose, cells)
     for _ in range(4):
@@ -259,4 +274,3 @@ def _climb(
             if best == before:
                 break
         steps /= 2
-    return best

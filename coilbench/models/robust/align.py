@@ -29,7 +29,9 @@ _SETTLED = 0.04  # pixels
 def hessian(points: Array) -> Array:
     """(6, 6): Σ w J Jᵀ over a template's points."""
     x, y, dx, dy = points[[X, Y, SLOPE_X, SLOPE_Y]].astype(float)
-    jacobian = np.array([dx, dy, dx * x + dy * y, dx * y - dy * x, dx * x - dy * y, dx * y + dy * x])
+    jacobian = np.array(
+        [dx, dy, dx * x + dy * y, dx * y - dy * x, dx * x - dy * y, dx * y + dy * x]
+    )
     return (jacobian * points[CONTRAST_WEIGHT]) @ jacobian.T
 
 
@@ -111,7 +113,14 @@ def _pull(points: Array, first: int, last: int, seen: Array, pull: Array) -> Non
         across, down = residual * slopes_x[p], residual * slopes_y[p]
         dx, xx, xy = dx + across, xx + across * xs[p], xy + across * ys[p]
         dy, yx, yy = dy + down, yx + down * xs[p], yy + down * ys[p]
-    pull[0], pull[1], pull[2], pull[3], pull[4], pull[5] = dx, dy, xx + yy, xy - yx, xx - yy, xy + yx
+    pull[0], pull[1], pull[2], pull[3], pull[4], pull[5] = (
+        dx,
+        dy,
+        xx + yy,
+        xy - yx,
+        xx - yy,
+        xy + yx,
+    )
 
 
 @kernel

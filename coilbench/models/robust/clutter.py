@@ -21,7 +21,11 @@ def clutter(rng: np.random.Generator) -> Array:
     lengths = np.sort(np.minimum(7 / rng.random(count) ** 0.75, 400))[::-1]
     lengths = lengths[np.argsort(np.arange(count) * rng.uniform(0.3, 1, count))]
     for length in lengths:
-        box = tuple(rng.random(2) * SHAPE[::-1]), (length, length * rng.uniform(0.1, 1)), rng.uniform(0, 180)
+        box = (
+            tuple(rng.random(2) * SHAPE[::-1]),
+            (length, length * rng.uniform(0.1, 1)),
+            rng.uniform(0, 180),
+        )
         grey = rng.uniform(15, 240)
         if rng.random() < 0.5:
             cv2.ellipse(canvas, box, grey, cv2.FILLED)

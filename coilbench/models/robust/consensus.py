@@ -36,7 +36,9 @@ class Consensus:
     bounded: bool
 
 
-def consensus(greys: Sequence[Array], poses: Array, guess: Array, outlined: bool) -> Consensus | None:
+def consensus(
+    greys: Sequence[Array], poses: Array, guess: Array, outlined: bool
+) -> Consensus | None:
     """Compare each member with the first, which anchors the view.
 
     guess : the mask so far. If it is `outlined`, it decides where few members leave a doubt.
@@ -60,26 +62,39 @@ def consensus(greys: Sequence[Array], poses: Array, guess: Array, outlined: bool
     texture = cv2.GaussianBlur(slope_x**2 + slope_y**2, (0, 0), 1)
     noise = (2 + 1.5 * residuals[1:, None, None]).astype(f32)
     variance = noise**2 + (noise / 10) ** 2 * np.minimum(texture, 400)
-    density = np.exp(-np.minimum((others - centre) ** 2 / (2 * variance), 30)) / np.sqrt(2 * np.pi * variance)
-    clutter = np.array([_clutter_density(image, around & has) for image, has in zip(others, present[1:], strict=True)])
+    density = np.exp(-np.minimum((others - centre) ** 2 / (2 * variance), 30)) / np.sqrt(
+        2 * np.pi * variance
+    )
+    clutter = np.array(
+        [
+            _clutter_density(image, around & has)
+            for image, has in zip(others, present[1:], strict=True)
+        ]
+    )
     ratios = np.log((1 - _OUTLIERS) * density / clutter + _OUTLIERS)
     ratios = np.where(present[1:] & present[0], ratios, -1)
     weights = np.where(alike[1:], 1, 1 / max(alike.sum() - 1, 1) ** 2)
     evidence = np.average(ratios, axis=0, weights=weights).astype(f32)
 
-    prior = (2 * cv2.GaussianBlur(guess.astype(f32), (0, 0), 2.5) - 1) * outlined * _PRIOR / alike.sum()
+    prior = (
+        (2 * cv2.GaussianBlur(guess.astype(f32), (0, 0), 2.5) - 1) * outlined * _PRIOR / alike.sum()
+    )
     agreed = (cv2.GaussianBlur(evidence, (0, 0), 1.0) + prior > 0).astype(np.uint8)
     agreed = cv2.morphologyEx(agreed, cv2.MORPH_OPEN, _DISC)
     count, regions = cv2.connectedComponents(agreed)
     if count < 2:
         return None
     best = 1 + np.bincount(regions[core], minlength=count)[1:].argmax()
-    mask = largest_region(cv2.morphologyEx((regions == best).astype(np.uint8), cv2.MORPH_CLOSE, _DISC))
+    mask = largest_region(
+        cv2.morphologyEx((regions == best).astype(np.uint8), cv2.MORPH_CLOSE, _DISC)
+    )
     inner = np.zeros((FRAME, FRAME), np.uint8)
     inner[1:-1, 1:-1] = present[0][1:-1, 1:-1] & present[1:][residuals[1:].argmin()][1:-1, 1:-1]
     rim = mask & ~cv2.erode(mask.astype(np.uint8), _DISC, borderValue=0).astype(bool)
     touching = rim & ~cv2.erode(inner, _DISC).astype(bool)
-    return Consensus(grey, mask, float(evidence[mask].mean()), alike, touching.sum() < 0.2 * rim.sum())
+    return Consensus(
+        grey, mask, float(evidence[mask].mean()), alike, touching.sum() < 0.2 * rim.sum()
+    )
 
 
 def _clutter_density(image: Array, around: Array) -> Array:

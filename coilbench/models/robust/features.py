@@ -73,5 +73,9 @@ def _interleave(framed: Array, contrast: Array, floor: float) -> Array:
         for x in range(width - 2):
             across, down = f32(0.5) * (row[x + 2] - row[x]), f32(0.5) * (below[x] - above[x])
             scale = f32(1) / np.sqrt(across * across + down * down + floor)
-            out[x, CONTRAST], out[x, ACROSS], out[x, DOWN] = contrast[y, x], across * scale, down * scale
+            out[x, CONTRAST], out[x, ACROSS], out[x, DOWN] = (
+                contrast[y, x],
+                across * scale,
+                down * scale,
+            )
     return result

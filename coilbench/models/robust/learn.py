@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from coilbench.compiled import f32
-from coilbench.models.robust.align import GRADIENTS
+from coilbench.models.robust.align import GRADIENTS, OUTLINE
 from coilbench.models.robust.consensus import consensus
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.propose import Proposer, ScanLevel
@@ -40,6 +40,7 @@ _DISC_POOL, _RIVAL_POOL, _LEAST_POOL = 96, 32, 72  # scenes to search
 _DISC_SCALES = (0.62, 1.6)
 _SHORTLIST, _MEMBERS = 16, 8
 _SURE, _EXPLAINED = 0.55, 0.92  # correlations at which a scene's object is located, and is known
+_LEAST_OUTLINE = 0.1
 _SIZE_SLACK = 1.3
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
@@ -51,7 +52,9 @@ class TrainingScene:
     used : whether it has been an anchor, or a member that shows an anchor's view
     """
 
-    def __init__(self, picture: Picture, angle: float | None, view: int, settings: Settings) -> None:
+    def __init__(
+        self, picture: Picture, angle: float | None, view: int, settings: Settings
+    ) -> None:
         shape = picture.grey.shape
         small = Picture(picture.grey).shrunk(round(_SCENE_SIDE * max(shape) / min(shape)))
         self.grey, self.zoom, self.angle, self.view = small.grey, small.zoom, angle, view
@@ -74,7 +77,9 @@ class TrainingScene:
         return [level.near(self.pose, resolution // 3, resolution) for level in levels]
 
     def _levels_in(self, low: float, high: float) -> list[ScanLevel]:
-        distance = np.abs(np.log(np.clip(self._sizes, low * self.side, high * self.side) / self._sizes))
+        distance = np.abs(
+            np.log(np.clip(self._sizes, low * self.side, high * self.side) / self._sizes)
+        )
         sizes = self._sizes[distance <= distance.min() + 0.03].tolist()
         if new := [size for size in sizes if size not in self._levels]:
             made = ScanLevel.all_of(self.features, np.array(new), self.angle or 0)
@@ -178,11 +183,15 @@ class Learner:
             return False
         self._tried |= {anchor.view for anchor in anchors}
         share = _DISC_SIZES[attempt % len(_DISC_SIZES)]
-        disc = cv2.circle(np.zeros((FRAME, FRAME), np.uint8), (FRAME // 2,) * 2, round(0.56 * UNIT), 255, -1)
+        disc = cv2.circle(
+            np.zeros((FRAME, FRAME), np.uint8), (FRAME // 2,) * 2, round(0.56 * UNIT), 255, -1
+        )
         seeds = [Seed.cut(a, pose, disc, False) for a in anchors for pose in _disc_poses(a, share)]
         pool, sizes = self._pool(_DISC_POOL), (share * _DISC_SCALES[0], share * _DISC_SCALES[1])
         poses, scores = self._search([seed.reference for seed in seeds], pool + self.rivals, sizes)
-        scores[np.array([[scene is seed.anchor for scene in pool + self.rivals] for seed in seeds])] = 0
+        scores[
+            np.array([[scene is seed.anchor for scene in pool + self.rivals] for seed in seeds])
+        ] = 0
         merit = np.sort(scores[:, : len(pool)], axis=1)[:, -3:].mean(axis=1)
         if self.rivals:
             merit -= 0.8 * np.sort(scores[:, len(pool) :], axis=1)[:, -2:].mean(axis=1)
@@ -193,7 +202,10 @@ class Learner:
         return True
 
     def _search(
-        self, references: Sequence[Reference], scenes: Sequence[TrainingScene], sizes: tuple[float, float]
+        self,
+        references: Sequence[Reference],
+        scenes: Sequence[TrainingScene],
+        sizes: tuple[float, float],
     ) -> tuple[Array, Array]:
         """Each reference's best pose (references, scenes, 6) in each scene, and its correlation."""
         settings, count = self.settings, len(references)
@@ -215,7 +227,9 @@ class Learner:
             poses, _ = self._search(references, scenes, self._size_range())
             self._note(references, scenes, poses)
 
-    def _note(self, references: Sequence[Reference], scenes: Sequence[TrainingScene], poses: Array) -> None:
+    def _note(
+        self, references: Sequence[Reference], scenes: Sequence[TrainingScene], poses: Array
+    ) -> None:
         """Align the references from `poses`, and let each scene keep the best one yet."""
         fine = Templates.of(references, self.settings.fine_resolution, self.settings)
         low, high = self._size_range()
@@ -223,18 +237,29 @@ class Learner:
             if scene.used:
                 continue
             starts = np.arange(len(references)), poses[:, number]
-            fitted, measures = fine.fit(scene.features, *starts, 3, self._turning(), self.settings.stiffness)
+            fitted, measures = fine.fit(
+                scene.features, *starts, 3, self._turning(), self.settings.stiffness
+            )
             share = sizes_of(fitted) / scene.side
             scores = measures[:, GRADIENTS] * ((share >= low) & (share <= high))
             if scores.max() > scene.correlation:
                 best = scores.argmax()
-                scene.correlation, scene.pose, scene.parent = scores[best], fitted[best], references[best]
+                scene.correlation, scene.pose, scene.parent = (
+                    scores[best],
+                    fitted[best],
+                    references[best],
+                )
 
-    def _develop(self, seeds: list[Seed], pool: list[TrainingScene], sizes: tuple[float, float]) -> None:
+    def _develop(
+        self, seeds: list[Seed], pool: list[TrainingScene], sizes: tuple[float, float]
+    ) -> None:
         poses, scores = self._search([seed.reference for seed in seeds], pool, sizes)
         before, matured = len(self.references), []
         for seed, of_seed, its_scores in zip(seeds, poses, scores, strict=True):
-            if not seed.anchor.used and (moved := self._mature(seed, pool, of_seed, its_scores, 2)) is not None:
+            if (
+                not seed.anchor.used
+                and (moved := self._mature(seed, pool, of_seed, its_scores, 2)) is not None
+            ):
                 matured.append(moved)
             seed.anchor.used = True
         if matured:
@@ -251,15 +276,19 @@ class Learner:
         poses = np.vstack([poses, seed.pose])
         for _ in range(rounds):
             fine = Templates.of([reference], settings.fine_resolution, settings)
-            fits = {}
+            fits, outlines = {}, {}
             for n in shortlist:
                 freedom = self._turning(), 3 * settings.stiffness
-                (poses[n],), measures = fine.fit(pool[n].features, np.zeros(1, int), poses[[n]], 6, *freedom)
-                fits[n] = measures[0, GRADIENTS]
+                (poses[n],), measures = fine.fit(
+                    pool[n].features, np.zeros(1, int), poses[[n]], 6, *freedom
+                )
+                fits[n], outlines[n] = measures[0, [GRADIENTS, OUTLINE]]
             ranked = sorted(fits, key=lambda n: -fits[n])[:_MEMBERS]
             rows = [-1, *(n for n in ranked if fits[n] >= 0.6 * fits[ranked[0]] or n == ranked[0])]
             members = [seed.anchor, *(pool[n] for n in rows[1:])]
-            agreed = consensus([m.grey for m in members], poses[rows], reference.mask > 127, seed.outlined)
+            agreed = consensus(
+                [m.grey for m in members], poses[rows], reference.mask > 127, seed.outlined
+            )
             if agreed is None or agreed.mask.sum() < 100:
                 return None
             inner = pose_of(agreed.mask, 0)
@@ -268,10 +297,15 @@ class Learner:
             layers = crop(agreed.grey, inner), crop(agreed.mask.astype(f32), inner, 0)
             reference = Reference.of_frame(*layers, size, seed.anchor.view)
 
-        alike = [(m, poses[n]) for m, n, same in zip(members, rows, agreed.alike, strict=True) if same]
+        alike = [
+            (m, poses[n]) for m, n, same in zip(members, rows, agreed.alike, strict=True) if same
+        ]
         shares = [float(sizes_of(pose)) / member.side for member, pose in alike]
         low, high = self._size_range()
-        convincing = agreed.evidence >= settings.least_evidence and fits[ranked[0]] >= settings.least_match
+        # Two patches of clutter can agree by chance, but less well, and without a common outline.
+        match = fits[ranked[0]] >= (settings.least_agreement if seed.outlined else settings.least_first_agreement)
+        convincing = match and outlines[ranked[0]] >= _LEAST_OUTLINE
+        convincing &= agreed.evidence >= settings.least_evidence
         if not (convincing and agreed.bounded and low / _SIZE_SLACK <= shares[0] <= high):
             return None
         repeated = np.mean([member.used for member, _ in alike]) > 0.6
@@ -292,7 +326,9 @@ def _disc_poses(scene: TrainingScene, share: float) -> Array:
     """A grid of overlapping discs that covers the scene."""
     size = share * scene.side
     lines = [
-        np.linspace(0.8 * size, side - 0.8 * size, max(1, min(8, round((side - size) / (0.6 * size)))))
+        np.linspace(
+            0.8 * size, side - 0.8 * size, max(1, min(8, round((side - size) / (0.6 * size))))
+        )
         for side in scene.grey.shape[::-1]
     ]
     points = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)

@@ -56,7 +56,9 @@ class HolisticRobust(Settings, ScaleSearchModel):
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
         if len(self.contrast_sigmas) != 3:
-            raise UserError("model.contrast_sigmas must be three numbers: inner, outer and pooling.")
+            raise UserError(
+                "model.contrast_sigmas must be three numbers: inner, outer and pooling."
+            )
         rng = np.random.default_rng(self.random_state)
         scenes = [clutter(rng) for _ in range(max(_CLUTTER_SCENES, self.empty_scenes))]
         self.covariance_ = window_covariance(scenes, self)
@@ -102,8 +104,14 @@ class HolisticRobust(Settings, ScaleSearchModel):
         if len(references) < len(own) / 2:
             unsegmented = [index for index, mask in masks.items() if mask is None]
             scenes, rivals = (
-                [TrainingScene(pictures[i], angles[i], int(i), self) for i in rng.permutation(some_of)[:most]]
-                for some_of, most in ((unsegmented, _MOST_SCENES), (np.flatnonzero(codes != code), 32))
+                [
+                    TrainingScene(pictures[i], angles[i], int(i), self)
+                    for i in rng.permutation(some_of)[:most]
+                ]
+                for some_of, most in (
+                    (unsegmented, _MOST_SCENES),
+                    (np.flatnonzero(codes != code), 32),
+                )
             )
             learner = Learner(scenes, rivals, self.covariance_, self, rng)
             found, located = learner.learn(references), learner.located()
@@ -111,22 +119,36 @@ class HolisticRobust(Settings, ScaleSearchModel):
                 # Scenes show an object at many sizes. Its size in training is taken as their middle.
                 size = float(np.median([reference.size for reference in found]))
                 references += [replace(reference, size=size) for reference in found]
-            log.info("%s: %d references, found in %.0f %% of its scenes", record["class"], len(references), 100 * located)
+            log.info(
+                "%s: %d references, found in %.0f %% of its scenes",
+                record["class"],
+                len(references),
+                100 * located,
+            )
         percent = None if located is None else 100 * located
-        return references, record | {"references": len(references), "percent_of_scenes_located": percent}
+        return references, record | {
+            "references": len(references),
+            "percent_of_scenes_located": percent,
+        }
 
     def _empty_level(self, scenes: list[Array], angle: float | None) -> float:
         """A high value of the best score in a scene of clutter: the mean plus two deviations."""
         sizes = self._sizes(self.scale_range, SHAPE)
 
         def best(grey: Array) -> float:
-            return self._engine.candidates(SceneFeatures(grey, self), angle, sizes).scores.max(initial=0)
+            return self._engine.candidates(SceneFeatures(grey, self), angle, sizes).scores.max(
+                initial=0
+            )
 
         scores = thread_map(best, scenes, self.n_jobs, "Setting the threshold")
         return float(np.mean(scores) + 2 * np.std(scores))
 
     def _threshold(self, turns: bool) -> float:
-        return self.threshold_margin * self.thresholds_[turns] if self.threshold is None else self.threshold
+        return (
+            self.threshold_margin * self.thresholds_[turns]
+            if self.threshold is None
+            else self.threshold
+        )
 
     def _sizes(self, scales: Any, shape: tuple[int, ...]) -> Array:
         largest = max(shape)

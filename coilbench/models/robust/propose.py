@@ -7,16 +7,17 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coilbench.compiled import f32
+from coilbench.compiled import f32, kernel
 from coilbench.models.robust.features import CONTRAST, SceneFeatures, local_contrast
 from coilbench.models.robust.references import FRAME, UNIT, Reference, angles_of, poses_at, sizes_of
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Rendering
-from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
+from coilbench.models.scene.bank import RULED_OUT, Bank, Places, principal_axes
 from coilbench.models.scene.sampling import reduced, turned, window
 from coilbench.picture import Array, turn
 
 _BORDER = 0.3  # of its size: how far inside the scene an object's centre must lie
+_CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
 
 
@@ -52,7 +53,9 @@ class ScanLevel:
         for size in sizes.tolist():
             cell = size / settings.scan_resolution
             contrast = local_contrast(pyramid.level(cell), settings)
-            padded = cv2.copyMakeBorder(contrast, *[window_side(settings) // 2] * 4, cv2.BORDER_CONSTANT)
+            padded = cv2.copyMakeBorder(
+                contrast, *[window_side(settings) // 2] * 4, cv2.BORDER_CONSTANT
+            )
             allowed = pyramid.inside(contrast, cell, _BORDER * size)
             levels.append(cls(size, angle, padded[None], allowed, pyramid.origin))
         return levels
@@ -63,15 +66,16 @@ class ScanLevel:
         rows, columns = self.allowed.shape
         allowed = np.zeros_like(self.allowed)
         row, column = min(max(int(row), 0), rows - 1), min(max(int(column), 0), columns - 1)
-        allowed[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1] = True
+        allowed[
+            max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1
+        ] = True
         return replace(self, allowed=allowed)
 
 
 class Proposer:
-    """The references at one angle or at all, each scaled to unit variance on clutter.
+    """The references at one angle or at all, whitened and of unit length.
 
-    A large bank is screened: a scan with its k-means centroids picks the windows that the whole
-    bank then scores.
+    A window's score is damped by its own contrast, or busy clutter would outscore plain objects.
     """
 
     def __init__(
@@ -89,17 +93,10 @@ class Proposer:
         sample = np.random.default_rng(0).permutation(len(templates))[:_MOST_SAMPLED]
         axes = principal_axes(templates[sample], settings.components)
         basis = whiten @ axes
-        spread = basis.T @ covariance @ basis
-
-        def standard(codes: Array) -> Array:
-            variances = np.einsum("ij,ij->i", codes @ spread, codes)
-            return np.ascontiguousarray(codes / np.sqrt(variances + 1e-9)[:, None], f32)
-
-        self.bank = Bank(side, basis, standard(templates @ axes))
-        self.screen = None
-        if len(templates) > 2 * settings.screen:
-            centroids = _centroids(self.bank, settings.screen)
-            self.screen = replace(self.bank, coefficients=standard(centroids))
+        typical = float(np.sqrt(np.trace(basis.T @ covariance @ basis)))
+        damping = float(settings.scan_damping), _CALM * typical
+        self.bank = Bank(side, basis, _unit(templates @ axes), damping)
+        self.screen = _Screen(self.bank, settings) if len(templates) > 2 * settings.screen else None
 
     def anywhere(self, levels: Sequence[ScanLevel], sizes: Array) -> tuple[Array, Array]:
         """References (n,) and poses (n, 6) of each level's best places.
@@ -111,14 +108,15 @@ class Proposer:
             fits = (sizes[:, 0] <= level.size * slack) & (level.size <= sizes[:, 1] * slack)
             bias = np.repeat(np.where(fits, f32(0), RULED_OUT), len(self.angles))
             if self.screen:
-                keep = settings.screened_places
-                places = self.screen.scan(level.channels, level.allowed, keep, peaks=False)
+                places, templates, scores = self.screen.scan(level, bias)
             else:
                 places = self.bank.scan(level.channels, level.allowed, settings.places, bias)
-            templates, scores = self.bank.best(places.codes, settings.references_per_place, bias)
+                templates, scores = self.bank.best(places.codes, settings.references_per_place, bias)
             best = _peaks(places.points, scores[:, 0])[: settings.places]
             rows, columns = np.nonzero(scores[best] > RULED_OUT / 2)
-            found.append(self._poses(level, places.points[best][rows], templates[best][rows, columns]))
+            found.append(
+                self._poses(level, places.points[best][rows], templates[best][rows, columns])
+            )
         return _joined(found)
 
     def each(self, levels: Sequence[ScanLevel], count: int) -> tuple[Array, Array]:
@@ -127,7 +125,7 @@ class Proposer:
         owners = np.repeat(np.arange(self.count), turns)
         for level in levels:
             places = self.bank.scan(level.channels, level.allowed, 1, groups=owners)
-            templates = self.bank.best_in_groups(places, 1, None, owners)[0][:, 0]
+            templates = self.bank.best_in_groups(places.codes, places.groups[:, None], 1, None, owners)[0][:, 0]
             found.append(self._poses(level, places.points, templates))
             scores.append(places.scores)
         best = np.argsort(-np.array(scores), axis=0, kind="stable")[:count]
@@ -157,25 +155,47 @@ def _joined(found: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     return np.concatenate([indices for indices, _ in found]), np.concatenate([p for _, p in found])
 
 
+class _Screen:
+    """A large bank in clusters. Their centroids pick the windows, and then the clusters to try."""
+
+    def __init__(self, bank: Bank, settings: Settings) -> None:
+        self.settings, vectors = settings, bank.coefficients
+        centroids = vectors[np.random.default_rng(0).permutation(len(vectors))[: settings.screen]]
+        for _ in range(5):  # spherical k-means
+            nearest = replace(bank, coefficients=centroids).best(vectors, 1)[0][:, 0]
+            sums = 1e-3 * centroids
+            np.add.at(sums, nearest, vectors)
+            centroids = _unit(sums)
+        self.order = np.argsort(nearest, kind="stable")
+        self.clusters = nearest[self.order]
+        self.centroids = replace(bank, coefficients=centroids)
+        self.members = replace(bank, coefficients=vectors[self.order])
+
+    def scan(self, level: ScanLevel, bias: Array) -> tuple[Places, Array, Array]:
+        """The windows that pass, and their best templates and scores."""
+        settings = self.settings
+        keep = min(settings.screened_places, 32 + np.count_nonzero(level.allowed) // 8)
+        places = self.centroids.scan(level.channels, level.allowed, keep, peaks=False)
+        among, _ = self.centroids.best(places.codes, settings.probes)
+        count = 2 * settings.references_per_place
+        found, scores = self.members.best_in_groups(places.codes, among, count, bias[self.order], self.clusters)
+        return places, self.order[found], scores
+
+
+@kernel
 def _peaks(points: Array, scores: Array) -> Array:
     """The indices, best first, of the points that have no better neighbour among them."""
-    order = np.argsort(-scores, kind="stable")
-    x, y = points[order].T
-    near = (np.abs(x[:, None] - x) <= 1) & (np.abs(y[:, None] - y) <= 1)
-    return order[~np.tril(near, -1).any(axis=1)]
+    order = np.argsort(-scores, kind="mergesort")
+    if not len(order):
+        return order
+    seen = np.zeros((points[:, 0].max() + 3, points[:, 1].max() + 3), np.bool_)
+    alone = np.empty(len(order), np.bool_)
+    for rank, p in enumerate(order):
+        x, y = points[p]
+        alone[rank] = not seen[x + 1, y + 1]
+        seen[x : x + 3, y : y + 3] = True
+    return order[alone]
 
 
 def _unit(vectors: Array) -> Array:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + f32(1e-9))
-
-
-def _centroids(bank: Bank, count: int) -> Array:
-    """Spherical k-means of the bank's templates."""
-    vectors = _unit(bank.coefficients)
-    centroids = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
-    for _ in range(5):
-        nearest, _ = replace(bank, coefficients=centroids).best(vectors, 1)
-        sums = 1e-3 * centroids
-        np.add.at(sums, nearest[:, 0], vectors)
-        centroids = _unit(sums)
-    return centroids

@@ -47,11 +47,15 @@ class Reference:
     @classmethod
     def of_frame(cls, grey: Array, mask: Array, size: float, view: int) -> "Reference":
         """From float32 images in the frame. The rim, which the background tints, is repainted."""
-        core = cv2.erode((mask > 0.5).astype(f32), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
+        core = cv2.erode(
+            (mask > 0.5).astype(f32), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+        )
         spread = cv2.GaussianBlur(np.dstack([grey * core, core]), (0, 0), 1.2)
         near = (core == 0) & (spread[..., 1] > 1e-3)
         grey = np.where(near, spread[..., 0] / np.maximum(spread[..., 1], 1e-3), grey)
-        grey, mask = (np.clip(np.rint(image), 0, 255).astype(np.uint8) for image in (grey, 255 * mask))
+        grey, mask = (
+            np.clip(np.rint(image), 0, 255).astype(np.uint8) for image in (grey, 255 * mask)
+        )
         return cls(grey * (mask > 0), mask, size, view)
 
     def box(self, pose: Array) -> Pose:

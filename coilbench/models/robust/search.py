@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from coilbench.compiled import kernel
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, VISIBLE
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.propose import Proposer, ScanLevel
@@ -21,6 +22,7 @@ _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets
 _LEAST_SPREAD = 0.03
 _NEIGHBOURS = 40  # references to try at each leading place
 _SAME_PLACE = 0.35  # of the larger size
+_SAME_SIZE = 1.4
 _LEAST_VISIBLE = 0.5
 _OVERSHOOT = 1.2  # how far beyond its range of sizes alignment may take a reference
 
@@ -49,13 +51,25 @@ class Candidates:
 
         kinds : (references,), a number that references of one kind share
         """
-        head = self[: 6 * most]
-        sizes, kind = sizes_of(head.poses), kinds[head.indices]
-        x, y = head.poses[:, :2].T
-        reach = _SAME_PLACE * np.maximum(sizes[:, None], sizes)
-        same = (kind[:, None] == kind) & ((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2 < reach**2)
-        same &= 1.4 * np.minimum(sizes[:, None], sizes) > np.maximum(sizes[:, None], sizes)
-        return head[np.tril(same, -1).sum(axis=1) < per_place][:most]
+        return self[_thin(self.poses, sizes_of(self.poses), kinds[self.indices], most, per_place)]
+
+
+@kernel
+def _thin(poses: Array, sizes: Array, kinds: Array, most: int, per_place: int) -> Array:
+    kept, count = np.empty(min(most, len(poses)), np.intp), 0
+    for n in range(len(poses)):
+        if count == len(kept):
+            break
+        same = 0
+        for other in kept[:count]:
+            small, large = min(sizes[n], sizes[other]), max(sizes[n], sizes[other])
+            apart = (poses[n, 0] - poses[other, 0]) ** 2 + (poses[n, 1] - poses[other, 1]) ** 2
+            near = apart < (_SAME_PLACE * large) ** 2 and large < _SAME_SIZE * small
+            same += near and kinds[n] == kinds[other]
+        if same < per_place:
+            kept[count] = n
+            count += 1
+    return kept[:count]
 
 
 class Search:
@@ -75,23 +89,33 @@ class Search:
         self.references, self.codes, self.settings = references, codes, settings
         self.proposer = Memo(lambda turns: Proposer(references, covariance, turns, settings))
         self.templates = [
-            Templates(thread_map(partial(points_of, resolution=r, settings=settings), references, n_jobs), r)
+            Templates(
+                thread_map(partial(points_of, resolution=r, settings=settings), references, n_jobs),
+                r,
+            )
             for r in (settings.medium_resolution, settings.fine_resolution)
         ]
         self.spreads = np.full((2, len(references)), _TYPICAL_SPREAD)
 
-    def calibrate(self, scenes: Sequence[Array], rng: np.random.Generator, n_jobs: int | None) -> None:
+    def calibrate(
+        self, scenes: Sequence[Array], rng: np.random.Generator, n_jobs: int | None
+    ) -> None:
         """Measure `spreads` at random poses in scenes of clutter.
 
         Without them a plain reference, which fits many things a little, wins on clutter.
         """
         count, places = len(self.references), -(-self.settings.calibration_places // len(scenes))
         points = rng.uniform(0.2, 0.8, (len(scenes), places, 2))
-        sizes, angles = 40 * 2 ** rng.uniform(0, 1.3, points.shape[:2]), rng.uniform(0, 360, points.shape[:2])
+        sizes, angles = (
+            40 * 2 ** rng.uniform(0, 1.3, points.shape[:2]),
+            rng.uniform(0, 360, points.shape[:2]),
+        )
 
         def squares(n: int) -> Array:
             scene = SceneFeatures(scenes[n], self.settings)
-            poses = np.tile(poses_at(points[n] * scene.shape[::-1], sizes[n], angles[n]), (count, 1))
+            poses = np.tile(
+                poses_at(points[n] * scene.shape[::-1], sizes[n], angles[n]), (count, 1)
+            )
             indices = np.repeat(np.arange(count), places)
             found = [t.fit(scene, indices, poses)[1][:, GRADIENTS] for t in self.templates]
             return (np.reshape(found, (2, count, places)) ** 2).mean(axis=2)
@@ -105,7 +129,9 @@ class Search:
         each = np.arange(len(self.references))
         turning = 0.0 if angle is None else 1.0
 
-        def aligned(stage: int, indices: Array, poses: Array, steps: int, **freedom: float) -> Candidates:
+        def aligned(
+            stage: int, indices: Array, poses: Array, steps: int, **freedom: float
+        ) -> Candidates:
             poses, measures = self.templates[stage].fit(scene, indices, poses, steps, **freedom)
             size, (low, high) = sizes_of(poses), sizes[indices].T
             within = (size * _OVERSHOOT >= low) & (size <= high * _OVERSHOOT)
@@ -118,18 +144,32 @@ class Search:
             return aligned(FINE, kept.indices, kept.poses, 3, turning=turning)
 
         rungs = ladder(sizes.min(), sizes.max(), settings.scale_step)
-        found = verified(*proposer.anywhere(ScanLevel.all_of(scene, rungs, angle or 0), sizes), settings.survivors)
+        found = verified(
+            *proposer.anywhere(ScanLevel.all_of(scene, rungs, angle or 0), sizes),
+            settings.survivors,
+        )
         leaders = found.thinned(settings.leaders, np.zeros_like(each), 2)
         if len(leaders.indices):
             nearby = [proposer.around(scene, pose, _NEIGHBOURS) for pose in leaders.poses]
-            found += verified(*map(np.concatenate, zip(*nearby, strict=True)), settings.survivors // 2)
-        found = found.thinned(len(found.indices), each, 1).thinned(len(found.indices), self.codes, 3)
+            found += verified(
+                *map(np.concatenate, zip(*nearby, strict=True)), settings.survivors // 2
+            )
+        found = found.thinned(len(found.indices), each, 1).thinned(
+            len(found.indices), self.codes, 3
+        )
         best = found.thinned(settings.finalists, np.zeros_like(each), settings.finalists // 4 + 1)
         stiffness = settings.stiffness
-        return aligned(FINE, best.indices, best.poses, 6, turning=turning * stiffness, deforming=stiffness)
+        return aligned(
+            FINE, best.indices, best.poses, 6, turning=turning * stiffness, deforming=stiffness
+        )
 
     def explain(
-        self, scene: SceneFeatures, found: Candidates, threshold: float, least: int, most: int | None
+        self,
+        scene: SceneFeatures,
+        found: Candidates,
+        threshold: float,
+        least: int,
+        most: int | None,
     ) -> list[Candidates]:
         """Take the best hypothesis, score the others on the pixels that it leaves, and repeat."""
         hidden = np.zeros(scene.shape, np.uint8)
@@ -138,9 +178,13 @@ class Search:
             objects.append(found[:1])
             if len(objects) == most:
                 break
-            hidden |= self.references[found.indices[0]].painted(found.poses[0], scene.shape)[..., 1] > 0.1
+            hidden |= (
+                self.references[found.indices[0]].painted(found.poses[0], scene.shape)[..., 1] > 0.1
+            )
             rest = found[1:]
-            poses, measures = self.templates[FINE].fit(scene, rest.indices, rest.poses, hidden=hidden)
+            poses, measures = self.templates[FINE].fit(
+                scene, rest.indices, rest.poses, hidden=hidden
+            )
             scores = np.minimum(self._scores(FINE, rest.indices, poses, measures), rest.scores)
             visible = measures[:, VISIBLE] >= _LEAST_VISIBLE
             found = Candidates(rest.indices, poses, measures, scores)[visible].ranked()
@@ -149,8 +193,11 @@ class Search:
     def _scores(self, stage: int, indices: Array, poses: Array, measures: Array) -> Array:
         """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·size^q, where L(r) = -log(1 - r²)."""
         settings = self.settings
-        evidence = -np.log1p(-np.clip(measures, 0, 0.99) ** 2)
+        evidence = -np.log1p(-(np.clip(measures, 0, 0.99) ** 2))
         calibration = (_TYPICAL_SPREAD / self.spreads[stage, indices]) ** settings.spread_exponent
         total = evidence[:, GRADIENTS] * calibration
-        total += settings.grey_weight * evidence[:, GREYS] + settings.outline_weight * evidence[:, OUTLINE]
+        total += (
+            settings.grey_weight * evidence[:, GREYS]
+            + settings.outline_weight * evidence[:, OUTLINE]
+        )
         return total * sizes_of(poses) ** settings.size_exponent * measures[:, VISIBLE]

@@ -18,7 +18,7 @@ class Settings:
     """configs/model/holistic_robust.yaml explains each."""
 
     contrast_sigmas: Sequence[Sigma] = (0.6, 1.6, 2.0)
-    contrast_floor: Positive = 16.0
+    contrast_floor: Positive = 48.0
     gradient_floor: Positive = 9.0
     backdrop_greys: Sequence[Annotated[float, Between(0, 255)]] = (30, 75, 110, 150, 210)
     outline_discount: NonNegative = 4.0
@@ -28,10 +28,12 @@ class Settings:
     scan_window: Annotated[float, Between(1, 2.5)] = 1.6
     scale_step: Annotated[float, Between(1.01, 2)] = 1.12
     angles: Annotated[int, Between(2, 120)] = 32
-    components: Count = 80
-    screen: Count = 1536
-    screened_places: Count = 240
-    places: Count = 50
+    components: Count = 72
+    scan_damping: Share = 0.7
+    screen: Count = 1024
+    screened_places: Count = 900
+    probes: Count = 24
+    places: Count = 150
     references_per_place: Count = 3
 
     medium_resolution: Resolution = 20
@@ -43,7 +45,7 @@ class Settings:
 
     grey_weight: NonNegative = 0.15
     outline_weight: NonNegative = 0.5
-    spread_exponent: NonNegative = 2.0
+    spread_exponent: NonNegative = 1.5
     size_exponent: NonNegative = 0.35
     calibration_places: Annotated[int, Between(10)] = 600
     empty_scenes: Annotated[int, Between(2)] = 12
@@ -55,4 +57,6 @@ class Settings:
     max_rounds: Count = 14
     seeds_per_round: Count = 12
     least_match: Share = 0.4
+    least_agreement: Share = 0.6
+    least_first_agreement: Share = 0.72
     least_evidence: NonNegative = 0.6

@@ -85,8 +85,12 @@ class Templates:
         self._solvers: dict[tuple[float, float], tuple[Array, Array]] = {}
 
     @classmethod
-    def of(cls, references: Sequence[Reference], resolution: int, settings: Settings) -> "Templates":
-        return cls([points_of(reference, resolution, settings) for reference in references], resolution)
+    def of(
+        cls, references: Sequence[Reference], resolution: int, settings: Settings
+    ) -> "Templates":
+        return cls(
+            [points_of(reference, resolution, settings) for reference in references], resolution
+        )
 
     def fit(
         self,

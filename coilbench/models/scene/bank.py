@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compiled import f32, fast_exp, fast_log, kernel
 from coilbench.picture import Array
 
 RULED_OUT = f32(-1e30)
@@ -33,11 +33,13 @@ class Bank:
     side : the window's, which is even
     basis : float32 (channels × side², k)
     coefficients : float32 (templates, k)
+    damping : (p, n); each window's code w @ basis is first divided by (its length + n)ᵖ
     """
 
     side: int
     basis: Array
     coefficients: Array
+    damping: tuple[float, float] = (0.0, 1.0)
 
     def scan(
         self,
@@ -57,7 +59,7 @@ class Bank:
         """
         bias = self._bias(bias)
         groups = np.zeros(len(bias), np.intp) if groups is None else groups
-        arguments = self.side, self.basis, self.coefficients, bias, groups, keep, peaks
+        arguments = self.side, self.basis, self.damping, self.coefficients, bias, groups, keep, peaks
         return Places(*_scan(channels, allowed, *arguments))
 
     def best(self, codes: Array, count: int, bias: Array | None = None) -> tuple[Array, Array]:
@@ -66,12 +68,15 @@ class Bank:
         return _best(codes, self.coefficients, self._bias(bias), count)
 
     def best_in_groups(
-        self, places: Places, count: int, bias: Array | None, groups: Array
+        self, codes: Array, among: Array, count: int, bias: Array | None, groups: Array
     ) -> tuple[Array, Array]:
-        """Like `best`, but each place takes only templates of its own group. `groups` is sorted."""
-        starts = np.searchsorted(groups, np.arange(groups[-1] + 2))
-        arguments = self.coefficients, self._bias(bias), starts, count
-        return _best_in_groups(places.codes, places.groups, *arguments)
+        """Like `best`, but each code takes only templates of its row of groups in `among`.
+
+        groups : (templates,), sorted
+        """
+        starts = np.searchsorted(groups, np.arange(max(groups[-1], among.max(initial=0)) + 2))
+        among = np.ascontiguousarray(among)
+        return _best_in_groups(codes, among, self.coefficients, self._bias(bias), starts, count)
 
     def _bias(self, bias: Array | None) -> Array:
         return np.zeros(len(self.coefficients), f32) if bias is None else bias.astype(f32)
@@ -95,6 +100,7 @@ def _scan(
     allowed: Array,
     side: int,
     basis: Array,
+    damping: tuple[float, float],
     coefficients: Array,
     bias: Array,
     group_of: Array,
@@ -110,6 +116,13 @@ def _scan(
         stop = min(start + _WINDOWS, len(rows))
         _gather(channels, rows[start:stop], columns[start:stop], side, windows)
         np.dot(windows[: stop - start], basis, codes[start:stop])
+        for p in range(start, stop if damping[0] else start):
+            code, energy = codes[p], f32(0)
+            for k in range(len(code)):
+                energy += code[k] * code[k]
+            factor = fast_exp(f32(-damping[0]) * fast_log(np.sqrt(energy) + f32(damping[1])))
+            for k in range(len(code)):
+                code[k] *= factor
         for first in range(0, len(coefficients), _TEMPLATES):
             scores = np.dot(coefficients[first : first + _TEMPLATES], codes[start:stop].T)
             for t in range(len(scores)):
@@ -144,7 +157,9 @@ def _gather(channels: Array, rows: Array, columns: Array, side: int, windows: Ar
 
 
 @kernel
-def _leaders(scores: Array, rows: Array, columns: Array, grid: Array, keep: int, peaks: bool) -> Array:
+def _leaders(
+    scores: Array, rows: Array, columns: Array, grid: Array, keep: int, peaks: bool
+) -> Array:
     """The indices of the `keep` highest scores, or of the highest local maxima."""
     if not len(scores):
         return np.empty(0, np.intp)
@@ -176,24 +191,33 @@ def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[A
                 for t in range(len(block)):
                     better |= np.int32(scores[p, t] + offsets[t] > least)
                 for t in range(len(block) if better else 0):
-                    value, place = scores[p, t] + offsets[t], count - 1
-                    if value > top[place]:
-                        while place and value > top[place - 1]:
-                            top[place], names[place] = top[place - 1], names[place - 1]
-                            place -= 1
-                        top[place], names[place] = value, first + t
+                    if scores[p, t] + offsets[t] > top[-1]:
+                        _insert(top, names, scores[p, t] + offsets[t], first + t)
     return indices, values
 
 
 @kernel
 def _best_in_groups(
-    codes: Array, groups: Array, coefficients: Array, bias: Array, starts: Array, count: int
+    codes: Array, among: Array, coefficients: Array, bias: Array, starts: Array, count: int
 ) -> tuple[Array, Array]:
-    indices = np.empty((len(codes), count), np.intp)
-    values = np.empty((len(codes), count), f32)
+    indices = np.zeros((len(codes), count), np.intp)
+    values = np.full((len(codes), count), RULED_OUT, f32)
     for p in range(len(codes)):
-        first, last = starts[groups[p]], starts[groups[p] + 1]
-        found, scores = _best(codes[p : p + 1], coefficients[first:last], bias[first:last], count)
-        for n in range(count):
-            indices[p, n], values[p, n] = first + found[0, n], scores[0, n]
+        for group in among[p]:
+            for t in range(starts[group], starts[group + 1]):
+                score = f32(0)
+                for k in range(codes.shape[1]):
+                    score += codes[p, k] * coefficients[t, k]
+                if score + bias[t] > values[p, count - 1]:
+                    _insert(values[p], indices[p], score + bias[t], t)
     return indices, values
+
+
+@kernel
+def _insert(top: Array, names: Array, value: float, name: int) -> None:
+    """Put a value that beats the last into a falling list."""
+    place = len(top) - 1
+    while place and value > top[place - 1]:
+        top[place], names[place] = top[place - 1], names[place - 1]
+        place -= 1
+    top[place], names[place] = value, name

@@ -63,7 +63,9 @@ class SceneModel(Model):
     def predict(self, X: Any) -> Array:
         """(n,): the label of each image's surest object."""
         classes = {str(label): label for label in self.classes_}
-        return np.array([classes[found[0].label] if found else None for found in self.detect(X, 1, 1)])
+        return np.array(
+            [classes[found[0].label] if found else None for found in self.detect(X, 1, 1)]
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_engine"}

@@ -78,6 +78,10 @@ def _turned(padded: Array, inverses: Array, side: int, fine: int) -> Array:
             for i in range(side * fine):
                 for j in range(side * fine):
                     u, v = f32((j + 0.5) / fine - side / 2), f32((i + 0.5) / fine - side / 2)
-                    row, column, right, down = corner(middle + a * u + b * v, middle + c * u + d * v, size, size)
-                    result[n, k, i // fine, j // fine] += blend(padded[n], row, column, right, down, 0)
+                    row, column, right, down = corner(
+                        middle + a * u + b * v, middle + c * u + d * v, size, size
+                    )
+                    result[n, k, i // fine, j // fine] += blend(
+                        padded[n], row, column, right, down, 0
+                    )
     return result / f32(fine * fine)

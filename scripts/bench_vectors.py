@@ -1,0 +1,162 @@
+"""Benchmarks of the histogram models."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from measure import Figure, coilbench, cold_run, process, timed
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+
+from coilbench.datasets.coil100 import Coil100
+from coilbench.datasets.collections import COIL100, obtain
+from coilbench.features.shape import Derivatives
+from coilbench.models.leave_one_out import (
+    Grid,
+    LeaveOneOut,
+    best_of,
+    median_distances,
+    search_kernel,
+)
+from coilbench.models.sgmrf import A_GRID, B_GRID, RHO_GRID
+from coilbench.parallel import one_thread_libraries, thread_map
+from coilbench.picture import Array
+
+CLASSES, VIEWS = 100, 12
+
+
+def search(data_dir: Path) -> Iterator[Figure]:
+    """The leave-one-out search on COIL-100's shape cue, against SciPy; both use all the cores."""
+    pictures = [sample.image.read() for sample in Coil100().load(data_dir, 0).train]
+    survey = Derivatives().survey()
+    assert survey
+    vectors = Derivatives().calibrated(survey.extract_batch(pictures)).extract_batch(pictures)
+    grid, trial = Grid(A_GRID, B_GRID, RHO_GRID), LeaveOneOut(np.arange(CLASSES + 1) * VIEWS)
+    with one_thread_libraries():
+        search_kernel(vectors.astype("f4"), trial, Grid([1], B_GRID, [1]))  # loads the loops
+        ours, choice = timed(lambda: search_kernel(vectors.astype("f4"), trial, grid))
+        theirs, verdicts = timed(
+            lambda: np.array(thread_map(partial(_scipy_verdicts, vectors), A_GRID, None))
+        )
+    same = best_of(verdicts) == best_of(choice.verdicts)
+    yield Figure(
+        "Search: speed-up over SciPy", theirs / ours, f"{theirs:.0f} s and {ours:.2f} s", least=20
+    )
+    yield Figure(
+        "Search: the same choice as SciPy", same, f"a = {choice.a}, b = {choice.b}", least=1
+    )
+
+
+def _scipy_verdicts(vectors: Array, a: float) -> list[list[tuple[float, float]]]:
+    own_class = np.eye(CLASSES, dtype=bool).repeat(VIEWS, axis=0)
+    rows = []
+    for b, median in zip(B_GRID, median_distances(vectors.astype("f4"), a, B_GRID), strict=True):
+        distances = cdist(vectors**a, vectors**a, "minkowski", p=b) ** b
+        np.fill_diagonal(distances, np.inf)
+        row = []
+        for rho in np.array(RHO_GRID) / median:
+            sums = logsumexp(-2 * rho * distances.reshape(-1, CLASSES, VIEWS), axis=2)
+            scores = sums - np.log(VIEWS - own_class)
+            own, rival = scores[own_class], np.where(own_class, -np.inf, scores).max(axis=1)
+            row.append((np.mean(own <= rival), np.mean((own - rival) / (abs(own) + abs(rival)))))
+        rows.append(row)
+    return rows
+
+
+def whole_run(data_dir: Path) -> Iterator[Figure]:
+    """`coilbench run model=usgmrf` with an empty feature cache."""
+    files = obtain(COIL100, data_dir)
+    cold_run("dataset=demo")  # compiles the loops, as the first run after installing does
+    with one_thread_libraries():
+        decoding = min(
+            timed(lambda: [cv2.imread(str(f)).shape for f in files])[0] for _ in range(2)
+        )
+    usage, _ = cold_run("model=usgmrf")
+    detail = f"{usage.seconds:.1f} s and {decoding:.1f} s"
+    yield Figure("usgmrf run: time over decoding alone", usage.seconds / decoding, detail, most=8)
+    yield Figure("usgmrf run: peak memory, GB", usage.gigabytes, most=1)
+
+
+def help_time(data_dir: Path) -> Iterator[Figure]:
+    """The best of three each."""
+    ours = min(coilbench("--help").seconds for _ in range(3))
+    theirs = min(process([sys.executable, "-c", "import pandas"]).seconds for _ in range(3))
+    yield Figure(
+        "--help: time over importing pandas",
+        ours / theirs,
+        f"{ours:.2f} s and {theirs:.2f} s",
+        most=1,
+    )
+
+
+def large_photos(data_dir: Path) -> Iterator[Figure]:
+    """200 JPEG files of 4000 × 3000 pixels: 20 enlarged views each of ten objects."""
+    files = obtain(COIL100, data_dir)
+    with tempfile.TemporaryDirectory() as root:
+
+        def write(index: int) -> None:
+            path = Path(root, f"obj{index // 20}", f"{index}.jpg")
+            path.parent.mkdir(exist_ok=True)
+            view = cv2.imread(str(files[index // 20 * 72 + index % 20 * 3]))
+            framed = cv2.copyMakeBorder(view, 26, 26, 56, 56, cv2.BORDER_CONSTANT, value=(26,) * 3)
+            cv2.imwrite(str(path), cv2.resize(framed, (4000, 3000)))
+
+        thread_map(write, range(200), None)
+        for model in ("usgmrf", "holistic", "holistic_robust"):
+            usage, result = cold_run("dataset=folder", f"dataset.train={root}", f"model={model}")
+            detail = f"{usage.seconds:.0f} s, {result['errors']} errors in {result['n_test']}"
+            yield Figure(f"200 photos of 12 MP, {model}: GB", usage.gigabytes, detail, most=2)
+
+
+def ten_times(data_dir: Path) -> Iterator[Figure]:
+    """COIL-100 as class folders, once and in ten copies that differ in gain."""
+    files = obtain(COIL100, data_dir)
+    with tempfile.TemporaryDirectory() as root:
+
+        def write(index: int) -> None:
+            view = cv2.imread(str(files[index]))
+            for copy in range(10):
+                path = Path(
+                    root,
+                    "test" if index % 6 else "train",
+                    f"obj{index // 72}",
+                    f"{index}-{copy}.png",
+                )
+                path.parent.mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(str(path), cv2.convertScaleAbs(view, alpha=1 - copy / 100))
+                if not copy:
+                    link = Path(root, "once", path.relative_to(root))
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    link.hardlink_to(path)
+
+        thread_map(write, range(len(files)), None)
+        (_, once), (usage, tenfold) = (
+            cold_run("dataset=folder", f"dataset.train={r}/train", f"dataset.test={r}/test")
+            for r in (f"{root}/once", root)
+        )
+    linear = [run["seconds"]["load"] + run["seconds"]["features"] for run in (once, tenfold)]
+    yield Figure(
+        "Ten times COIL-100: GB",
+        usage.gigabytes,
+        f"{usage.seconds:.0f} s, {tenfold['features']}",
+        most=4,
+    )
+    detail = f"{linear[1]:.0f} s and {linear[0]:.1f} s"
+    yield Figure(
+        "Ten times COIL-100: growth of loading and features", linear[1] / linear[0], detail, most=12
+    )
+
+
+def against_dinov2(data_dir: Path) -> Iterator[Figure]:
+    """Both with an empty feature cache, on COIL-100 with 12 views."""
+    ours, our_result = cold_run("features=multi_cue")
+    theirs, their_result = cold_run("features=dinov2", "model=nearest", "model.metric=euclidean")
+    detail = f"{theirs.seconds:.0f} s and {ours.seconds:.0f} s"
+    yield Figure("multi_cue: speed-up over DINOv2", theirs.seconds / ours.seconds, detail, least=3)
+    detail = f"{their_result['errors']} and {our_result['errors']} errors in {our_result['n_test']}"
+    fewer = their_result["errors"] - our_result["errors"]
+    yield Figure("multi_cue: errors fewer than DINOv2", fewer, detail, least=1)

@@ -1,0 +1,88 @@
+"""Timing and memory of commands and functions, and the verdict on a target."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A measured value, with the least or the most that it should be."""
+
+    name: str
+    value: float
+    detail: str = ""
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.least is None or self.value >= self.least) and (
+            self.most is None or self.value <= self.most
+        )
+
+    def cells(self) -> list[str]:
+        target = "" if self.least is None else f"≥ {self.least:g}"
+        target += "" if self.most is None else f"≤ {self.most:g}"
+        return [
+            self.name,
+            f"{self.value:.3g}",
+            target + ("" if self.met else " MISSED"),
+            self.detail,
+        ]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a process took. `gigabytes` is its peak resident memory."""
+
+    seconds: float
+    gigabytes: float
+
+
+# A child starts with its parent's peak memory on record, so a small process stands between.
+_WRAPPER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def process(command: Sequence[object]) -> Usage:
+    """Run a command to its end."""
+    words = [sys.executable, "-c", _WRAPPER, *map(str, command)]
+    answer = subprocess.run(words, capture_output=True, text=True)
+    if answer.returncode:
+        raise SystemExit(answer.stderr)
+    seconds, peak = map(float, answer.stdout.split())
+    return Usage(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9)
+
+
+def coilbench(*arguments: object) -> Usage:
+    """Run the installed command."""
+    return process([Path(sys.executable).with_name("coilbench"), *arguments])
+
+
+def cold_run(*arguments: object, folder: Path | None = None) -> tuple[Usage, dict[str, Any]]:
+    """`coilbench run` with an empty feature cache, and its result.json."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = folder or Path(scratch, "run")
+        usage = coilbench(
+            "run", *arguments, f"cache_dir={scratch}{os.sep}cache", f"output_dir={folder}"
+        )
+        return usage, json.loads((folder / "result.json").read_bytes())
+
+
+def timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    """The seconds that a call takes, and its result."""
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from coilbench.datasets import images
+from coilbench.datasets.listing import read_listing
+from coilbench.errors import UserError
+
+
+def listed(content):
+    Path("in").mkdir(exist_ok=True)
+    Path("in/a é.png").touch()
+    Path("in/b.png").touch()
+    Path("list.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [(s.image.path.as_posix(), s.label, s.angle) for s in read_listing(Path("list.csv"))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label,angle\nin/a é.png,007,12.5\nin/b.png,NA,\n",
+        "\ufeffimage,label,angle\r\nin/a é.png,007,12.5\r\nin/b.png,NA,",
+        "sep=;\nImage;Label;Angle\nin\\a é.png;007;12,5\nin\\b.png;NA;\n;;\n",
+        'My parts\n\n"label"\t"note"\t"image"\t"angle"\n007\tx\tin/a é.png\t12.5°\nNA\t\tin/b.png\n',
+        "image , label, angle,,\r in/a é.png , 007, 12.5,,\r\rin/b.png,NA\rin/b.png,NA\r",
+    ],
+)
+def test_spreadsheet_forms_read_as_the_clean_one(text):
+    assert listed(text) == [("in/a é.png", "007", 12.5), ("in/b.png", "NA", None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("image,label\nin/a é.png,x\n".encode("cp1252"), "CSV UTF-8"),
+        ("image,label\nin/b.png,x\n".encode("utf-16"), "CSV UTF-8"),
+        ("in/b.png,x\n", "no header"),
+        ("image,label\n", "no images"),
+        ("image,label,label\nin/b.png,x,y\n", "two columns"),
+        ("image,label\nin/b.png,\n", "line 2 has no label"),
+        ("image,label\nin/b.png,nut, large\n", "more cells"),
+        ('image,label\nin/b.png,"x\nin/a é.png,y\n', "quote"),
+        ("image,label\nin/b.png,x\nin/b.png,y\n", "another label"),
+        ("image,label,angle\nin/b.png,x,nan\n", "'nan' is not a number"),
+        ("image;label;x;y;size\nin/b.png;x;1,234;5;6\n", "two ways"),
+        ("image,label\nin/c.png,x\n", "do not exist: in/c.png"),
+    ],
+)
+def test_what_cannot_be_read_names_its_cause(content, cause):
+    with pytest.raises(UserError, match=cause):
+        listed(content)
+
+
+def test_a_listing_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(images, "MAX_IMAGES", 1)
+    with pytest.raises(UserError, match="limit of 1 images"):
+        listed("image,label\nin/a é.png,x\nin/b.png,y\n")

@@ -1,0 +1,152 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+
+from coilbench.models.holistic.background import Background
+from coilbench.models.holistic.model import Holistic
+from coilbench.models.holistic.references import References
+from coilbench.models.holistic.search import Effort, Scene, Search
+from coilbench.picture import Picture
+
+KINDS = ["gaussian", "uniform", "histogram"]
+VARIANCE = 300.0
+COUNTS = np.bincount(np.random.default_rng(0).integers(20, 140, 5000), minlength=256)
+
+
+def references(rng, rectangles):
+    means = rng.uniform(0, 255, (3, 4, 4)).astype("f4")
+    regions = np.ones_like(means)
+    regions[1, 0] = regions[2, :, 3] = not rectangles
+    codes = np.arange(3)
+    return References(means, 0 * means, regions, np.zeros((3, 4)), codes, codes, np.zeros(3), codes)
+
+
+def equation_4(grey, background, mean, region, left, top, cell, quarters=0):
+    """log p(X | hypothesis), pixel by pixel over the whole scene."""
+    mean, region, total = np.rot90(mean, quarters), np.rot90(region, quarters), 0.0
+    for (y, x), value in np.ndenumerate(grey):
+        row, column = (y - top) // cell, (x - left) // cell
+        if 0 <= row < 4 and 0 <= column < 4 and region[row, column]:
+            total -= math.log(2 * math.pi * VARIANCE) / 2
+            total -= (int(value) - float(mean[row, column])) ** 2 / (2 * VARIANCE)
+        else:
+            total -= background.costs[value]
+    return total
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_backgrounds_are_normalised(kind):
+    counts = np.rint(1e6 * norm.pdf(np.arange(256), 120, 20))
+    background = Background.estimate(counts, kind, 1, bins=24)
+    assert np.exp(-background.costs).sum() == pytest.approx(1, abs=1e-6)
+
+
+def test_the_background_variance_has_a_floor():
+    assert Background.estimate(np.eye(256)[0] * 99, "gaussian", 25, 8).variance == 25
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(seed=st.integers(0, 999), cell=st.sampled_from([1, 2, 4]), quarters=st.integers(0, 3))
+def test_scores_are_equation_4(kind, seed, cell, quarters):
+    rng = np.random.default_rng(seed)
+    grey, own = rng.integers(0, 256, (24, 32), np.uint8), references(rng, rectangles=True)
+    background = Background.estimate(COUNTS, kind, 1, 16)
+    search = Search(own, 0, VARIANCE, False, Effort(4, None, 1.1, 24, 0, 8))
+    left, top = cell * rng.integers(0, 3, 2)
+    pose = np.array([left + 2 * cell, top + 2 * cell, 4 * cell, 90 * quarters], float)
+    found = search.scores(Scene(Picture(grey), background, VARIANCE), pose)
+    expected = [
+        equation_4(grey, background, mean, region, left, top, cell, quarters)
+        for mean, region in zip(own.means, own.regions, strict=True)
+    ]
+    np.testing.assert_allclose(found - background.costs[grey].sum(), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_search_does_as_well_as_trying_every_hypothesis(seed):
+    rng = np.random.default_rng(seed)
+    own, grey = references(rng, rectangles=seed % 2), rng.integers(20, 140, (16, 20), np.uint8)
+    grey[4:12, 6:14] = own.means[seed % 3].repeat(2, 0).repeat(2, 1)
+    background = Background.estimate(COUNTS, "gaussian", 1, 16)
+    everything = {
+        (n, left + 2 * cell, top + 2 * cell): equation_4(
+            grey, background, own.means[n], own.regions[n], left, top, cell
+        )
+        for n, cell in itertools.product(range(3), (1, 2))
+        for left, top in itertools.product(range(21 - 4 * cell), range(17 - 4 * cell))
+    }
+    search = Search(own, 0, VARIANCE, False, Effort(4, None, 1.1, 24, 0.8, 24))
+    found = search.find(Scene(Picture(grey), background, VARIANCE), 0, np.tile([4.0, 8.0], (3, 1)))
+    best = max(everything, key=everything.get)
+    assert (found.reference, *found.pose[:2]) == pytest.approx(best, abs=0.3)
+    assert found.score - background.costs[grey].sum() >= everything[best] - 0.05
+
+
+@pytest.mark.parametrize("region", ["square", "rectangle"])
+@pytest.mark.parametrize(("rotation", "angle"), [("none", 0), ("known", 115), ("search", 250)])
+def test_planted_objects_are_recovered(stage, region, rotation, angle):
+    model = Holistic(rotation=rotation, train_rotation="none", region=region).fit(
+        *stage.views((0, 9))
+    )
+    for label, scale in zip(stage.labels, (0.5, 1.3, 0.9), strict=True):
+        scene, (pose,) = stage.scene([(label, 9, 150, 95, scale, angle)])
+        ((found,),) = model.detect([Picture(scene, angle=angle)])
+        stage.assert_found(found, label, pose)
+
+
+def test_pruning_keeps_the_exhaustive_answer(stage):
+    scenes = [stage.scene([(label, 2, 90, 80, 0.8, 0)])[0] for label in stage.labels]
+    settings = {"rotation": "none", "side": 24, "scale_range": (0.6, 1.2)}
+    pruned, full = (
+        Holistic(**settings, **effort).fit(*stage.views((0, 4, 8))).detect(scenes)
+        for effort in ({}, {"coarse_side": 24, "components": None, "beam": 0})
+    )
+    for (ours,), (theirs,) in zip(pruned, full, strict=True):
+        assert ours.label == theirs.label
+        assert ours.score == pytest.approx(theirs.score, rel=0.01)
+
+
+def test_views_on_white_are_found_on_another_shade(stage):
+    views = [stage.scene([(label, 0, 130, 100, 1, 0)], 255)[0] for label in stage.labels]
+    model = Holistic(background_from="scene").fit(views, stage.labels)
+    scene, (pose,) = stage.scene([("blue_tent", 0, 100, 90, 0.8, 40)], 10)
+    stage.assert_found(model.detect([scene])[0][0], "blue_tent", pose)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rotation": "known", "mixture_size": 2},
+        {"rotation": "known", "mixture_size": 1, "init": "segmented"},
+        {"rotation": "known", "mixture_size": 2, "density": "kernel"},
+        {"rotation": "search", "mixture_size": 2},
+    ],
+    ids=str,
+)
+def test_em_learns_from_unsegmented_scenes(stage, settings):
+    scenes, labels, angles = stage.training_scenes(12, 0, turned=True, views=(0, 9))
+    pictures = [Picture(scene, angle=angle) for scene, angle in zip(scenes, angles, strict=True)]
+    model = Holistic(training="em", max_rounds=4, **settings).fit(pictures, labels)
+    likelihoods = model.chosen()["log_likelihoods"]
+    assert likelihoods[-1] > likelihoods[0]
+    assert np.diff(likelihoods).min() > -0.01
+    for label in stage.labels:
+        scene, (pose,) = stage.scene([(label, 9, 150, 95, 1.1, 300)])
+        ((found,),) = model.detect([Picture(scene, angle=300)])
+        assert found.label == label
+        assert found.pose.distance(pose) < pose.size / 4
+
+
+def test_a_known_scale_holds_in_training(stage):
+    scenes, poses = zip(*(stage.scene([(k, 0, 99, 99, 0.8, 0)]) for k in stage.labels), strict=True)
+    poses = [pose for (pose,) in poses]
+    pictures = [Picture(scene, size=pose.size) for scene, pose in zip(scenes, poses, strict=True)]
+    model = Holistic(rotation="none", training="em", train_scale="known").fit(
+        pictures, stage.labels
+    )
+    np.testing.assert_allclose(model.references_["sizes"], [1.125 * pose.size for pose in poses])

@@ -1,0 +1,208 @@
+"""The vector models against direct transcriptions of their formulas."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+from sklearn.model_selection import cross_val_score
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
+
+from coilbench.errors import UserError
+from coilbench.models.distance import Distances
+from coilbench.models.energy import log_energies
+from coilbench.models.leave_one_out import Grid, LeaveOneOut, median_distances, search_kernel
+from coilbench.models.nearest import Nearest
+from coilbench.models.sgmrf import SGMRF
+from coilbench.models.svm import SVM
+from coilbench.models.usgmrf import USGMRF
+
+ENERGIES = ["per_view", "summed", "correlated", "product"]
+seeds = st.integers(0, 10**6)
+
+
+def histograms(seed, sizes=(6, 6, 6, 6), bins=12, noise=0.8):
+    """Sparse unit-sum vectors, class by class, and their labels."""
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.maximum(rng.random((len(sizes), bins))[y] + noise * rng.random((len(y), bins)) - 0.8, 0)
+    X[:, 0] += 0.01
+    return (X / X.sum(axis=1, keepdims=True)).astype("f4"), y
+
+
+def distance(X, Y, a, b):
+    return (np.abs(X[:, None].astype(float) ** a - Y.astype(float) ** a) ** b).sum(axis=2)
+
+
+def minus_energy(kernels, energy, alpha):
+    """-E of one class, from each cue's K (queries, views)."""
+    ancestor, *descendants = kernels
+    if energy == "product":
+        return np.prod(np.square(kernels), axis=0).max(axis=1)
+    if energy == "correlated":
+        terms = ancestor**2 + sum((k - alpha * ancestor) ** 2 for k in descendants) / (1 - alpha**2)
+        return terms.max(axis=1)
+    terms = np.square(kernels).sum(axis=0)
+    return terms.mean(axis=1) if energy == "summed" else terms.max(axis=1)
+
+
+@given(
+    seeds, st.floats(0.1, 1), st.sampled_from([[2], [0.7], [0.5, 1, 1.5], [0.6, 0.8], [2, 0.3, 1]])
+)
+def test_distances(seed, a, bs):
+    X, _ = histograms(seed)
+    X[:12, 3] = 0  # a bin that only the queries fill
+    expected = np.stack([distance(X[:12], X[12:], a, b) for b in bs], axis=1)
+    np.testing.assert_allclose(Distances(X[:12], a).to(X[12:], bs), expected, rtol=2e-3, atol=1e-5)
+
+
+@given(seeds)
+def test_nearest_neighbour_scores(seed):
+    X, y = histograms(seed)
+    x, p = X[1::2, None].astype(float), X[::2].astype(float)
+    similarities = {
+        "chi2": -((x - p) ** 2 / np.maximum(x + p, 1e-30)).sum(axis=2),
+        "intersection": np.minimum(x, p).sum(axis=2),
+        "euclidean": -np.sqrt(((x - p) ** 2).sum(axis=2)),
+    }
+    for metric, similarity in similarities.items():
+        found = [row[0] for row in Nearest(metric).fit(X[::2], y[::2]).detect(X[1::2])]
+        np.testing.assert_allclose([f.score for f in found], similarity.max(axis=1), atol=1e-6)
+        np.testing.assert_allclose(
+            similarity[range(12), [f.view for f in found]], similarity.max(1)
+        )
+
+
+@given(seeds, st.sampled_from([0.01, 3, 1e5]))
+def test_sgmrf_energy_even_where_the_kernel_underflows(seed, rho):
+    X, y = histograms(seed, (3, 9, 5))
+    queries, _ = histograms(seed + 1)
+    terms = -2 * rho * distance(queries, X, 0.5, 1.3)
+    expected = [logsumexp(terms[:, y == k], axis=1) - np.log(sum(y == k)) for k in range(3)]
+    scores = SGMRF(0.5, 1.3, rho).fit(X, y).class_scores(queries)
+    np.testing.assert_allclose(scores.T, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("energy", ENERGIES)
+@given(seed=seeds, count=st.integers(1, 3))
+def test_usgmrf_energies(energy, seed, count):
+    X, y = histograms(seed, (3, 9, 5), bins=5 * count)
+    queries, _ = histograms(seed + 1, bins=5 * count)
+    a, b, rho = [0.5, 0.4, 1][:count], [0.6, 1.3, 2][:count], [0.3, 2, 5][:count]
+    parts = zip(np.hsplit(queries, count), np.hsplit(X, count), a, b, rho, strict=True)
+    kernels = np.array([np.exp(-r * distance(q, x, a_, b_)) for q, x, a_, b_, r in parts])
+    expected = [minus_energy(kernels[:, :, y == k], energy, 0.4) for k in range(3)]
+    model = USGMRF([5] * count, energy, a, b, rho, alpha=0.4).fit(X, y)
+    np.testing.assert_allclose(np.exp(model.class_scores(queries)).T, expected, rtol=1e-3)
+
+
+def test_the_correlated_energy_is_that_of_the_connection_matrix():
+    rng, n, alpha = np.random.default_rng(0), 200, 0.6
+    ancestor = rng.choice([-1, 1], n)
+    etas = rng.choice([1, -1], (2, n), p=[0.8, 0.2])
+    state = ancestor * rng.choice([1, -1], n, p=[0.85, 0.15])
+    inner = sum(np.outer(eta - alpha, eta - alpha) for eta in etas) / (1 - alpha**2)
+    connections = np.outer(ancestor, ancestor) * (1 + inner) / n  # eq. 16
+    overlaps = np.array([ancestor, *(ancestor * etas)]) @ state / n
+    distances = -np.log(overlaps).astype("f4").reshape(1, 3, 1)
+    score, _ = log_energies(distances, np.ones(3), "correlated", alpha, np.array([0, 1]))
+    assert np.exp(score.item()) == pytest.approx(state @ connections @ state / n, rel=1e-5)
+
+
+def verdict(scores, y):
+    """The class-balanced error and margin of scores (n, classes), over views that have company."""
+    own = scores[range(len(y)), y]
+    rival = np.where(np.eye(scores.shape[1])[y], -np.inf, scores).max(axis=1)
+    classes = [y == k for k in set(y) if sum(y == k) > 1]
+    parts = own <= rival, (own - rival) / (abs(own) + abs(rival))
+    return [np.mean([part[members].mean() for members in classes]) for part in parts]
+
+
+@pytest.mark.parametrize("sizes", [(8, 8, 8, 8), (3, 150, 1, 9)])
+def test_the_search_is_leave_one_out(sizes):
+    X, y = histograms(1, sizes, noise=1.5)
+    grid = Grid([0.3, 1.0], [0.5, 1.0, 1.5], [0.25, 0.5, 1, 2, 4, 8, 100])
+    expected = {}
+    for a, b in itertools.product(grid.a, grid.b):
+        apart = distance(X, X, a, b) + np.diag(np.full(len(y), 1e30))
+        for rho in np.array(grid.rho) / median_distances(X, a, [b]):
+            others = [np.maximum(sum(y == k) - (y == k), 1) for k in range(4)]
+            sums = [logsumexp(-2 * rho * apart[:, y == k], axis=1) for k in range(4)]
+            expected[a, b, rho] = verdict((sums - np.log(others)).T, y)
+    found = search_kernel(X, LeaveOneOut(np.cumsum([0, *sizes])), grid)
+    np.testing.assert_allclose(found.verdicts.reshape(-1, 2), list(expected.values()), atol=2e-4)
+    best = min(expected, key=lambda key: (round(expected[key][0], 9), -expected[key][1]))
+    assert (found.a, found.b, found.rho) == pytest.approx(best, rel=1e-4)
+
+
+def test_the_median_is_that_of_the_pairs():
+    X, _ = histograms(0)
+    pairs = distance(X, X, 0.5, 1.2)[np.triu_indices(len(X), 1)]
+    assert median_distances(X, 0.5, [1.2])[0] == pytest.approx(np.median(pairs), rel=1e-4)
+
+
+@pytest.mark.parametrize("energy", [*ENERGIES, "auto"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_level_search_reports_the_error_of_refitting_without_each_view(energy, count):
+    X, y = histograms(2, bins=6 * count, noise=2)
+    chosen = USGMRF([6] * count, energy, a=0.5, b=1.0).fit(X, y).chosen()
+    rhos = [level["rho"] for level in chosen["levels"].values()]
+    fixed = USGMRF([6] * count, chosen["energy"], 0.5, 1.0, rhos, chosen["alpha"])
+    wrong = [
+        fixed.fit(np.delete(X, n, 0), np.delete(y, n)).predict(X[[n]])[0] != y[n] for n in range(24)
+    ]
+    assert chosen["leave_one_out_percent"] == pytest.approx(100 * np.mean(wrong))
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_svm_votes_as_libsvm_does(classes):
+    X, y = histograms(3, [40] * classes)
+    model = SVM().fit(X[::2], y[::2])
+    a, gamma, c = (model.chosen()[name] for name in ("a", "gamma", "C"))
+    peer = SVC(C=c, gamma=gamma, class_weight="balanced").fit(X[::2] ** a, y[::2])
+    np.testing.assert_array_equal(model.predict(X[1::2]), peer.predict(X[1::2] ** a))
+
+
+MODELS = [Nearest(), SGMRF(), USGMRF([6, 6]), USGMRF([4, 4, 4], "auto"), SVM()]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_models_work_in_cross_val_score(model):
+    assert cross_val_score(model, *histograms(0, noise=0.3), cv=3).mean() > 0.9
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_small_class_is_not_swamped(model):
+    problems = [histograms(seed, (33, 300), noise=0.5) for seed in range(4)]
+    found = [model.fit(X[30:], y[30:]).predict(X[:30]) == 0 for X, y in problems]
+    assert np.mean(found) >= 0.9
+
+
+@pytest.mark.parametrize("model", MODELS[1:], ids=repr)
+def test_one_view_of_each_class_takes_defaults_and_says_so(model):
+    X, y = histograms(0, noise=0.1)
+    assert model.fit(X[::6], y[::6]).score(X, y) > 0.9
+    assert "defaults" in model.chosen()["note"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("model", [Nearest("euclidean"), SGMRF(1, 2), USGMRF(a=1, b=2)], ids=repr)
+def test_scikit_learns_own_checks(model):
+    results = check_estimator(model, on_fail=None)
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (SGMRF(b=3), r"model\.b must be"),
+        (USGMRF([5, 5]), "12 features"),
+        (USGMRF(a=[1, 1]), "each cue"),
+    ],
+)
+def test_bad_settings_are_refused_without_hydra(model, cause):
+    with pytest.raises(UserError, match=cause):
+        model.fit(*histograms(0))

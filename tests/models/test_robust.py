@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from coilbench.errors import UserError
+from coilbench.models.robust import align
+from coilbench.models.robust.features import SceneFeatures, all_features
+from coilbench.models.robust.model import HolisticRobust
+from coilbench.models.robust.references import Reference, angles_of, poses_at, sizes_of
+from coilbench.models.robust.settings import Settings
+from coilbench.models.robust.templates import Templates
+from coilbench.picture import Picture, turn
+
+QUICK = {"empty_scenes": 4, "scale_range": (0.55, 1.5)}
+
+
+@pytest.fixture(scope="module")
+def model(stage):
+    return HolisticRobust(**QUICK).fit(*stage.views())
+
+
+@pytest.fixture(scope="module")
+def tower(stage):
+    grey = stage.greys["red_tower"][0]
+    reference = Reference.of_view(Picture(grey), grey > 8, 0, 0)
+    return reference, Templates.of([reference], 40, Settings())
+
+
+def test_features_follow_their_formulas(stage):
+    grey = stage.scene([], None)[0].astype("f4")
+    found = all_features(grey, Settings())[1:-1, 1:-1][10:-10, 10:-10]
+    band = ndimage.gaussian_filter(grey, 0.6, radius=2) - ndimage.gaussian_filter(
+        grey, 1.6, radius=4
+    )
+    contrast = band / np.sqrt(ndimage.gaussian_filter(band**2, 2, radius=5) + 48)
+    down, across = np.gradient(grey)
+    length = np.sqrt(across**2 + down**2 + 9)
+    expected = np.dstack([contrast, across / length, down / length, grey])[10:-10, 10:-10]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@given(st.floats(0, 360), st.floats(60, 90))
+def test_the_compiled_measures_are_weighted_correlations(stage, tower, angle, size):
+    scene = SceneFeatures(stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)[0], Settings())
+    points, pose = tower[1].points, poses_at(np.array([[128.0, 101]]), np.array([size]), angle)
+    level, cell = scene.level(int(scene.rungs(size / 40)))
+    x, y = (size * turn(angle) @ points[[align.X, align.Y]] + pose[0, :2, None]) / cell + 0.5
+    _, *seen, grey = (ndimage.map_coordinates(c, [y, x], order=1) for c in np.moveaxis(level, 2, 0))
+    seen, own = turn(-angle) @ seen, points[[align.ACROSS, align.DOWN]]
+    weights = points[align.GRADIENT_WEIGHT]
+    gradients = (weights * seen * own).sum() / np.sqrt(
+        (weights * seen**2).sum() * (weights * own**2).sum()
+    )
+    greys = np.cov(grey, points[align.GREY], aweights=points[align.GREY_WEIGHT])
+    (measures,) = tower[1].fit(scene, np.array([0]), pose)[1]
+    assert measures[align.GRADIENTS] == pytest.approx(gradients, abs=3e-3)
+    assert measures[align.GREYS] == pytest.approx(
+        greys[0, 1] / np.sqrt(np.prod(np.diag(greys))), abs=3e-3
+    )
+
+
+@given(st.floats(-2, 2), st.floats(0.96, 1.04), st.floats(-4, 4))
+def test_alignment_returns_to_the_planted_pose(stage, tower, shift, scale, twist):
+    reference, templates = tower
+    grey, (true,) = stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)
+    start = poses_at(np.array([[130.0, 100]]), np.array([reference.size * scale]), 30 + twist)
+    start[0, :2] += np.array([130, 100]) - (
+        reference.box(start[0]).x + shift,
+        reference.box(start[0]).y,
+    )
+    (pose,), _ = templates.fit(SceneFeatures(grey, Settings()), np.array([0]), start, 10, turning=0)
+    assert reference.box(pose).distance(true) < 1
+    assert sizes_of(pose) == pytest.approx(reference.size, rel=0.02)
+    assert angles_of(pose) == pytest.approx(30, abs=0.6)
+
+
+@pytest.mark.parametrize("angle", [0, 77, 200])
+def test_one_view_of_each_class_finds_it_in_clutter(stage, model, angle):
+    for seed, label in enumerate(stage.labels):
+        scene, (pose,) = stage.scene(
+            [(label, 0, 140, 105, 0.7 + 0.3 * seed, angle)], None, seed=seed
+        )
+        ((found,),) = model.detect([(0.7 * scene + 20).astype(np.uint8)])
+        stage.assert_found(found, label, pose)
+
+
+def test_a_screened_bank_finds_the_same_objects(stage):
+    scene, (pose,) = stage.scene([("green_pot", 0, 140, 105, 0.9, 123)], None)
+    ((found,),) = HolisticRobust(screen=24, **QUICK).fit(*stage.views()).detect([scene])
+    stage.assert_found(found, "green_pot", pose)
+
+
+def test_each_of_several_objects_is_reported_once(stage, model):
+    objects = [("red_tower", 0, 70, 80, 0.9, 10), ("red_tower", 0, 250, 90, 1, 200)]
+    objects.append(("blue_tent", 0, 125, 130, 1, 80))  # in front of a corner of the first
+    scene, poses = stage.scene(objects, None, (240, 330))
+    (found,) = model.detect([scene])
+    assert len(found) == 3
+    for (label, *_), pose in zip(objects, poses, strict=True):
+        stage.assert_found(min(found, key=lambda f: f.pose.distance(pose)), label, pose)
+    assert model.detect([scene], max_objects=2) == [found[:2]]
+
+
+def test_empty_scenes_are_rejected_unless_a_choice_is_forced(stage, model):
+    scenes = [stage.scene([], None, seed=seed)[0] for seed in range(4)]
+    assert model.detect(scenes) == [[]] * 4
+    assert [len(found) for found in model.detect(scenes, min_objects=2)] == [2] * 4
+
+
+@pytest.mark.parametrize("source", ["white", "cut-out"])
+def test_one_class_is_learnt_from_any_plain_background_or_a_cut_out(stage, source):
+    objects = [("green_pot", 0, 130, 100, 1, 0)]
+    picture = Picture(stage.scene(objects, 250)[0])
+    if source == "cut-out":
+        alpha = 255 * (stage.scene(objects, 0)[0] > 10).astype(np.uint8)
+        picture = Picture(stage.scene(objects, None)[0], alpha)
+    scene, (pose,) = stage.scene([("green_pot", 0, 110, 90, 1, 45)], None, seed=3)
+    ((found,),) = HolisticRobust(**QUICK).fit([picture], ["pot"]).detect([scene])
+    stage.assert_found(found, "pot", pose)
+
+
+@pytest.mark.parametrize("rotation", ["known", "search"])
+def test_masks_are_learnt_from_cluttered_scenes(stage, rotation):
+    scenes, labels, angles = stage.training_scenes(10, None, turned=True, views=(0, 2))
+    pictures = [Picture(scene, angle=angle) for scene, angle in zip(scenes, angles, strict=True)]
+    model = HolisticRobust(rotation=rotation, **QUICK).fit(pictures, labels)
+    for seed, label in enumerate(stage.labels):
+        objects = [(label, 0, 140, 105, 1, 300)]
+        picture = Picture(stage.scene(objects, None, seed=seed)[0], angle=300)
+        search, angle = model._engine, 300 if rotation == "known" else None
+        best = search.candidates(
+            SceneFeatures(picture.grey, model), angle, np.outer(model.sizes_, (0.6, 1.5))
+        )
+        mask = (
+            search.references[best.indices[0]].painted(best.poses[0], picture.grey.shape)[..., 1]
+            > 0.5
+        )
+        truth = stage.scene(objects, 0)[0] > 10
+        assert model.predict([picture])[0] == label
+        assert (mask & truth).sum() / (mask | truth).sum() > 0.8
+
+
+def test_a_class_with_no_recurring_object_is_named(stage):
+    views, labels = stage.views()
+    nothing = [stage.scene([], None, (160, 160), seed)[0] for seed in range(6)]
+    with pytest.raises(UserError, match="Could not learn the class 'ghost'"):
+        HolisticRobust(rotation="none", **QUICK).fit(views + nothing, labels + ["ghost"] * 6)

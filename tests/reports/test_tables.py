@@ -1,0 +1,65 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from coilbench.reports.markup import latex_table, markdown_table
+from coilbench.runner.experiment import Experiment
+
+TABLE = """
+title: Mine
+figure: lines
+show: [seconds_per_image]
+run: [dataset=demo, model=nearest]
+rows: {"=Near": [experiment=chi2_shape]}
+columns: {Shape: [], Colour: [features=color]}
+"""
+
+
+@pytest.fixture
+def reproduce(cli):
+    Path("own/tables").mkdir(parents=True)
+    Path("own/tables/mine.yaml").write_text(TABLE)
+    return lambda *more: cli.ok("reproduce", "mine", "--config-dir", "own", "output_dir=out", *more)
+
+
+def test_a_table_is_written_in_three_forms_with_mean_and_range_over_seeds(cli, reproduce):
+    markdown = reproduce("seed=0,1").out
+    arguments = "dataset=demo", "model=nearest", "features=shape"
+    low, high = sorted(cli.run(*arguments, f"seed={n}").result["error_percent"] for n in (0, 1))
+    assert f"{(low + high) / 2:.2f}, {low:.2f}–{high:.2f} (9.47)" in markdown
+    assert "rendered demo images" in markdown
+    with Path("out/mine.csv").open() as file:
+        header, first, _ = csv.reader(file)
+    assert header[:4] == ["row", "column", "error_percent", "published_percent"]
+    assert first[:4] == ["'=Near", "Shape", str(round((low + high) / 2, 4)), "9.47"]
+    assert f"{low:.2f}--{high:.2f}" in Path("out/mine.tex").read_text()
+    assert Path("out/mine.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_finished_runs_are_reused_until_they_are_stale(reproduce, monkeypatch):
+    def fresh(*arguments):
+        return 2 - reproduce(*arguments).err.count("Already finished")
+
+    assert (fresh(), fresh(), fresh("model.metric=euclidean")) == (2, 0, 2)
+    min(Path("out/runs").glob("*/result.json")).unlink()
+    for folder in Path("out/runs").glob("demo*"):
+        (folder / ".unfinished").touch()
+    assert fresh() + fresh("model.metric=euclidean") == 1
+    monkeypatch.setattr("coilbench.runner.provenance.code_digest", lambda *_: "edited")
+    assert fresh() == 2
+
+
+def test_a_model_is_trained_once_for_cells_that_share_its_training(reproduce, monkeypatch):
+    cells = "rows: {a: []}\ncolumns: {b: [], c: [corrupt.noise=9]}"
+    Path("own/tables/mine.yaml").write_text(f"title: T\nrun: [dataset=demo, model=sgmrf]\n{cells}")
+    fits, original = [], Experiment._fit
+    monkeypatch.setattr(Experiment, "_fit", lambda *a: fits.append(1) or original(*a))
+    reproduce()
+    assert len(fits) == 1
+
+
+def test_text_stays_text():
+    rows = [["<b>|_x_", "50% & $1"]]
+    assert r"\<b\>\|\_x\_" in markdown_table(rows)
+    assert r"\textless{}b\textgreater{}\textbar{}\_x\_ & 50\% \& \$1" in latex_table(rows, "")

@@ -1,0 +1,106 @@
+import inspect
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coilbench.runner import components, overrides
+from coilbench.runner.catalogue import GROUPS, Catalogue, import_class
+from coilbench.runner.config import config_yaml, make_config, published_figure
+from coilbench.runner.reproduce import Reproduction, published_tables
+
+CATALOGUE = Catalogue()
+
+
+def config(*arguments):
+    return make_config(overrides.single(arguments, CATALOGUE), CATALOGUE)
+
+
+@pytest.mark.parametrize("choice", [f"{g}={name}" for g in GROUPS for name in CATALOGUE.files(g)])
+def test_every_config_composes_and_builds(choice, monkeypatch):
+    monkeypatch.setattr("coilbench.features.dinov2.find_spec", lambda _: True)
+    composed = config(choice)
+    components.build(composed["dataset"], "dataset.")
+    pipeline = components.build_pipeline(composed["features"])
+    components.check_features(composed, pipeline, components.build_model(composed))
+
+
+@pytest.mark.parametrize("name", CATALOGUE.files("model"))
+def test_a_models_file_has_each_setting_at_its_python_default(name):
+    node = config(f"model={name}", "dataset=coil20")["model"]
+    from_runner = {"n_jobs", "random_state", "cues"}
+    from_dataset = {"rotation", "train_rotation"}
+    for key, parameter in inspect.signature(import_class(node["_target_"])).parameters.items():
+        if key not in from_runner | from_dataset:
+            default = parameter.default
+            assert node[key] == (list(default) if isinstance(default, tuple) else default), key
+
+
+@pytest.mark.parametrize("name", CATALOGUE.files("tables"))
+def test_every_table_composes(name):
+    cells = Reproduction(name, [], CATALOGUE).cells
+    assert len({(row, column) for row, column, *_ in cells}) == len(cells) > 0
+
+
+def test_the_published_tables_are_the_four():
+    assert len(published_tables(CATALOGUE)) == 4
+
+
+def test_a_published_figure_needs_the_published_protocol():
+    assert published_figure(config("model=usgmrf"), CATALOGUE) == 3.55
+    assert published_figure(config("model=nearest", "features=shape"), CATALOGUE) == 9.47
+    changed = config("experiment=usgmrf_color_shape", "dataset.train_views=4")
+    assert published_figure(changed, CATALOGUE) is None
+
+
+def test_the_dataset_sets_the_holistic_defaults():
+    folder = config("model=holistic", "dataset=folder")["model"]
+    assert folder["rotation"] == "search"
+    assert folder["scale_range"][0] <= 0.3 < 2 <= folder["scale_range"][1]
+    assert config("model=holistic", "dataset=coil_rwth1")["model"]["training"] == "em"
+    assert config("model=holistic_robust", "dataset=coil_scenes")["model"]["rotation"] == "none"
+
+
+@given(st.text("a2=é[](){}$\\',~ :#*\"", max_size=12).map(lambda text: f"x{text}"))
+def test_any_path_survives_the_command_line_and_the_saved_config(text):
+    composed = config("dataset=folder", f"dataset.train={text}")
+    assert composed["dataset"]["train"] == str(Path(text).absolute())
+    Path("config.yaml").write_text(config_yaml(composed), encoding="utf-8")
+    assert make_config(overrides.from_file(Path("config.yaml")), CATALOGUE) == composed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("model=usgmfr", ["Did you mean 'usgmrf'", "nearest"]),
+        ("model.enrgy=product", ["Did you mean 'model.energy'"]),
+        ("+sed=1", ["Did you mean 'seed'"]),
+        ("+model.foo=1", ["model.foo", "model.rho"]),
+        ("model.b=3", ["model.b", "from 0.01 to 2"]),
+        ("model.energy=sum", ["per_view, summed, correlated, product"]),
+        ("model=nearest model.metric=l1", ["chi2, intersection, euclidean"]),
+        ("dataset.train_views=0", ["from 1 to 35"]),
+        ("features.color.bins=many", ["features.color.bins", "whole number"]),
+        ("n_jobs=0", ["n_jobs", "at least 1"]),
+        ("seed=0,1", ["-m"]),
+        ("usgmrf", ["KEY=VALUE"]),
+        ("model=holistic features=color", ["features=pixels"]),
+        ("model=holistic model.scale_range=[2,1]", ["[smallest,largest]"]),
+        ("dataset=folder", ["dataset.train=PATH"]),
+    ],
+)
+def test_a_mistake_gets_a_short_message_with_the_remedy(cli, arguments, expected):
+    message = cli.refused("run", "dataset=demo", *arguments.split())
+    assert all(part in message for part in expected), message
+    assert len(message.splitlines()) <= 4
+
+
+def test_a_config_file_cannot_name_code(cli):
+    Path("bad.yaml").write_text("model:\n  _target_: pathlib.Path.touch\n")
+    assert "may not run code" in cli.refused("run", "--config", "bad.yaml")
+
+
+def test_a_broken_config_file_names_its_line(cli):
+    Path("bad.yaml").write_text("seed: 1\nseed: 2\n")
+    assert "bad.yaml, line 2" in cli.refused("run", "--config", "bad.yaml")
