@@ -1,4 +1,4 @@
-"""The rival that a user would otherwise pick: RootSIFT keypoints, matched and verified by RANSAC."""
+"""The rival that a user would otherwise pick: RootSIFT keypoints, verified by RANSAC."""
 
 import math
 from dataclasses import dataclass, replace

@@ -13,4 +13,4 @@ suggests:
   region: inscribed
   side: 64
   coarse_side: 16
-  variance_floor: 400.0
+  variance_floor: 250.0

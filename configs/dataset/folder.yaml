@@ -1,7 +1,12 @@
-_target_: coilbench.datasets.folder.Folder
-train: null # a folder with one subfolder for each class, or a CSV listing
-test: null # the same; without it, test_share of each class is held out
-test_share: 0.25
-suggests:
-  rotation: search
-  scale_range: [0.28, 2.2]
+# @package _global_
+defaults:
+  - override /features: multi_cue
+
+dataset:
+  _target_: coilbench.datasets.folder.Folder
+  train: null # a folder with one subfolder for each class, or a CSV listing
+  test: null # the same; without it, test_share of each class is held out
+  test_share: 0.25
+  suggests:
+    rotation: search
+    scale_range: [0.28, 2.2]

@@ -26,7 +26,10 @@ derivatives:
 orientations:
   _target_: coilbench.features.shape.Orientations
   bins: 18
-  grid: 4
+  grid: 2
   sigma: 1.0
-suggests:
+suggests: # to the models; docs/studies.md says why
   energy: auto
+  wide_bins: 64
+  a_grid: [0.25]
+  level_rho_grid: [1.0, 2.0, 4.0, 8.0]

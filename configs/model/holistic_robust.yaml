@@ -35,10 +35,11 @@ model:
   fine_resolution: 40
   survivors: 120 # hypotheses that reach the fine resolution
   leaders: 8 # places at which the whole bank is tried again
-  finalists: 24 # hypotheses that are deformed; it also bounds the objects in one image
+  finalists: 60 # hypotheses that are deformed, up to six at one place
   stiffness: 0.1 # against aspect and shear
 
   # Scoring
+  part_weight: 0.6 # of the best five eighths of an object, where the rest may be occluded
   grey_weight: 0.15
   outline_weight: 0.5
   spread_exponent: 1.5 # how strongly a reference's correlation on clutter discounts it
@@ -48,7 +49,8 @@ model:
   threshold_margin: 1.3
   threshold: null # a number replaces the one from training
 
-  # Learning from unsegmented scenes
+  # Learning
+  duplicate_correlation: 0.96 # a view this like an earlier one is dropped; above 1 keeps all
   train_size_range: [0.18, 0.7] # the object's size, as a share of the scene's shorter side
   max_references: 48 # for each class
   max_rounds: 14

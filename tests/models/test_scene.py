@@ -37,7 +37,9 @@ def test_the_scan_finds_the_best_windows(seed, count):
         bank.best(places.codes, 3, bias)[0], np.argsort(-at_places)[:, :3]
     )
     own = np.where(places.groups[:, None] == groups, at_places, -np.inf).argmax(axis=1)
-    np.testing.assert_array_equal(bank.best_in_groups(places.codes, places.groups[:, None], 1, bias, groups)[0][:, 0], own)
+    np.testing.assert_array_equal(
+        bank.best_in_groups(places.codes, places.groups[:, None], 1, bias, groups)[0][:, 0], own
+    )
 
     best = np.pad(np.where(allowed, scores.max(axis=2), -np.inf), 1, constant_values=-np.inf)
     for x, y in bank.scan(channels, allowed, 6, bias).points:

@@ -37,7 +37,7 @@ class Background:
 
 
 def border_counts(grey: Array, visible: Array | None) -> Array:
-    """(256,): the greys of a scene's outer pixels, less the outliers that an object leaves there."""
+    """(256,): the greys of a scene's outer pixels, less the outliers that an object leaves."""
     depth = max(1, min(grey.shape) // 16)
     outer = np.ones(grey.shape, bool)
     outer[depth:-depth, depth:-depth] = False

@@ -68,7 +68,7 @@ class EM:
 
         The grey is the mean of the pixels that Otsu's threshold parts from the majority.
         """
-        counts = [sum(_counts(self.pictures[i]) for i in scenes) for scenes in self.by_class]
+        counts = [np.sum([_counts(self.pictures[i]) for i in c], axis=0) for c in self.by_class]
         total = np.sum(counts, axis=0)
         self.counts = total * _majority(total)
         self.background = self.estimate_background(self.counts)

@@ -157,7 +157,9 @@ class Search:
         weights = self.weights[index]
         _climb(level, width, weights, offset, pose, steps, sizes[index])
         # Scored on the level of its final size, so that the score depends on the pose alone.
-        score = _score(*scene.fine_level(pose[2] / self.side), weights, offset, pose, np.empty_like(weights))
+        score = _score(
+            *scene.fine_level(pose[2] / self.side), weights, offset, pose, np.empty_like(weights)
+        )
         return Hypothesis(index, pose, score + float(self.references.log_priors[index]))
 
     def _scan(self, scene: Scene, angle: float, sizes: Array) -> list[tuple[int, Array]]:
@@ -181,10 +183,12 @@ class Search:
                 allowed &= bounds > effort.beam * best
             if not allowed.any():
                 continue
-            # A coarse cell is judged by its mean, since its detail is for the fine cells to explain.
+            # A coarse cell is judged by its mean, as the fine cells may explain its detail.
             channels = np.array([grey, most - grey * grey / f32(2 * self.variance)])
             places = self.bank.scan(channels, allowed, 1 + each // 4, bias, owners)
-            templates, scores = self.bank.best_in_groups(places.codes, places.groups[:, None], each, bias, owners)
+            templates, scores = self.bank.best_in_groups(
+                places.codes, places.groups[:, None], each, bias, owners
+            )
             scores = cell**2 * scores.ravel().astype(float)
             points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
             rows.append(

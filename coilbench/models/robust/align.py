@@ -17,10 +17,13 @@ FIELDS = 13
 (X, Y, CONTRAST_WEIGHT, CONTRAST, SLOPE_X, SLOPE_Y, GRADIENT_WEIGHT, ACROSS, DOWN) = range(9)
 GREY_WEIGHT, GREY, OUTLINE_COS, OUTLINE_SIN = range(9, FIELDS)
 
-MEASURES = 4
-GRADIENTS, GREYS, OUTLINE, VISIBLE = range(MEASURES)
-"""The correlations of gradients and of greys, how well the scene's edges follow the outline, and
-the share of the object that is not hidden."""
+MEASURES = 5
+GRADIENTS, PART, GREYS, OUTLINE, VISIBLE = range(MEASURES)
+"""The correlation of gradients, over the whole object and over its best part; that of greys; how
+well the scene's edges follow the outline; and the share of the object that is not hidden."""
+
+SECTORS, PART_SECTORS = 8, 5
+"""A template's points come in equal sectors around its centre. A part is some adjacent ones."""
 
 _LEAST_CORRELATION = 0.35  # below it, a fitted gain would make the steps too long
 _SETTLED = 0.04  # pixels
@@ -150,23 +153,28 @@ def _step(
 def _measure(points: Array, first: int, last: int, values: Array, pose: Array, out: Array) -> None:
     angle = math.atan2(pose[3] - pose[4], pose[2] + pose[5])
     cos, sin = f32(math.cos(angle)), f32(math.sin(angle))
-    weights, own_x, own_y = (
-        points[GRADIENT_WEIGHT, first:last],
-        points[ACROSS, first:last],
-        points[DOWN, first:last],
-    )
-    edge_cos, edge_sin = points[OUTLINE_COS, first:last], points[OUTLINE_SIN, first:last]
-    seen_x, seen_y, greys, shown = values[0], values[1], values[2], values[3]
-    cross, theirs, ours, outline = f32(0), f32(1e-3), f32(1e-3), f32(0)
-    for p in range(last - first):
-        x, y = cos * seen_x[p] - sin * seen_y[p], sin * seen_x[p] + cos * seen_y[p]
-        weight = weights[p] * shown[p]
-        cross += weight * (x * own_x[p] + y * own_y[p])
-        theirs += weight * (x * x + y * y + f32(1e-3))
-        ours += weight * (own_x[p] * own_x[p] + own_y[p] * own_y[p])
-        outline += shown[p] * (edge_cos[p] * (x * x - y * y) + f32(2) * edge_sin[p] * x * y)
-    out[GRADIENTS], out[OUTLINE] = cross / math.sqrt(theirs * ours), outline
+    sums, outline = np.zeros((SECTORS, 3)), f32(0)
+    for sector in range(SECTORS):
+        low, high = (last - first) * sector // SECTORS, (last - first) * (sector + 1) // SECTORS
+        start, stop = first + low, first + high
+        weights = points[GRADIENT_WEIGHT, start:stop]
+        own_x, own_y = points[ACROSS, start:stop], points[DOWN, start:stop]
+        edge_cos, edge_sin = points[OUTLINE_COS, start:stop], points[OUTLINE_SIN, start:stop]
+        seen_x, seen_y, shown = values[0, low:high], values[1, low:high], values[3, low:high]
+        cross, theirs, ours = f32(0), f32(1e-3), f32(1e-3)
+        for p in range(high - low):
+            x, y = cos * seen_x[p] - sin * seen_y[p], sin * seen_x[p] + cos * seen_y[p]
+            weight = weights[p] * shown[p]
+            cross += weight * (x * own_x[p] + y * own_y[p])
+            theirs += weight * (x * x + y * y + f32(1e-3))
+            ours += weight * (own_x[p] * own_x[p] + own_y[p] * own_y[p])
+            outline += shown[p] * (edge_cos[p] * (x * x - y * y) + f32(2) * edge_sin[p] * x * y)
+        sums[sector, 0], sums[sector, 1], sums[sector, 2] = cross, theirs, ours
+    out[GRADIENTS], out[PART], out[OUTLINE] = _correlation(sums, 0, SECTORS), -1, outline
+    for sector in range(SECTORS):
+        out[PART] = max(out[PART], _correlation(sums, sector, PART_SECTORS))
 
+    greys, shown = values[2], values[3]
     weights, own = points[GREY_WEIGHT, first:last], points[GREY, first:last]
     middle = greys[(last - first) // 2]  # taken out, so that float32 keeps the variance
     whole, total = f32(0), f32(1e-6)
@@ -181,3 +189,17 @@ def _measure(points: Array, first: int, last: int, values: Array, pose: Array, o
     variances = (theirs - their_sum**2 / total) * (ours - our_sum**2 / total)
     out[GREYS] = (cross - their_sum * our_sum / total) / math.sqrt(max(variances, 1e-6))
     out[VISIBLE] = min(total / whole, 1)
+
+
+@kernel
+def _correlation(sums: Array, first: int, count: int) -> float:
+    """Over adjacent sectors, from each one's cross term and two energies."""
+    cross = theirs = ours = 0.0
+    for step in range(count):
+        sector = (first + step) % SECTORS
+        cross, theirs, ours = (
+            cross + sums[sector, 0],
+            theirs + sums[sector, 1],
+            ours + sums[sector, 2],
+        )
+    return cross / math.sqrt(theirs * ours)

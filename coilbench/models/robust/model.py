@@ -9,11 +9,13 @@ import numpy as np
 from coilbench.errors import UserError, some
 from coilbench.models.robust.clutter import SHAPE, clutter
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.learn import Learner, TrainingScene
+from coilbench.models.robust.learn import Learner
 from coilbench.models.robust.propose import window_covariance
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
+from coilbench.models.robust.templates import distinct
+from coilbench.models.robust.training_scene import TrainingScene
 from coilbench.models.scene.estimator import ScaleSearchModel
 from coilbench.models.scene.segment import class_masks
 from coilbench.parallel import thread_map
@@ -100,8 +102,8 @@ class HolisticRobust(Settings, ScaleSearchModel):
             if mask is not None
         ]
         record = {"class": str(self.classes_[code]), "images": len(own), "views": len(references)}
-        located = None
-        if len(references) < len(own) / 2:
+        located, references = None, distinct(references, self)
+        if sum(mask is not None for mask in masks.values()) < len(own) / 2:
             unsegmented = [index for index, mask in masks.items() if mask is None]
             scenes, rivals = (
                 [
@@ -116,8 +118,8 @@ class HolisticRobust(Settings, ScaleSearchModel):
             learner = Learner(scenes, rivals, self.covariance_, self, rng)
             found, located = learner.learn(references), learner.located()
             if located >= _LEAST_LOCATED and found:
-                # Scenes show an object at many sizes. Its size in training is taken as their middle.
-                size = float(np.median([reference.size for reference in found]))
+                # Scenes show an object at many sizes. Their upper end counts as its size.
+                size = float(np.quantile([reference.size for reference in found], 0.9))
                 references += [replace(reference, size=size) for reference in found]
             log.info(
                 "%s: %d references, found in %.0f %% of its scenes",

@@ -16,6 +16,9 @@ from coilbench.models.scene.bank import RULED_OUT, Bank, Places, principal_axes
 from coilbench.models.scene.sampling import reduced, turned, window
 from coilbench.picture import Array, turn
 
+Starts = tuple[Array, Array]
+"""References (n,) and poses (n, 6) to align from."""
+
 _BORDER = 0.3  # of its size: how far inside the scene an object's centre must lie
 _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
@@ -98,8 +101,8 @@ class Proposer:
         self.bank = Bank(side, basis, _unit(templates @ axes), damping)
         self.screen = _Screen(self.bank, settings) if len(templates) > 2 * settings.screen else None
 
-    def anywhere(self, levels: Sequence[ScanLevel], sizes: Array) -> tuple[Array, Array]:
-        """References (n,) and poses (n, 6) of each level's best places.
+    def anywhere(self, levels: Sequence[ScanLevel], sizes: Array) -> Starts:
+        """Each level's best places, with their best references.
 
         sizes : (references, 2), the least and greatest size at which to try each
         """
@@ -111,29 +114,33 @@ class Proposer:
                 places, templates, scores = self.screen.scan(level, bias)
             else:
                 places = self.bank.scan(level.channels, level.allowed, settings.places, bias)
-                templates, scores = self.bank.best(places.codes, settings.references_per_place, bias)
+                templates, scores = self.bank.best(
+                    places.codes, settings.references_per_place, bias
+                )
             best = _peaks(places.points, scores[:, 0])[: settings.places]
             rows, columns = np.nonzero(scores[best] > RULED_OUT / 2)
             found.append(
                 self._poses(level, places.points[best][rows], templates[best][rows, columns])
             )
-        return _joined(found)
+        return joined(found)
 
-    def each(self, levels: Sequence[ScanLevel], count: int) -> tuple[Array, Array]:
-        """References (n,) and poses (n, 6): the `count` best levels' best place for each reference."""
+    def each(self, levels: Sequence[ScanLevel], count: int) -> Starts:
+        """Each reference's best place on its `count` best levels."""
         turns, found, scores = len(self.angles), [], []
         owners = np.repeat(np.arange(self.count), turns)
         for level in levels:
             places = self.bank.scan(level.channels, level.allowed, 1, groups=owners)
-            templates = self.bank.best_in_groups(places.codes, places.groups[:, None], 1, None, owners)[0][:, 0]
+            templates = self.bank.best_in_groups(
+                places.codes, places.groups[:, None], 1, None, owners
+            )[0][:, 0]
             found.append(self._poses(level, places.points, templates))
             scores.append(places.scores)
         best = np.argsort(-np.array(scores), axis=0, kind="stable")[:count]
         rows = (best * self.count + np.arange(self.count)).T.ravel()
-        indices, poses = _joined(found)
+        indices, poses = joined(found)
         return indices[rows], poses[rows]
 
-    def around(self, scene: SceneFeatures, pose: Array, count: int) -> tuple[Array, Array]:
+    def around(self, scene: SceneFeatures, pose: Array, count: int) -> Starts:
         """The `count` best references and their poses, at the place and size of one pose."""
         size, angle, resolution = sizes_of(pose), angles_of(pose), self.settings.scan_resolution
         level, cell = scene.level(int(scene.rungs(size / resolution)))
@@ -144,14 +151,15 @@ class Proposer:
         points = np.tile(pose[:2], (len(indices), 1))
         return indices, poses_at(points, size, angle + self.angles[turns])
 
-    def _poses(self, level: ScanLevel, points: Array, templates: Array) -> tuple[Array, Array]:
+    def _poses(self, level: ScanLevel, points: Array, templates: Array) -> Starts:
         indices, turns = np.divmod(templates, len(self.angles))
         axes = turn(level.angle) * level.size / self.settings.scan_resolution
         centres = points @ axes.T + level.origin
         return indices, poses_at(centres, np.array(level.size), level.angle + self.angles[turns])
 
 
-def _joined(found: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+def joined(found: list[Starts]) -> Starts:
+    """Several lists of starts as one."""
     return np.concatenate([indices for indices, _ in found]), np.concatenate([p for _, p in found])
 
 
@@ -174,11 +182,13 @@ class _Screen:
     def scan(self, level: ScanLevel, bias: Array) -> tuple[Places, Array, Array]:
         """The windows that pass, and their best templates and scores."""
         settings = self.settings
-        keep = min(settings.screened_places, 32 + np.count_nonzero(level.allowed) // 8)
+        keep = min(settings.screened_places, 32 + int(level.allowed.sum()) // 8)
         places = self.centroids.scan(level.channels, level.allowed, keep, peaks=False)
         among, _ = self.centroids.best(places.codes, settings.probes)
         count = 2 * settings.references_per_place
-        found, scores = self.members.best_in_groups(places.codes, among, count, bias[self.order], self.clusters)
+        found, scores = self.members.best_in_groups(
+            places.codes, among, count, bias[self.order], self.clusters
+        )
         return places, self.order[found], scores
 
 

@@ -1,4 +1,4 @@
-"""Recognition: proposals are aligned at rising resolution, and the best explain the scene (eq. 2)."""
+"""Recognition: proposals are aligned ever more finely, and the best explain the scene (eq. 2)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from coilbench.compiled import kernel
-from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, VISIBLE
+from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.propose import Proposer, ScanLevel
+from coilbench.models.robust.propose import Proposer, ScanLevel, Starts, joined
 from coilbench.models.robust.references import Reference, poses_at, sizes_of
 from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.templates import Templates, points_of
+from coilbench.models.robust.templates import RIGID, Templates, points_of
 from coilbench.models.scene.pyramid import ladder
 from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array
@@ -21,6 +21,7 @@ MEDIUM, FINE = 0, 1
 _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets the score's scale
 _LEAST_SPREAD = 0.03
 _NEIGHBOURS = 40  # references to try at each leading place
+_FINALISTS_AT_A_PLACE = 6
 _SAME_PLACE = 0.35  # of the larger size
 _SAME_SIZE = 1.4
 _LEAST_VISIBLE = 0.5
@@ -29,7 +30,7 @@ _OVERSHOOT = 1.2  # how far beyond its range of sizes alignment may take a refer
 
 @dataclass(frozen=True)
 class Candidates:
-    """Hypotheses, best first: references (n,), poses (n, 6), measures (n, 4) and scores (n,)."""
+    """Hypotheses, best first: references (n,), poses (n, 6), measures (n, 5) and scores (n,)."""
 
     indices: Array
     poses: Array
@@ -127,41 +128,35 @@ class Search:
         """The fully aligned hypotheses. `sizes` (references, 2) bounds each one's size."""
         settings, proposer = self.settings, self.proposer(angle is None)
         each = np.arange(len(self.references))
+        anything = np.zeros_like(each)
         turning = 0.0 if angle is None else 1.0
 
-        def aligned(
-            stage: int, indices: Array, poses: Array, steps: int, **freedom: float
-        ) -> Candidates:
-            poses, measures = self.templates[stage].fit(scene, indices, poses, steps, **freedom)
+        def aligned(stage: int, starts: Starts, steps: int, deforming: float = RIGID) -> Candidates:
+            indices, poses = starts
+            stiffness = turning * min(deforming, 1), deforming
+            poses, measures = self.templates[stage].fit(scene, indices, poses, steps, *stiffness)
             size, (low, high) = sizes_of(poses), sizes[indices].T
             within = (size * _OVERSHOOT >= low) & (size <= high * _OVERSHOOT)
             scores = self._scores(stage, indices, poses, measures) * within
             return Candidates(indices, poses, measures, scores).ranked()
 
-        def verified(indices: Array, poses: Array, most: int) -> Candidates:
-            rough = aligned(MEDIUM, indices, poses, 3, turning=turning)
-            kept = rough.thinned(2 * most, each, 1).thinned(most, self.codes, 3)
-            return aligned(FINE, kept.indices, kept.poses, 3, turning=turning)
+        def verified(starts: Starts, most: int) -> Candidates:
+            kept = (
+                aligned(MEDIUM, starts, 3).thinned(2 * most, each, 1).thinned(most, self.codes, 3)
+            )
+            return aligned(FINE, (kept.indices, kept.poses), 3)
 
         rungs = ladder(sizes.min(), sizes.max(), settings.scale_step)
-        found = verified(
-            *proposer.anywhere(ScanLevel.all_of(scene, rungs, angle or 0), sizes),
-            settings.survivors,
-        )
-        leaders = found.thinned(settings.leaders, np.zeros_like(each), 2)
-        if len(leaders.indices):
-            nearby = [proposer.around(scene, pose, _NEIGHBOURS) for pose in leaders.poses]
-            found += verified(
-                *map(np.concatenate, zip(*nearby, strict=True)), settings.survivors // 2
-            )
+        levels = ScanLevel.all_of(scene, rungs, angle or 0)
+        found = verified(proposer.anywhere(levels, sizes), settings.survivors)
+        leaders = found.thinned(settings.leaders, anything, 2)
+        if nearby := [proposer.around(scene, pose, _NEIGHBOURS) for pose in leaders.poses]:
+            found += verified(joined(nearby), settings.survivors // 2)
         found = found.thinned(len(found.indices), each, 1).thinned(
             len(found.indices), self.codes, 3
         )
-        best = found.thinned(settings.finalists, np.zeros_like(each), settings.finalists // 4 + 1)
-        stiffness = settings.stiffness
-        return aligned(
-            FINE, best.indices, best.poses, 6, turning=turning * stiffness, deforming=stiffness
-        )
+        best = found.thinned(settings.finalists, anything, _FINALISTS_AT_A_PLACE)
+        return aligned(FINE, (best.indices, best.poses), 6, settings.stiffness)
 
     def explain(
         self,
@@ -191,11 +186,15 @@ class Search:
         return objects
 
     def _scores(self, stage: int, indices: Array, poses: Array, measures: Array) -> Array:
-        """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·size^q, where L(r) = -log(1 - r²)."""
+        """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·size^q, where L(r) = -log(1 - r²).
+
+        For an occluded object, L(r) gives way to the discounted L of its best part.
+        """
         settings = self.settings
         evidence = -np.log1p(-(np.clip(measures, 0, 0.99) ** 2))
         calibration = (_TYPICAL_SPREAD / self.spreads[stage, indices]) ** settings.spread_exponent
-        total = evidence[:, GRADIENTS] * calibration
+        total = np.maximum(evidence[:, GRADIENTS], settings.part_weight * evidence[:, PART])
+        total *= calibration
         total += (
             settings.grey_weight * evidence[:, GREYS]
             + settings.outline_weight * evidence[:, OUTLINE]

@@ -40,9 +40,10 @@ class Settings:
     fine_resolution: Resolution = 40
     survivors: Count = 120
     leaders: Count = 8
-    finalists: Count = 24
+    finalists: Count = 60
     stiffness: Positive = 0.1
 
+    part_weight: Share = 0.6
     grey_weight: NonNegative = 0.15
     outline_weight: NonNegative = 0.5
     spread_exponent: NonNegative = 1.5
@@ -53,6 +54,7 @@ class Settings:
     threshold: NonNegative | None = None
 
     train_size_range: Sequence[Annotated[float, Between(0.03, 1)]] = (0.18, 0.7)
+    duplicate_correlation: Positive = 0.96
     max_references: Count = 48
     max_rounds: Count = 14
     seeds_per_round: Count = 12

@@ -51,9 +51,9 @@ def points_of(reference: Reference, resolution: int, settings: Settings) -> Arra
     image = Rendering.of(reference, resolution, settings)
     side, discount = len(image.mask), f32(settings.outline_discount)
     scale = side * UNIT / FRAME
-    edge_y, edge_x = np.gradient(image.mask * f32(reference.cut))
+    edge_y, edge_x = np.array(np.gradient(image.mask * f32(reference.cut)))
     edge = edge_x**2 + edge_y**2
-    slope_y, slope_x = np.gradient(image.features[..., CONTRAST])
+    slope_y, slope_x = np.array(np.gradient(image.features[..., CONTRAST]))
     y, x = (np.indices((side, side)) + 0.5 - side / 2) / scale
     keep = (image.mask > 0.2) | (edge > 0.05)
     keep[side // 2, side // 2] = True
@@ -71,7 +71,23 @@ def points_of(reference: Reference, resolution: int, settings: Settings) -> Arra
     # The outline's direction as a doubled angle, which is the same for either polarity.
     outline = np.array([(edge_x**2 - edge_y**2)[keep], (2 * edge_x * edge_y)[keep]])
     points[[align.OUTLINE_COS, align.OUTLINE_SIN]] = outline / (edge[keep].sum() + 1e-6)
-    return points
+    around = np.argsort(np.arctan2(y[keep], x[keep]), kind="stable")
+    ends = len(around) * np.arange(1, align.SECTORS) // align.SECTORS
+    return points[:, np.concatenate([np.sort(sector) for sector in np.split(around, ends)])]
+
+
+def distinct(references: Sequence[Reference], settings: Settings) -> list[Reference]:
+    """Without those whose gradients repeat an earlier one's, which would crowd out the others."""
+    kept: list[Reference] = []
+    vectors: list[Array] = []
+    for reference in references:
+        image = Rendering.of(reference, settings.medium_resolution, settings)
+        vector = (image.features[..., [ACROSS, DOWN]] * image.mask[..., None]).ravel()
+        vector /= np.linalg.norm(vector) + 1e-9
+        if all(vector @ other < settings.duplicate_correlation for other in vectors):
+            kept.append(reference)
+            vectors.append(vector)
+    return kept
 
 
 class Templates:
@@ -102,7 +118,7 @@ class Templates:
         deforming: float = RIGID,
         hidden: Array = _NOTHING_HIDDEN,
     ) -> tuple[Array, Array]:
-        """Poses (n, 6) after Gauss-Newton `steps`, and the `align.MEASURES` (n, 4) there.
+        """Poses (n, 6) after Gauss-Newton `steps`, and the `align.MEASURES` (n, 5) there.
 
         turning, deforming : the stiffness of the angle, and of the aspect and shear
         hidden : uint8 in the scene's pixels, non-zero where another object already explains them

@@ -59,7 +59,16 @@ class Bank:
         """
         bias = self._bias(bias)
         groups = np.zeros(len(bias), np.intp) if groups is None else groups
-        arguments = self.side, self.basis, self.damping, self.coefficients, bias, groups, keep, peaks
+        arguments = (
+            self.side,
+            self.basis,
+            self.damping,
+            self.coefficients,
+            bias,
+            groups,
+            keep,
+            peaks,
+        )
         return Places(*_scan(channels, allowed, *arguments))
 
     def best(self, codes: Array, count: int, bias: Array | None = None) -> tuple[Array, Array]:

@@ -42,7 +42,7 @@ class SceneModel(Model):
         if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
             raise UserError("The rotation is set to known, but a training image has no angle.")
         self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
-        vars(self).pop("_engine", None)
+        self.__dict__.pop("_engine", None)
         with one_thread_libraries():
             self._learn(pictures, codes)
         return self
@@ -71,7 +71,7 @@ class SceneModel(Model):
         return {key: value for key, value in super().__getstate__().items() if key != "_engine"}
 
     def set_params(self, **settings: Any) -> Self:
-        vars(self).pop("_engine", None)
+        self.__dict__.pop("_engine", None)
         return super().set_params(**settings)
 
     def given(self, training: bool) -> tuple[str, ...]:

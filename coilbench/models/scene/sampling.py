@@ -51,7 +51,7 @@ def turned(templates: Array, angles: Array, side: int, cell: float = 1) -> Array
 
 @inline
 def corner(x: float, y: float, height: int, width: int) -> tuple[Any, Any, float, float]:
-    """For bilinear sampling at pixel indices (x, y), clamped: the top left pixel and the weights."""
+    """For bilinear sampling at clamped pixel indices (x, y): the top left pixel and weights."""
     x, y = min(max(x, f32(0)), f32(width - 1.001)), min(max(y, f32(0)), f32(height - 1.001))
     column, row = np.int32(x), np.int32(y)
     return np.uint32(row), np.uint32(column), x - f32(column), y - f32(row)

@@ -91,4 +91,4 @@ def _background(grey: Array) -> tuple[Array, float] | None:
         near = residuals <= np.clip(3 * noise, 4, 12)
     if near.mean() < _PLAIN_BORDER:
         return None
-    return sum(w * term for w, term in zip(weights.astype("f4"), terms, strict=True)), noise
+    return np.tensordot(weights.astype("f4"), np.array(terms), 1), noise

@@ -1,0 +1,57 @@
+"""An unsegmented training image, and what is known so far of where its object is."""
+
+import numpy as np
+
+from coilbench.models.robust.features import SceneFeatures
+from coilbench.models.robust.propose import ScanLevel
+from coilbench.models.robust.references import Reference, sizes_of
+from coilbench.models.robust.settings import Settings
+from coilbench.models.robust.templates import RIGID
+from coilbench.models.scene.pyramid import ladder
+from coilbench.picture import Picture
+
+_SCENE_SIDE = 224  # pixels on the shorter side; larger scenes are reduced
+_SURE = 0.55  # the correlation from which a scene is searched only around its object
+
+
+class TrainingScene:
+    """A training image with its features, and the best that is known of its object so far.
+
+    correlation, pose, parent : of the reference that fits it best
+    used : whether it has been an anchor, or a member that shows an anchor's view
+    """
+
+    def __init__(
+        self, picture: Picture, angle: float | None, view: int, settings: Settings
+    ) -> None:
+        shape = picture.grey.shape
+        small = Picture(picture.grey).shrunk(round(_SCENE_SIDE * max(shape) / min(shape)))
+        self.grey, self.zoom, self.angle, self.view = small.grey, small.zoom, angle, view
+        self.turning = 0.0 if angle is None else RIGID
+        self.features = SceneFeatures(self.grey, settings)
+        self.side = min(self.grey.shape)
+        self.correlation, self.used = 0.0, False
+        self.pose = np.zeros(6)
+        self.parent: Reference | None = None
+        low, high = settings.train_size_range
+        self._sizes = ladder(low * self.side / 1.6, high * self.side, settings.scale_step)
+        self._levels: dict[float, ScanLevel] = {}
+
+    def levels(self, low: float, high: float) -> list[ScanLevel]:
+        """For sizes in this range of shares of the shorter side, or around a sure location."""
+        resolution = self.features.settings.scan_resolution
+        if self.correlation < _SURE:
+            return self._levels_in(low, high)
+        share = float(sizes_of(self.pose)) / self.side
+        levels = self._levels_in(share / 1.2, share * 1.2)
+        return [level.near(self.pose, resolution // 3, resolution) for level in levels]
+
+    def _levels_in(self, low: float, high: float) -> list[ScanLevel]:
+        distance = np.abs(
+            np.log(np.clip(self._sizes, low * self.side, high * self.side) / self._sizes)
+        )
+        sizes = self._sizes[distance <= distance.min() + 0.03].tolist()
+        if new := [size for size in sizes if size not in self._levels]:
+            made = ScanLevel.all_of(self.features, np.array(new), self.angle or 0)
+            self._levels.update(zip(new, made, strict=True))
+        return [self._levels[size] for size in sizes]

@@ -1,0 +1,49 @@
+"""Which features suit a user's folder? Compares them on imitations of hand-held photos.
+
+Each of five folders has 20 objects of COIL-100. Only the 12 training views are used: four train
+and eight test. Every image gets its own exposure, white balance, zoom, tilt and shift.
+"""
+
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from measure import cold_run
+
+from coilbench.datasets.coil100 import Coil100
+from coilbench.picture import Array
+from coilbench.reports.markup import markdown_table
+from coilbench.runner.config import folder_setting
+
+
+def hand_held(rgb: Array, rng: np.random.Generator) -> Array:
+    """One view as a 200 × 160 snapshot."""
+    warp = cv2.getRotationMatrix2D((64, 64), rng.uniform(-15, 15), rng.uniform(0.8, 1.2))
+    warp[:, 2] += rng.uniform(-12, 12, 2) + np.array([36, 16])
+    moved = cv2.warpAffine(rgb, warp, (200, 160), borderValue=(26, 26, 26))
+    gains = rng.uniform(0.75, 1.2) * rng.uniform(0.96, 1.04, 3)
+    return np.clip(moved * gains + rng.normal(0, 2, moved.shape), 0, 255).astype(np.uint8)
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    views = Coil100().load(folder_setting({"data_dir": None}, "data"), 0).train
+    rows = [["Features", "Errors in 800"]]
+    with tempfile.TemporaryDirectory() as root:
+        for index, view in enumerate(views):
+            part = "test" if index % 3 else "train"
+            path = Path(root, str(index // 12 % 5), part, view.label, f"{index}.jpg")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(path), hand_held(view.image.read().rgb, rng)[..., ::-1])
+        for features in ("color_shape", "multi_cue", "pixels"):
+            errors = 0
+            for n in range(5):
+                folders = f"dataset.train={root}/{n}/train", f"dataset.test={root}/{n}/test"
+                errors += cold_run("dataset=folder", *folders, f"features={features}")[1]["errors"]
+            rows.append([features, str(errors)])
+    print(markdown_table(rows))
+
+
+if __name__ == "__main__":
+    main()
