@@ -51,9 +51,9 @@ model:
 
   # Learning
   duplicate_correlation: 0.96 # a view this like an earlier one is dropped; above 1 keeps all
-  train_size_range: [0.18, 0.7] # the object's size, as a share of the scene's shorter side
+  train_size_range: [0.12, 0.7] # the object's size, as a share of the scene's shorter side
   max_references: 48 # for each class
-  max_rounds: 14
+  max_rounds: 18
   seeds_per_round: 12
   least_match: 0.4 # the correlation at which an object counts as located
   least_agreement: 0.6 # the correlation that a new reference needs in a second scene

@@ -22,13 +22,14 @@ from coilbench.models.robust.templates import Templates
 from coilbench.models.robust.training_scene import TrainingScene
 from coilbench.picture import Array
 
-_DISC_SIZES = (0.3, 0.3, 0.19, 0.42)  # of the shorter side, tried in turn while nothing is found
+_DISC_SIZES = (0.3, 0.19, 0.3, 0.19, 0.42, 0.19)  # of the shorter side, tried in turn
 _DISC_ANCHORS, _DISC_TRIES = 3, 2  # scenes to cut discs from, and the best discs to try of each
 _DISC_POOL, _RIVAL_POOL, _LEAST_POOL = 96, 32, 72  # scenes to search
 _DISC_SCALES = (0.62, 1.6)
 _EXPLAINED = 0.92  # the correlation from which a scene has nothing new to show
 _MOST_USED = 0.6  # of a new reference's members, the share that others may have used
 _SIZE_SLACK = 1.3
+LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
 
@@ -52,19 +53,27 @@ class Learner:
         self.references: list[Reference] = []
         self.sizes: list[float] = []  # of the members, as shares of their scenes
         self._tried: set[int] = set()
+        self._sized = False  # whether `sizes` can be trusted to narrow the search
 
     def learn(self, known: Sequence[Reference] = ()) -> list[Reference]:
         """The references that the scenes add to the `known` ones; empty if nothing recurs."""
-        settings, failures = self.settings, 0
+        settings, attempts, fruitful = self.settings, 0, True
         self._locate(known)
         for _ in range(settings.max_rounds):
-            before = len(self.references)
-            patience = (1 if self.located() < _MOSTLY else 0) if before else 2 * len(_DISC_SIZES)
+            before, located = len(self.references), self.located()
+            self._sized = located >= LEAST_LOCATED
+            hopeful = located < LEAST_LOCATED or (fruitful and located < _MOSTLY)
+            share = float(np.median(self.sizes)) if self._sized and self.sizes else None
             if seeds := self._grown_seeds():
                 self._develop(seeds, self._pool(None), self._size_range())
-            elif failures < patience and self._try_discs(failures):
+            elif (
+                hopeful
+                and attempts < len(_DISC_SIZES)
+                and self._try_discs(share or _DISC_SIZES[attempts])
+            ):
+                self._sized = True  # by the new references, for as long as they are looked for
                 self._locate(self.references[before:])
-                failures = failures + 1 if len(self.references) == before else 0
+                attempts, fruitful = attempts + 1, len(self.references) > before
             else:
                 break
             if len(self.references) >= settings.max_references:
@@ -87,7 +96,7 @@ class Learner:
         return waiting + [rest[index] for index in extra]
 
     def _size_range(self) -> tuple[float, float]:
-        if len(self.sizes) < 2:
+        if len(self.sizes) < 2 or not self._sized:
             return self.settings.train_size_range[0], self.settings.train_size_range[1]
         low, high = np.quantile(self.sizes, (0.05, 0.95))
         slack = _SIZE_SLACK if len(self.sizes) > 24 else _SIZE_SLACK**2
@@ -101,15 +110,14 @@ class Learner:
         chosen = [surer[(2 * n + 1) * len(surer) // (2 * count)] for n in range(count)]
         return [Seed.cut(s, s.pose, s.parent.mask, True) for s in chosen if s.parent]
 
-    def _try_discs(self, attempt: int) -> bool:
+    def _try_discs(self, share: float) -> bool:
         """Try the discs that best tell this class from others; return whether there were any."""
         anchors = [s for s in self._open() if s.view not in self._tried][:_DISC_ANCHORS]
-        if not anchors and not self.references:
+        if not anchors and self.located() < LEAST_LOCATED:
             anchors = self._open()[:_DISC_ANCHORS]
         if not anchors or len(self.scenes) < 2:
             return False
         self._tried |= {anchor.view for anchor in anchors}
-        share = _DISC_SIZES[attempt % len(_DISC_SIZES)]
         seeds = [seed for anchor in anchors for seed in Seed.discs(anchor, share)]
         pool, sizes = self._pool(_DISC_POOL), (share * _DISC_SCALES[0], share * _DISC_SCALES[1])
         poses, scores = self._search([seed.reference for seed in seeds], pool + self.rivals, sizes)

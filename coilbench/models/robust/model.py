@@ -9,7 +9,7 @@ import numpy as np
 from coilbench.errors import UserError, some
 from coilbench.models.robust.clutter import SHAPE, clutter
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.learn import Learner
+from coilbench.models.robust.learn import LEAST_LOCATED, Learner
 from coilbench.models.robust.propose import window_covariance
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.search import Search
@@ -23,7 +23,6 @@ from coilbench.picture import Array, Detection, Picture
 
 _CLUTTER_SCENES = 24
 _MOST_SCENES = 400  # of one class; more add time and memory, and little else
-_LEAST_LOCATED = 0.3
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +116,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
             )
             learner = Learner(scenes, rivals, self.covariance_, self, rng)
             found, located = learner.learn(references), learner.located()
-            if located >= _LEAST_LOCATED and found:
+            if located >= LEAST_LOCATED and found:
                 # Scenes show an object at many sizes. Their upper end counts as its size.
                 size = float(np.quantile([reference.size for reference in found], 0.9))
                 references += [replace(reference, size=size) for reference in found]

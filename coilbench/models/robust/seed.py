@@ -28,6 +28,7 @@ from coilbench.picture import Array
 _SHORTLIST, _MEMBERS = 16, 8  # scenes to align, and the best of them to take the consensus of
 _ROUNDS = {True: 2, False: 4}  # by whether the seed is outlined
 _LEAST_OUTLINE = 0.1
+_ONE_WAY = 0.97  # the mean resultant length of angles that agree
 _LEAST_PIXELS = 100
 
 
@@ -110,7 +111,9 @@ class Seed:
             )
             if agreed is None or agreed.mask.sum() < _LEAST_PIXELS:
                 return None
-            inner = pose_of(agreed.mask, 0)
+            inner = pose_of(
+                agreed.mask, _upright(agreed.mask, poses[rows]) if self.anchor.angle is None else 0
+            )
             poses = reframed(poses, inner)
             size = float(sizes_of(poses[-1])) / self.anchor.zoom
             layers = crop(agreed.grey, inner), crop(agreed.mask.astype(f32), inner, 0)
@@ -133,3 +136,14 @@ def _aligned(
         for scene, pose in zip(scenes, poses, strict=True)
     ]
     return np.vstack([pose for pose, _ in fits]), np.vstack([measures for _, measures in fits])
+
+
+def _upright(mask: Array, poses: Array) -> float:
+    """The angle to count as upright where none is given.
+
+    Members that all stand one way are upright as they are. Otherwise the tightest box decides.
+    """
+    if abs(np.exp(1j * np.radians(angles_of(poses))).mean()) > _ONE_WAY:
+        return 0.0
+    clockwise = cv2.minAreaRect(cv2.findNonZero(mask.astype(np.uint8)))[2]
+    return (45 - clockwise) % 90 - 45

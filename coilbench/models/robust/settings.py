@@ -53,10 +53,10 @@ class Settings:
     threshold_margin: Positive = 1.3
     threshold: NonNegative | None = None
 
-    train_size_range: Sequence[Annotated[float, Between(0.03, 1)]] = (0.18, 0.7)
+    train_size_range: Sequence[Annotated[float, Between(0.03, 1)]] = (0.12, 0.7)
     duplicate_correlation: Positive = 0.96
     max_references: Count = 48
-    max_rounds: Count = 14
+    max_rounds: Count = 18
     seeds_per_round: Count = 12
     least_match: Share = 0.4
     least_agreement: Share = 0.6

@@ -34,7 +34,7 @@ class TrainingScene:
         self.pose = np.zeros(6)
         self.parent: Reference | None = None
         low, high = settings.train_size_range
-        self._sizes = ladder(low * self.side / 1.6, high * self.side, settings.scale_step)
+        self._sizes = ladder(low * self.side, high * self.side, settings.scale_step)
         self._levels: dict[float, ScanLevel] = {}
 
     def levels(self, low: float, high: float) -> list[ScanLevel]:
