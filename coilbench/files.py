@@ -79,3 +79,12 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 def plain_cell(cell: str) -> str:
     """Undo the apostrophe of `csv_text`."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_MARKS) else cell
+
+
+def flattened(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of nested dicts, by dotted key."""
+    for key, value in node.items():
+        if isinstance(value, dict) and value:
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

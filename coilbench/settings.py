@@ -22,7 +22,7 @@ class Between:
     def __str__(self) -> str:
         if math.isinf(self.high):
             return f"of at least {self.low:g}"
-        return f"from {self.low:g} to {self.high:g}"
+        return f"from {self.low:g} to {self.high:.10g}"
 
 
 Count = Annotated[int, Between(1)]

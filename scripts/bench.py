@@ -1,6 +1,6 @@
 """`make bench`: the speed and memory targets. Arguments pick benchmarks by name.
 
-A run of all of them writes results/bench.md. The exit status is 1 if a target is missed.
+Each rewrites its rows of results/bench.md. The exit status is 1 if a target is missed.
 """
 
 import sys
@@ -16,6 +16,9 @@ from coilbench.reports.markup import markdown_table
 from coilbench.runner.config import folder_setting
 from coilbench.runner.provenance import cpu
 
+RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
+PREAMBLE = "# Speed and memory\n\nFrom `make bench`. The scenes are regenerated COIL-RWTH.\n\n"
+HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine"]
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
@@ -36,20 +39,24 @@ BENCHMARKS = {
 def main(names: list[str]) -> int:
     for name in set(names) - set(BENCHMARKS):
         raise unknown("benchmark", name, BENCHMARKS)
-    figures = []
+    met = True
     for name in names or BENCHMARKS:
-        for figure in BENCHMARKS[name](folder_setting({"data_dir": None}, "data")):
-            print(*figure.cells(), sep="  ", file=sys.stderr)
-            figures.append(figure)
-    table = markdown_table([["What", "Measured", "Target", "From"], *(f.cells() for f in figures)])
-    text = (
-        f"# Speed and memory\n\n`make bench` on {cores(None)} cores of {cpu()}. "
-        f"The scenes are regenerated COIL-RWTH.\n\n{table}\n"
-    )
-    print(text, end="")
-    if not names:
-        write_text(Path(__file__).parents[1] / "results" / "bench.md", text)
-    return int(not all(figure.met for figure in figures))
+        figures = list(BENCHMARKS[name](folder_setting({"data_dir": None}, "data")))
+        machine = f"{cores(None)} cores of {cpu()}"
+        rows = [[name, *figure.cells(), machine] for figure in figures]
+        print(markdown_table([HEADER, *rows]), end="\n\n", flush=True)
+        _record(name, rows)
+        met &= all(figure.met for figure in figures)
+    return int(not met)
+
+
+def _record(name: str, rows: list[list[str]]) -> None:
+    """Replace one benchmark's rows in the results."""
+    lines = RESULTS.read_text(encoding="utf-8").splitlines() if RESULTS.exists() else []
+    earlier = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+    rows = rows + [row for row in earlier if row and row[0] in BENCHMARKS and row[0] != name]
+    rows.sort(key=lambda row: list(BENCHMARKS).index(row[0]))
+    write_text(RESULTS, f"{PREAMBLE}{markdown_table([HEADER, *rows])}\n")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,11 @@ import csv
 import io
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count
@@ -16,6 +18,7 @@ from coilbench.picture import Detection, Pose
 
 COLUMNS = ("image", "label", "angle", "x", "y", "size", "width", "height")
 _HEADER_LINES = 50
+_ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
 def read_listing(path: Path, several: bool = False) -> list[Sample]:
@@ -24,7 +27,10 @@ def read_listing(path: Path, several: bool = False) -> list[Sample]:
     With `several`, an image has one row for each object, or one with no label if it is empty.
     """
     samples: dict[Path, Sample] = {}
+    spelling: dict[str, str] = {}
     for line, row in _rows(path):
+        label = row.get("label", "")
+        row["label"] = spelling.setdefault(unicodedata.normalize("NFC", label), label)
         where = f"{path}, line {line}"
         sample = _sample(row, path.parent, where, several)
         file = _file(row, path.parent)
@@ -85,7 +91,10 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
 
 
 def _file(row: dict[str, str], folder: Path) -> Path:
-    return folder / row["image"].replace("\\", "/")
+    """The row's file. macOS and other systems spell an accent in different code points."""
+    name = row["image"].replace("\\", "/")
+    spellings = (folder / unicodedata.normalize(form, name) for form in _ACCENT_FORMS)
+    return next(filter(Path.is_file, itertools.chain([folder / name], spellings)), folder / name)
 
 
 def _sample(row: dict[str, str], folder: Path, where: str, several: bool) -> Sample:

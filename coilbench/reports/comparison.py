@@ -41,11 +41,31 @@ def write_comparison(runs: Sequence[Run], path: Path) -> None:
     write_page(
         path,
         "comparison.html",
-        runs=list(zip(runs, names, (quote(link.as_posix()) for link in links), strict=True)),
+        runs=list(
+            zip(
+                runs,
+                names,
+                (quote(link.as_posix()) for link in links),
+                _differences(runs),
+                strict=True,
+            )
+        ),
         plots=comparison_plots(tested, names[: len(tested)]) if tested else [],
         tests=_tests(tested, names),
         all_pairs_up_to=ALL_PAIRS_UP_TO,
     )
+
+
+def _differences(runs: Sequence[Run]) -> list[str]:
+    """For each run, the settings that others have too but set otherwise."""
+    settings = [run.settings() for run in runs]
+    values = defaultdict(set)
+    for key, value in itertools.chain.from_iterable(each.items() for each in settings):
+        values[key].add(str(value))
+    varied = {
+        k for k in values if len(values[k]) > 1 and not k.endswith((".name", "_dir", "n_jobs"))
+    }
+    return [" ".join(f"{k}={v}" for k, v in each.items() if k in varied) for each in settings]
 
 
 def _tests(runs: Sequence[Run], names: Sequence[str]) -> list[tuple[Any, ...]]:

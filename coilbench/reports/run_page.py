@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
+from coilbench.files import flattened
 from coilbench.reports.pages import write_page
 from coilbench.reports.runs import FIGURES, Run
 
@@ -30,22 +31,14 @@ def write_run_page(folder: Path, result: dict[str, Any]) -> None:
         figures={
             title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None
         },
-        parameters=list(_flat(result["parameters"])),
-        provenance=list(_flat({"seconds": result["seconds"], **result["provenance"]})),
+        parameters=list(flattened(result["parameters"])),
+        provenance=list(flattened({"seconds": result["seconds"], **result["provenance"]})),
         confusions=[(*pair, count, totals[pair[0]]) for pair, count in ranked[:MOST_CONFUSIONS]],
         classes=[(label, errors[label], totals[label]) for label in natsorted(totals)],
         references=natsorted(run.details["references"], key=lambda entry: entry["label"]),
         heatmaps=[h for surface in run.details.get("surfaces", []) for h in _heatmaps(surface)],
         config=(folder / "config.yaml").read_text(encoding="utf-8"),
     )
-
-
-def _flat(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in node.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _heatmaps(surface: dict[str, Any]) -> Iterator[dict[str, Any]]:

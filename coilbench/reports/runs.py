@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from natsort import natsorted
+from ruamel.yaml import YAML
 
 from coilbench.errors import UserError
-from coilbench.files import plain_cell, read_json, read_versioned
+from coilbench.files import flattened, plain_cell, read_json, read_versioned
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Run:
     def details(self) -> dict[str, Any]:
         """The content of details.json."""
         return read_json(self.folder / "details.json")
+
+    def settings(self) -> dict[str, Any]:
+        """config.yaml by dotted key."""
+        return dict(flattened(YAML(typ="safe", pure=True).load(self.folder / "config.yaml")))
 
     def label_pairs(self) -> list[tuple[str, str]]:
         """(true, predicted) for each row of predictions.csv."""

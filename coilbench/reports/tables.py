@@ -83,6 +83,10 @@ class Table:
     def _notes(self) -> list[str]:
         caveats = dict.fromkeys(run.result["caveat"] for cell in self.cells for run in cell.runs)
         notes = [self.note, *(f"Data: {caveat}." for caveat in caveats if caveat)]
+        if any("seconds" in name for name in self.show):
+            origins = (run.result["provenance"] for cell in self.cells for run in cell.runs)
+            machines = dict.fromkeys(f"n_jobs={p['n_jobs']} on {p['cpu']}" for p in origins)
+            notes.append(f"Timed with {', and '.join(machines)}.")
         if self.changes:
             notes.append(f"Run with {' '.join(self.changes)}.")
         return [note for note in notes if note]
@@ -110,12 +114,13 @@ class Table:
     def _records(self) -> list[Sequence[object]]:
         records = []
         for cell in self.cells:
-            errors, first = cell.values("error_percent"), cell.runs[0].result
+            first = cell.runs[0].result
+            errors = [] if self.figure == "references" else cell.values("error_percent")
             interval = first["interval_95"] if len(errors) == 1 else None
             record: dict[str, Any] = {
                 "row": cell.row,
                 "column": cell.column,
-                "error_percent": cell.mean("error_percent"),
+                "error_percent": cell.mean("error_percent") if errors else None,
                 "published_percent": cell.published,
                 "n_test": first["n_test"],
                 "interval_low": interval and round(interval[0], 4),

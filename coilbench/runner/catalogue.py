@@ -1,7 +1,7 @@
 """What the config folders offer: the groups' choices, the tables, and the classes they name."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module, resources
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from natsort import natsorted
 from ruamel.yaml import YAML, YAMLError
 
 from coilbench.errors import UserError, unknown
+from coilbench.files import flattened
 
 GROUPS = ("dataset", "features", "model", "experiment")
 
@@ -77,18 +78,10 @@ class Catalogue:
     def trusted_class(self, group: str, name: str) -> type:
         """The class called `name` among those that the group's files name."""
         for path in self.files(group).values():
-            for target in _targets(read_yaml(path)):
-                if target.rpartition(".")[2] == name:
-                    return import_class(target)
+            for key, value in flattened(read_yaml(path)):
+                if key.endswith("_target_") and value.rpartition(".")[2] == name:
+                    return import_class(value)
         raise UserError(
             f"The run needs the class '{name}', which no {group} config names. If it is your own "
             "and you trust it, give its folder with --config-dir."
         )
-
-
-def _targets(node: dict[str, Any]) -> Iterator[str]:
-    for key, value in node.items():
-        if key == "_target_":
-            yield value
-        elif isinstance(value, dict):
-            yield from _targets(value)

@@ -101,8 +101,8 @@ def check_data(config: Config, data: Data, model: Model) -> None:
         if "angle" in given and (lacking := [s for s in samples if s.angle is None]):
             raise UserError(
                 f"The rotation is set to known, but {dataset} gives no angle for "
-                f"{lacking[0].name}.\nUse model.rotation=search or model.rotation=none, or a "
-                "listing with an angle column."
+                f"{lacking[0].name}.\nSet model.rotation and model.train_rotation to search or "
+                "none, or use a listing with an angle column."
             )
         if "size" in given and (lacking := [s for s in samples if not s.truth]):
             raise UserError(

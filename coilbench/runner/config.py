@@ -4,7 +4,7 @@ import copy
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from ruamel.yaml import YAML
 
 from coilbench.errors import UserError, unknown
+from coilbench.files import flattened
 from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs
 from coilbench.runner.overrides import Setting, is_path
 from coilbench.settings import Between, Count, check_settings
@@ -90,7 +91,7 @@ def _compose(
 
 def _apply(config: DictConfig, setting: Setting) -> None:
     key, value = setting.key, setting.value
-    valid = list(keys_of(OmegaConf.to_container(config)))
+    valid = keys_of(OmegaConf.to_container(config))
     group = key.partition(".")[0]
     extends = setting.new and group in COMPONENTS and not key.endswith(_HIDDEN)
     if key not in valid and not extends:
@@ -115,15 +116,9 @@ def _literal(text: str) -> str:
     return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
 
 
-def keys_of(node: Any, prefix: str = "") -> Iterator[str]:
+def keys_of(node: Any) -> list[str]:
     """The dotted keys that a user can set."""
-    for key, value in node.items():
-        if key in _HIDDEN:
-            continue
-        if isinstance(value, dict) and value:
-            yield from keys_of(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}"
+    return [key for key, _ in flattened(node) if not set(key.split(".")) & set(_HIDDEN)]
 
 
 def folder_setting(config: Config, kind: str) -> Path:

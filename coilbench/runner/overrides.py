@@ -1,7 +1,7 @@
 """Reading `KEY=VALUE` arguments and config files into settings."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from coilbench.errors import UserError
+from coilbench.files import flattened
 from coilbench.runner.catalogue import GROUPS, Catalogue, read_yaml
 
 MAX_JOBS = 10_000
@@ -93,20 +94,15 @@ def from_file(path: Path) -> list[Setting]:
     The file only picks among the catalogue's components, by name.
     """
     settings = []
-    for key, value in _leaves(read_yaml(path), ""):
+    for key, value in flattened(read_yaml(path)):
         if "_target_" in f"{key} {value}":
             raise UserError(
                 f"{path} names a _target_ under {key}, and a config file may not run code. "
                 "Choose a component with `name:`, and add your own with --config-dir."
             )
         group, _, rest = key.partition(".")
-        settings.append(Setting(group if group in GROUPS and rest == "name" else key, value))
+        if group in GROUPS and rest == "name":
+            settings.append(Setting(group, value))
+        else:  # a model's or dataset's constructor may take keys that its file leaves out
+            settings.append(Setting(key, value, new=group in ("model", "dataset")))
     return settings
-
-
-def _leaves(node: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in node.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -33,6 +33,7 @@ def claim(folder: Path, fingerprint: str) -> Iterator[bool]:
         return
     if folder.is_file():
         raise UserError(f"output_dir {folder} is a file. Give a folder.")
+    created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock, mark = FileLock(folder / ".lock"), folder / ".unfinished"
     try:
@@ -57,9 +58,11 @@ def claim(folder: Path, fingerprint: str) -> Iterator[bool]:
                 mark.unlink()
     finally:
         lock.release()
-        if (folder / "result.json").exists():  # from here on, no run takes the lock to write
-            with suppress(OSError):
-                (folder / ".lock").unlink()
+        with suppress(OSError):  # another run may be tidying up too
+            if not mark.exists():
+                (folder / ".lock").unlink(missing_ok=True)
+            if created:
+                folder.rmdir()  # only if a failure left it empty
 
 
 def _present(folder: Path) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from coilbench.errors import UserError
 from coilbench.features.base import Pipeline
@@ -35,7 +36,7 @@ def save_model(folder: Path, pipeline: Pipeline, model: Model) -> None:
         "learnt": _pack(learnt, arrays),
     }
     with atomic(folder / "model.npz") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez_compressed(file, allow_pickle=False, **arrays)
     write_json(folder / "model.json", content, indent=None)
 
 
@@ -68,6 +69,9 @@ def load_model(folder: Path, catalogue: Catalogue) -> tuple[Pipeline, Model]:
 def _describe(component: Any, arrays: dict[str, Array]) -> dict[str, Any]:
     names = inspect.signature(type(component)).parameters
     settings = {name: getattr(component, name) for name in names if hasattr(component, name)}
+    if isinstance(component, BaseEstimator) and not isinstance(component, Model):
+        # Another library's defaults need not be plain values.
+        settings = {k: v for k, v in settings.items() if v is not names[k].default}
     return {"class": type(component).__name__, "settings": _pack(settings, arrays)}
 
 

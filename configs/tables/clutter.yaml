@@ -12,12 +12,12 @@ cells:
   - row: holistic, scenes, known
     column: All 20
     run: [model=holistic, dataset.test_on=processed, subsample.test=9]
-  - row: holistic, clean views, unknown
+  - row: holistic, clean views, known
     column: Five objects
-    run: [model=holistic, dataset.train_on=coil20, model.train_rotation=known, model.rotation=search]
-  - row: holistic, clean views, unknown
+    run: [model=holistic, dataset.train_on=coil20]
+  - row: holistic, clean views, known
     column: All 20
-    run: [model=holistic, dataset.train_on=coil20, model.train_rotation=known, model.rotation=search, dataset.test_on=processed, subsample.test=9]
+    run: [model=holistic, dataset.train_on=coil20, dataset.test_on=processed, subsample.test=9]
   - row: holistic, clean views, unknown
     column: Erlangen, 20 % hidden
     run: [model=holistic, dataset=erlangen, dataset.test_set=occlusion20]

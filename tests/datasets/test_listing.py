@@ -20,6 +20,7 @@ def listed(content):
     [
         "image,label,angle\nin/a é.png,007,12.5\nin/b.png,NA,\n",
         "\ufeffimage,label,angle\r\nin/a é.png,007,12.5\r\nin/b.png,NA,",
+        "image,label,angle\nin/a e\u0301.png,007,12.5\nin/b.png,NA,\n",
         "sep=;\nImage;Label;Angle\nin\\a é.png;007;12,5\nin\\b.png;NA;\n;;\n",
         'Parts\n\n"label"\t"note"\t"image"\t"angle"\n007\tx\tin/a é.png\t12.5°\nNA\t\tin/b.png\n',
         "image , label, angle,,\r in/a é.png , 007, 12.5,,\r\rin/b.png,NA\rin/b.png,NA\r",

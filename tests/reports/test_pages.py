@@ -73,6 +73,7 @@ def test_the_comparison_sorts_and_tests_the_runs_that_share_a_test_set(cli, brow
     for expected in (errors, errors[::-1]):
         browser.find_element("xpath", "//button[text()='Error %']").click()
         assert texts(browser, "#runs td:nth-child(6)") == [f"{error:.2f}" for error in expected]
+    assert "seed=1" in "".join(texts(browser, "#runs td:last-child"))
     assert len(texts(browser, "#mcnemar tbody tr")) == 3
     assert images_loaded(browser) == {True}
 

@@ -117,6 +117,8 @@ class Holistic(ScaleSearchModel):
         mostly_views = all(2 * len(v) > len(c) for v, c in zip(views, by_class, strict=True))
         if self.training == "views" or (self.training == "auto" and mostly_views):
             models = self._from_views(pictures, masks, views)
+            for code, indices in enumerate(by_class):
+                self._note_unused(code, len(views[code]), len(indices))
         else:
             models = self._from_scenes(pictures, masks, views, by_class)
         self.references_ = vars(joined(models))

@@ -24,7 +24,7 @@ from coilbench.picture import Array
 
 _DISC_SIZES = (0.3, 0.19, 0.3, 0.19, 0.42, 0.19)  # of the shorter side, tried in turn
 _DISC_ANCHORS, _DISC_TRIES = 3, 2  # scenes to cut discs from, and the best discs to try of each
-_DISC_POOL, _RIVAL_POOL, _LEAST_POOL = 96, 32, 72  # scenes to search
+_DISC_POOL, _LEAST_POOL = 96, 72  # scenes to search
 _DISC_SCALES = (0.62, 1.6)
 _EXPLAINED = 0.92  # the correlation from which a scene has nothing new to show
 _MOST_USED = 0.6  # of a new reference's members, the share that others may have used
@@ -47,7 +47,7 @@ class Learner:
         settings: Settings,
         rng: np.random.Generator,
     ) -> None:
-        self.scenes, self.rivals, self.rng = list(scenes), list(rivals)[:_RIVAL_POOL], rng
+        self.scenes, self.rivals, self.rng = list(scenes), list(rivals), rng
         self.covariance, self.settings = covariance, settings
         self.turns = scenes[0].angle is None
         self.references: list[Reference] = []

@@ -22,6 +22,7 @@ from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture
 
 _CLUTTER_SCENES = 24
+_RIVALS = 32  # scenes of other classes, which show what is only clutter
 _MOST_SCENES = 400  # of one class; more add time and memory, and little else
 
 log = logging.getLogger(__name__)
@@ -91,46 +92,49 @@ class HolisticRobust(Settings, ScaleSearchModel):
     def _learn_class(
         self, code: int, pictures: list[Picture], codes: Array
     ) -> tuple[list[Reference], dict[str, Any]]:
-        rng = np.random.default_rng([self.random_state, code])
+        """A class's references, and a row for the report."""
         own = np.flatnonzero(codes == code).tolist()
         masks = dict(zip(own, class_masks([pictures[index] for index in own]), strict=True))
-        angles = [self._angle(picture, training=True) for picture in pictures]
-        references = [
-            Reference.of_view(pictures[index], mask, angles[index] or 0, index)
-            for index, mask in masks.items()
+        views = [
+            Reference.of_view(pictures[i], mask, self._angle(pictures[i], training=True) or 0, i)
+            for i, mask in masks.items()
             if mask is not None
         ]
-        record = {"class": str(self.classes_[code]), "images": len(own), "views": len(references)}
-        located, references = None, distinct(references, self)
-        if sum(mask is not None for mask in masks.values()) < len(own) / 2:
-            unsegmented = [index for index, mask in masks.items() if mask is None]
-            scenes, rivals = (
-                [
-                    TrainingScene(pictures[i], angles[i], int(i), self)
-                    for i in rng.permutation(some_of)[:most]
-                ]
-                for some_of, most in (
-                    (unsegmented, _MOST_SCENES),
-                    (np.flatnonzero(codes != code), 32),
-                )
-            )
-            learner = Learner(scenes, rivals, self.covariance_, self, rng)
-            found, located = learner.learn(references), learner.located()
-            if located >= LEAST_LOCATED and found:
+        references, percent = distinct(views, self), None
+        if len(views) >= len(own) / 2:
+            self._note_unused(code, len(views), len(own))
+        else:
+            scenes = [index for index, mask in masks.items() if mask is None]
+            learner = self._learner(code, pictures, scenes, np.flatnonzero(codes != code))
+            found, percent = learner.learn(references), 100 * learner.located()
+            if found and learner.located() >= LEAST_LOCATED:
                 # Scenes show an object at many sizes. Their upper end counts as its size.
                 size = float(np.quantile([reference.size for reference in found], 0.9))
                 references += [replace(reference, size=size) for reference in found]
-            log.info(
-                "%s: %d references, found in %.0f %% of its scenes",
-                record["class"],
-                len(references),
-                100 * located,
-            )
-        percent = None if located is None else 100 * located
-        return references, record | {
+            message = "%s: %d references, found in %.0f %% of its scenes"
+            log.info(message, self.classes_[code], len(references), percent)
+        return references, {
+            "class": str(self.classes_[code]),
+            "images": len(own),
+            "plain_views": len(views),
             "references": len(references),
             "percent_of_scenes_located": percent,
         }
+
+    def _learner(
+        self, code: int, pictures: list[Picture], own: list[int], others: Array
+    ) -> Learner:
+        rng = np.random.default_rng([self.random_state, code])
+
+        def scenes(indices: Any, most: int) -> list[TrainingScene]:
+            return [
+                TrainingScene(pictures[i], self._angle(pictures[i], training=True), i, self)
+                for i in rng.permutation(indices)[:most].tolist()
+            ]
+
+        return Learner(
+            scenes(own, _MOST_SCENES), scenes(others, _RIVALS), self.covariance_, self, rng
+        )
 
     def _empty_level(self, scenes: list[Array], angle: float | None) -> float:
         """A high value of the best score in a scene of clutter: the mean plus two deviations."""

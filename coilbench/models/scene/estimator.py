@@ -1,5 +1,6 @@
 """The estimator that the scene models build on."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -15,6 +16,8 @@ from coilbench.settings import Between, check_settings
 
 Rotation = Literal["none", "known", "search"]
 Scale = Annotated[float, Between(0.02, 50)]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,6 +97,13 @@ class SceneModel(Model):
     def _angle(self, picture: Picture, training: bool = False) -> float | None:
         """The object's angle, or None where it has to be searched."""
         return {"none": 0.0, "known": picture.angle, "search": None}[self._rotation(training)]
+
+    def _note_unused(self, code: int, views: int, images: int) -> None:
+        if views < images:
+            log.info(
+                "%s: %d of %d images are not used, as no object stands out from a plain background",
+                *(self.classes_[code], images - views, images),
+            )
 
     def _by_class(self, codes: Array) -> list[Array]:
         return [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
