@@ -29,7 +29,8 @@ _DISC_SCALES = (0.62, 1.6)
 _EXPLAINED = 0.92  # the correlation from which a scene has nothing new to show
 _MOST_USED = 0.6  # of a new reference's members, the share that others may have used
 _SIZE_SLACK = 1.3
-LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
+_LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
+_CONVINCING_SHARE, _CONVINCING_MATCH = 0.4, 0.8
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
 
@@ -61,8 +62,8 @@ class Learner:
         self._locate(known)
         for _ in range(settings.max_rounds):
             before, located = len(self.references), self.located()
-            self._sized = located >= LEAST_LOCATED
-            hopeful = located < LEAST_LOCATED or (fruitful and located < _MOSTLY)
+            self._sized = located >= _LEAST_LOCATED
+            hopeful = located < _LEAST_LOCATED or (fruitful and located < _MOSTLY)
             share = float(np.median(self.sizes)) if self._sized and self.sizes else None
             if seeds := self._grown_seeds():
                 self._develop(seeds, self._pool(None), self._size_range())
@@ -83,6 +84,11 @@ class Learner:
     def located(self) -> float:
         """The share of the scenes in which some reference was found."""
         return float(np.mean([s.correlation >= self.settings.least_match for s in self.scenes]))
+
+    def convinced(self) -> bool:
+        """Whether the references are an object's: strokes and corners recur less clearly."""
+        clearest = max(scene.correlation for scene in self.scenes)
+        return self.located() >= _CONVINCING_SHARE and clearest >= _CONVINCING_MATCH
 
     def _open(self) -> list[TrainingScene]:
         waiting = [s for s in self.scenes if not s.used and s.correlation < _EXPLAINED]
@@ -113,7 +119,7 @@ class Learner:
     def _try_discs(self, share: float) -> bool:
         """Try the discs that best tell this class from others; return whether there were any."""
         anchors = [s for s in self._open() if s.view not in self._tried][:_DISC_ANCHORS]
-        if not anchors and self.located() < LEAST_LOCATED:
+        if not anchors and self.located() < _LEAST_LOCATED:
             anchors = self._open()[:_DISC_ANCHORS]
         if not anchors or len(self.scenes) < 2:
             return False

@@ -9,7 +9,7 @@ import numpy as np
 from coilbench.errors import UserError, some
 from coilbench.models.robust.clutter import SHAPE, clutter
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.learn import LEAST_LOCATED, Learner
+from coilbench.models.robust.learn import Learner
 from coilbench.models.robust.propose import window_covariance
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.search import Search
@@ -107,7 +107,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
             scenes = [index for index, mask in masks.items() if mask is None]
             learner = self._learner(code, pictures, scenes, np.flatnonzero(codes != code))
             found, percent = learner.learn(references), 100 * learner.located()
-            if found and learner.located() >= LEAST_LOCATED:
+            if found and learner.convinced():
                 # Scenes show an object at many sizes. Their upper end counts as its size.
                 size = float(np.quantile([reference.size for reference in found], 0.9))
                 references += [replace(reference, size=size) for reference in found]

@@ -1,0 +1,29 @@
+"""Makes docs/demo.png: holistic_robust, trained on the demo's views, on one of its own scenes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from coilbench.datasets.demo import Demo, scribbles
+from coilbench.datasets.scenes import Backdrop, Piece, Staging
+from coilbench.models.robust.model import HolisticRobust
+from coilbench.reports.draw import marked
+
+PLACES = {3: (110, 125, 1.2, 25), 90: (340, 100, 1.0, 200), 170: (560, 140, 1.3, 310)}
+
+
+def main() -> None:
+    data = Demo().load(Path(), 0)
+    model = HolisticRobust().fit(
+        [s.image.read() for s in data.train], [s.label for s in data.train]
+    )
+    pieces = {index: Piece.of(data.test[index], threshold=8) for index in PLACES}
+    objects = [(piece, piece.cutout.pose(*PLACES[index])) for index, piece in pieces.items()]
+    staging = Staging((250, 680), [Backdrop(scribbles, "scribbles")])
+    scene = staging.scene("", objects, np.random.default_rng(0)).image.read()
+    picture = marked(scene, model.detect([scene])[0])
+    picture.save(Path(__file__).parents[1] / "docs" / "demo.png", optimize=True)
+
+
+if __name__ == "__main__":
+    main()
