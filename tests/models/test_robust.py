@@ -8,6 +8,7 @@ from coilbench.errors import UserError
 from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures, all_features
 from coilbench.models.robust.model import HolisticRobust
+from coilbench.models.robust.propose import ScanLevel
 from coilbench.models.robust.references import Reference, angles_of, poses_at, sizes_of
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
@@ -90,6 +91,17 @@ def test_a_screened_bank_finds_the_same_objects(stage):
     scene, (pose,) = stage.scene([("green_pot", 0, 140, 105, 0.9, 123)], None)
     ((found,),) = HolisticRobust(screen=24, **QUICK).fit(*stage.views()).detect([scene])
     stage.assert_found(found, "green_pot", pose)
+
+
+def test_the_chessboard_scan_keeps_the_best_peaks_of_the_full_one(stage, model):
+    scene = SceneFeatures(stage.scene([("blue_tent", 0, 99, 99, 0.5, 0)], None)[0], model)
+    (level,) = ScanLevel.all_of(scene, np.array([30.0]), 0)
+    proposer, bias = model._engine.proposer(False), np.zeros(3)
+    full = proposer.bank.scan(level.channels, level.allowed, 30, bias).points.tolist()
+    found = proposer.peaks(level, bias).points.tolist()
+    assert level.allowed.sum() > 3000
+    assert found[0] == full[0]
+    assert sum(point in found for point in full) >= 27
 
 
 def test_each_of_several_objects_is_reported_once(stage, model):

@@ -21,6 +21,7 @@ Starts = tuple[Array, Array]
 
 _BORDER = 0.3  # of its size: how far inside the scene an object's centre must lie
 _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
+_CHESSBOARD_WINDOWS = 3000
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
 
 
@@ -113,7 +114,7 @@ class Proposer:
             if self.screen:
                 places, templates, scores = self.screen.scan(level, bias)
             else:
-                places = self.bank.scan(level.channels, level.allowed, settings.places, bias)
+                places = self.peaks(level, bias)
                 templates, scores = self.bank.best(
                     places.codes, settings.references_per_place, bias
                 )
@@ -123,6 +124,31 @@ class Proposer:
                 self._poses(level, places.points[best][rows], templates[best][rows, columns])
             )
         return joined(found)
+
+    def peaks(self, level: ScanLevel, bias: Array) -> Places:
+        """A level's best local maxima.
+
+        A large level is scanned as a chessboard: one colour first, and the other only beside the
+        best tenth of that. A high peak lifts its neighbours, so few are lost.
+        """
+        count, keep = int(level.allowed.sum()), self.settings.places
+        if count < _CHESSBOARD_WINDOWS:
+            return self.bank.scan(level.channels, level.allowed, keep, bias)
+        rows, columns = np.ogrid[: level.allowed.shape[0], : level.allowed.shape[1]]
+        white = (rows + columns) % 2 == 0
+        most = max(count // 20, 3 * keep)
+        first = self.bank.scan(level.channels, level.allowed & white, most, bias, peaks=False)
+        beside = np.zeros(white.shape, np.uint8)
+        beside[first.points[:, 1], first.points[:, 0]] = 1
+        black = level.allowed & ~white & (cv2.dilate(beside, np.ones((3, 3), np.uint8)) > 0)
+        second = self.bank.scan(level.channels, black, most, bias, peaks=False)
+        both = [
+            np.concatenate(pair)
+            for pair in zip(vars(first).values(), vars(second).values(), strict=True)
+        ]
+        scores, _, points, _ = both
+        best = _peaks(points, scores)[:keep]
+        return Places(*(part[best] for part in both))
 
     def each(self, levels: Sequence[ScanLevel], count: int) -> Starts:
         """Each reference's best place on its `count` best levels."""
