@@ -8,7 +8,7 @@ demo: $(VENV)/.core
 	$(BIN)/coilbench reproduce demo output_dir=outputs/demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
