@@ -60,11 +60,15 @@ def holistic_search(data_dir: Path) -> Iterator[Figure]:
 
 
 def pruning(data_dir: Path) -> Iterator[Figure]:
-    """Against a scan at full resolution, with no projection and no beam, on RWTH-1's test set."""
+    """Against a scan of every reference at full resolution, on RWTH-1's test set.
+
+    At that resolution the bound is exact, so a window that it rules out cannot hold the best
+    hypothesis. Keeping it makes this far quicker than `beam=0`, whose scan has the same winner.
+    """
     data = CoilRwth(train_on="coil20").load(data_dir, 0)
     scenes, model = _pictures(data.test), _fitted(Holistic(rotation="known"), data.train)
     pruned = model.predict(scenes)
-    exhaustive = model.set_params(coarse_side=32, components=None, beam=0).predict(scenes)
+    exhaustive = model.set_params(coarse_side=32, components=None, beam=0.7).predict(scenes)
     detail = f"{np.sum(pruned == exhaustive)} of {len(scenes)} scenes"
     yield Figure(
         "holistic: % same class as exhaustive",

@@ -104,6 +104,17 @@ def test_the_chessboard_scan_keeps_the_best_peaks_of_the_full_one(stage, model):
     assert sum(point in found for point in full) >= 27
 
 
+@pytest.mark.parametrize("background", [0, 200])
+def test_a_dark_object_matches_on_a_darker_and_on_a_lighter_background(background):
+    y, x = np.indices((128, 128)) - 64
+    inside = (x / 50) ** 2 + (y / 35) ** 2 < 1
+    view, scene = (np.where(inside, 60 + x / 4, b).astype(np.uint8) for b in (0, background))
+    templates = Templates.of([Reference.of_view(Picture(view), inside, 0, 0)], 40, Settings())
+    pose = poses_at(np.array([[64.5, 64.5]]), np.sqrt([inside.sum()]), 0)
+    (measures,) = templates.fit(SceneFeatures(scene, Settings()), np.array([0]), pose)[1]
+    assert measures[align.GRADIENTS] > 0
+
+
 def test_each_of_several_objects_is_reported_once(stage, model):
     objects = [("red_tower", 0, 70, 80, 0.9, 10), ("red_tower", 0, 250, 90, 1, 200)]
     objects.append(("blue_tent", 0, 125, 130, 1, 80))  # in front of a corner of the first

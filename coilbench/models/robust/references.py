@@ -18,6 +18,7 @@ from coilbench.picture import Array, Picture, Pose, turn
 UNIT, FRAME = 48, 120
 """The object's size, and the frame's side, in the frame's pixels."""
 
+_DARK, _LIFTED = 100, 130  # median greys
 _LONGEST = 2.0  # a thin object's size is raised until it is no longer than this many sizes
 
 
@@ -42,6 +43,10 @@ class Reference:
         pose = pose_of(mask, angle)
         size = float(sizes_of(pose))
         grey, weight = picture.grey.astype(f32), mask.astype(f32)
+        # Among backdrops that are nearly all lighter, a dark object's outline would count as dark
+        # on light, and fail on a darker background. So it is lifted to their middle.
+        if (median := float(np.median(grey[mask]))) < _DARK:
+            grey += (255 - grey) * (_LIFTED - median) / (255 - median)
         return cls.of_frame(crop(grey, pose), crop(weight, pose, fill=0), size, view)
 
     @classmethod
