@@ -13,7 +13,9 @@ pytestmark = pytest.mark.usefixtures("real_data")
 def test_smoke(cli, model):
     result = cli.run(f"model={model}", "experiment=smoke").result
     assert result["n_test"] == 12
-    assert result["errors"] <= (6 if model in ("kernel_density", "keypoints") else 1)
+    # Guessing makes 8 errors. The last three models' scenes show only three views of each object.
+    most = {"kernel_density": 6, "keypoints": 6, "holistic_robust": 3}
+    assert result["errors"] <= most.get(model, 1)
 
 
 def test_shape_with_chi_squared_gives_the_published_figure(cli):
