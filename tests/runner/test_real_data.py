@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("real_data")
 def test_smoke(cli, model):
     result = cli.run(f"model={model}", "experiment=smoke").result
     assert result["n_test"] == 12
-    # Guessing makes 8 errors. The last three models' scenes show only three views of each object.
+    # Guessing makes 8 errors. The regenerated scenes show only three views of each object.
     most = {"kernel_density": 6, "keypoints": 6, "holistic_robust": 3}
     assert result["errors"] <= most.get(model, 1)
 

@@ -86,7 +86,10 @@ class Learner:
         return float(np.mean([s.correlation >= self.settings.least_match for s in self.scenes]))
 
     def convinced(self) -> bool:
-        """Whether the references are an object's: strokes and corners recur less clearly."""
+        """Whether the references are an object's, and not strokes or corners that recur."""
+        sizes = [reference.size for reference in self.references]
+        if not sizes or np.median(sizes) < self.settings.least_size:
+            return False
         clearest = max(scene.correlation for scene in self.scenes)
         return self.located() >= _CONVINCING_SHARE and clearest >= _CONVINCING_MATCH
 
