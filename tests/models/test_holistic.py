@@ -108,7 +108,7 @@ def test_pruning_keeps_the_exhaustive_answer(stage):
     )
     for (ours,), (theirs,) in zip(pruned, full, strict=True):
         assert ours.label == theirs.label
-        assert ours.pose.distance(theirs.pose) < 2
+        assert ours.pose.distance(theirs.pose) < theirs.pose.size / 20
         # Nearby sizes may be sampled from different levels, which moves a score by 1 to 2 %.
         assert ours.score == pytest.approx(theirs.score, rel=0.03)
 
