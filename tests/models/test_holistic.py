@@ -1,20 +1,23 @@
 import itertools
 import math
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
+from coilbench.models.holistic import search as searching
 from coilbench.models.holistic.background import Background
 from coilbench.models.holistic.model import Holistic
 from coilbench.models.holistic.references import References
 from coilbench.models.holistic.search import Effort, Scene, Search
-from coilbench.picture import Picture
+from coilbench.picture import Picture, Pose
 
 KINDS = ["gaussian", "uniform", "histogram"]
 VARIANCE = 300.0
+ROUNDING = 1e-6
 COUNTS = np.bincount(np.random.default_rng(0).integers(20, 140, 5000), minlength=256)
 
 
@@ -99,18 +102,42 @@ def test_planted_objects_are_recovered(stage, region, rotation, angle):
         stage.assert_found(found, label, pose)
 
 
-def test_pruning_keeps_the_exhaustive_answer(stage):
-    scenes = [stage.scene([(label, 2, 90, 80, 0.8, 0)])[0] for label in stage.labels]
-    settings = {"rotation": "none", "side": 24, "scale_range": (0.6, 1.2)}
-    pruned, full = (
-        Holistic(**settings, **effort).fit(*stage.views((0, 4, 8))).detect(scenes)
-        for effort in ({}, {"coarse_side": 24, "components": None, "beam": 0})
-    )
-    for (ours,), (theirs,) in zip(pruned, full, strict=True):
-        assert ours.label == theirs.label
-        assert ours.pose.distance(theirs.pose) < theirs.pose.size / 20
-        # Nearby sizes may be sampled from different levels, which moves a score by 1 to 2 %.
-        assert ours.score == pytest.approx(theirs.score, rel=0.03)
+def searched(stage, **effort):
+    """The answers for 24 scenes, of views that were learnt and of views between them."""
+    rng = np.random.default_rng(0)
+    objects = [
+        (k, v, *rng.uniform((80, 80, 0.65), (110, 110, 1.15)), 0)
+        for k in stage.labels
+        for v in range(8)
+    ]
+    model = Holistic(rotation="none", side=24, scale_range=(0.6, 1.2), **effort)
+    found = model.fit(*stage.views((0, 4, 8))).detect([stage.scene([o])[0] for o in objects])
+    return [best for (best,) in found]
+
+
+def assert_as_good_as_exhaustive(ours, theirs):
+    """Both searches end in a climb, and climbs from starts a coarse cell apart may rest on
+    different maxima: one stripe further, or across the step from one sampled level to the next.
+    Either search may have the better one, by up to 3 %, so on average neither may lose.
+    """
+    pairs = list(zip(ours, theirs, strict=True))
+    assert all(a.label == b.label and a.pose.distance(b.pose) < b.pose.size / 12 for a, b in pairs)
+    gaps = np.array([a.score / b.score - 1 for a, b in pairs])
+    assert gaps.min() > -0.03 and gaps.mean() > -0.003
+
+
+def test_the_beam_loses_nothing(stage):
+    assert searched(stage) == searched(stage, beam=0)
+
+
+def test_the_coarse_scan_keeps_the_exhaustive_answer(stage, monkeypatch):
+    exhaustive = searched(stage, coarse_side=24, components=None, beam=0)
+    assert_as_good_as_exhaustive(searched(stage), exhaustive)
+
+    climb = searching._climb  # a planted fault: the climb no longer changes the size
+    monkeypatch.setattr(searching, "_climb", lambda *a: climb(*a[:5], a[5] * (1, 1, 0, 1), a[6]))
+    with pytest.raises(AssertionError):
+        assert_as_good_as_exhaustive(searched(stage), exhaustive)
 
 
 def test_views_on_white_are_found_on_another_shade(stage):
@@ -136,13 +163,28 @@ def test_em_learns_from_unsegmented_scenes(stage, settings):
     model = Holistic(training="em", max_rounds=4, **settings).fit(pictures, labels)
     likelihoods = model.chosen()["log_likelihoods"]
     assert likelihoods[-1] > likelihoods[0]
-    # The pose search is approximate, so a round may give back a little of the gain.
-    assert np.diff(likelihoods).min() > -0.1 * (likelihoods[-1] - likelihoods[0])
+    assert np.diff(likelihoods).min() > -ROUNDING
     for label in stage.labels:
         scene, (pose,) = stage.scene([(label, 9, 150, 95, 1.1, 300)])
         ((found,),) = model.detect([Picture(scene, angle=300)])
         assert found.label == label
         assert found.pose.distance(pose) < pose.size / 4
+
+
+def test_a_variance_that_is_not_the_scores_own_makes_the_likelihood_fall(stage, monkeypatch):
+    """A planted fault: x² is averaged over the pixels of a rounded outline, not over the cells."""
+
+    def rounded(scene, pose, side):
+        x, y, size, angle = pose
+        corners = np.rint(Pose(x, y, size, size, angle).corners() - 0.5).astype(np.int32)
+        inside = cv2.fillConvexPoly(np.zeros((160, 160), np.uint8), corners, 1)
+        return float(np.mean(scene.channels[inside > 0, 0] ** 2))
+
+    monkeypatch.setattr(Scene, "mean_square", rounded)
+    scenes, labels, angles = stage.training_scenes(12, 0, turned=True, views=(0, 9))
+    pictures = [Picture(scene, angle=angle) for scene, angle in zip(scenes, angles, strict=True)]
+    model = Holistic(training="em", max_rounds=4, mixture_size=2).fit(pictures, labels)
+    assert np.diff(model.chosen()["log_likelihoods"]).min() < -ROUNDING
 
 
 def test_a_known_scale_holds_in_training(stage):

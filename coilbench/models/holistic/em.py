@@ -164,11 +164,8 @@ class EM:
         inside = cv2.fillConvexPoly(np.zeros(picture.grey.shape, np.uint8), corners, 1)
         everywhere, within = _counts(picture), _counts(picture, inside)
         mean = scene.cells(best.pose, self.side)[0]
-        overhang = max(size**2 - within.sum(), 0)
-        square = (within @ GREYS**2 + overhang * self.background.mean**2) / (
-            within.sum() + overhang
-        )
-        cut = Cut(mean, np.zeros_like(mean), max(float(square - np.mean(mean**2)), 0), size)
+        detail = scene.mean_square(best.pose, self.side) - float(np.mean(mean**2))
+        cut = Cut(mean, np.zeros_like(mean), max(detail, 0), size)
         return Alignment(
             best, cut, everywhere - within, best.score - everywhere @ self.background.costs
         )

@@ -53,7 +53,7 @@ class Scene:
     def __init__(self, picture: Picture, background: Background, variance: float) -> None:
         most = background.costs - 0.5 * math.log(2 * math.pi * variance)
         table = np.column_stack([GREYS, most - GREYS**2 / (2 * variance), most])
-        shade = background.mean
+        self.variance, shade = variance, background.mean
         beyond = min(most[round(shade)], 0)
         self.outside = (shade, beyond - shade**2 / (2 * variance), beyond)
         self.channels = cv2.LUT(cv2.merge([picture.grey] * 3), table.astype(f32)[None])
@@ -83,6 +83,13 @@ class Scene:
         cells = np.empty((2, side, side), f32)
         _sample(level, width, pose, cells)
         return cells
+
+    def mean_square(self, pose: Array, side: int) -> float:
+        """The mean of x² in a square, from the same cells that its score is summed over."""
+        level, width = self.fine_level(pose[2] / side)
+        g, most = cells = np.empty((2, side, side), f32)
+        _sample(np.ascontiguousarray(level[..., 1:]), width, pose, cells)
+        return 2 * self.variance * float(np.mean(most - g, dtype=float))
 
 
 class Search:
@@ -155,12 +162,17 @@ class Search:
         steps = np.array([shift, shift, pose[2] * 0.04, 120 / self.effort.angles * turns])
         offset = float(self.offsets[index])
         weights = self.weights[index]
+        start = pose.copy()
         _climb(level, width, weights, offset, pose, steps, sizes[index])
-        # Scored on the level of its final size, so that the score depends on the pose alone.
-        score = _score(
-            *scene.fine_level(pose[2] / self.side), weights, offset, pose, np.empty_like(weights)
-        )
-        return Hypothesis(index, pose, score + float(self.references.log_priors[index]))
+
+        def judged(at: Array) -> Hypothesis:
+            """On the level of its own size, so that the score depends on the pose alone."""
+            own = scene.fine_level(at[2] / self.side)
+            score = _score(*own, weights, offset, at, np.empty_like(weights))
+            return Hypothesis(index, at, score + float(self.references.log_priors[index]))
+
+        # A climb that ends on another level may turn out to have gone down.
+        return max(judged(pose), judged(start), key=lambda hypothesis: hypothesis.score)
 
     def _scan(self, scene: Scene, angle: float, sizes: Array) -> list[tuple[int, Array]]:
         """The best coarse (reference, pose) pairs, no class taking more than a quarter."""
