@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import cv2
@@ -83,13 +83,46 @@ def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-@contextmanager
-def one_thread_libraries() -> Iterator[None]:
-    """Hold BLAS and OpenCV to one thread each, so that `n_jobs` alone sets the load."""
+class ThreadLimit:
+    """Holds a library to one thread, from the first caller's entry until the last one leaves.
+
+    limit : sets the limit, and returns a function that restores what was before
+    """
+
+    def __init__(self, limit: Callable[[], Callable[[], object]]) -> None:
+        self._limit, self._lock, self._callers = limit, threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._restore = self._limit()
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._restore()
+
+
+@ThreadLimit
+def _one_opencv_thread() -> Callable[[], object]:
     before = cv2.getNumThreads()
     cv2.setNumThreads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        cv2.setNumThreads(before)
+    return lambda: cv2.setNumThreads(before)
+
+
+_blas = threading.Lock()
+
+
+@contextmanager
+def one_thread_libraries() -> Iterator[None]:
+    """Hold BLAS and OpenCV to one thread each, so that `n_jobs` alone sets the load.
+
+    Only the thread that set BLAS's limit can lift it, so callers that come meanwhile leave it be.
+    """
+    with _one_opencv_thread, ExitStack() as stack:
+        if _blas.acquire(blocking=False):
+            stack.callback(_blas.release)
+            stack.enter_context(threadpool_limits(1))
+        yield

@@ -1,7 +1,7 @@
 """DINOv2's class token as a cue. It needs the `dinov2` extra."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from coilbench.errors import UserError
 from coilbench.features.base import Cue
-from coilbench.parallel import Memo
+from coilbench.parallel import Memo, ThreadLimit
 from coilbench.picture import Array, Picture
 from coilbench.settings import Between
 
@@ -50,16 +50,25 @@ class Dinov2(Cue):
         network = _network(self.source)
         import torch
 
-        torch.set_num_threads(1)  # the runner spreads the batches over the cores
         squares = np.zeros((len(pictures), self.side, self.side, 3), np.float32)
         for square, picture in zip(squares, pictures, strict=True):
             pixels = picture.resized(self.side).rgb
             top, left = ((self.side - n) // 2 for n in pixels.shape[:2])
             square[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
         batch = torch.from_numpy((squares / 255 - _MEAN) / _DEVIATION).permute(0, 3, 1, 2)
-        with torch.inference_mode():
+        with _one_torch_thread, torch.inference_mode():
             tokens = network(pixel_values=batch).pooler_output.numpy()
         return tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
+
+
+@ThreadLimit
+def _one_torch_thread() -> Callable[[], object]:
+    """The runner spreads the batches over the cores."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    return lambda: torch.set_num_threads(before)
 
 
 def _load(source: str) -> Any:
