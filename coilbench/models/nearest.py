@@ -23,7 +23,7 @@ class Nearest(PrototypeModel):
     metric: Literal["chi2", "intersection", "euclidean"] = "chi2"
     n_jobs: int | None = None
 
-    def _learn(self) -> None:
+    def _learn(self, groups: Array) -> None:
         self._check_signs(self.prototypes_)
 
     def _check_signs(self, vectors: Array) -> None:

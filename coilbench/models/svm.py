@@ -10,9 +10,9 @@ from sklearn.metrics import recall_score
 from sklearn.svm import SVC
 
 from coilbench.errors import UserError
-from coilbench.models.base import PrototypeModel, class_codes
+from coilbench.models.base import PrototypeModel
 from coilbench.models.distance import Distances
-from coilbench.models.leave_one_out import NOTHING_LEFT_OUT, median_distances, surface
+from coilbench.models.leave_one_out import NOTHING_LEFT_OUT, LeaveOneOut, surface
 from coilbench.models.sgmrf import Exponent
 from coilbench.parallel import thread_map
 from coilbench.picture import Array
@@ -42,25 +42,27 @@ class SVM(PrototypeModel):
     def details(self) -> dict[str, Any]:
         return {"surfaces": self.surfaces_}
 
-    def _learn(self) -> None:
+    def _learn(self, groups: Array) -> None:
         if len(self.prototypes_) > MOST_TRAINING_IMAGES:
             raise UserError(
                 f"model=svm takes at most {MOST_TRAINING_IMAGES:,} training images. "
                 "Use model=usgmrf, or subsample.train."
             )
-        codes = class_codes(self.starts_)
-        folds = (np.arange(len(codes)) - self.starts_[codes]) % self.folds
-        folds[np.diff(self.starts_)[codes] == 1] = -1  # a class's only view always trains
+        trial = LeaveOneOut(self.starts_, groups)
+        codes = trial.codes
+        group, first = np.searchsorted(trial.distinct, [trial.groups, self.starts_[codes]])
+        folds = (group - first) % self.folds
+        folds[trial.counts[codes] == 0] = -1  # a class's only group always trains
         axes = {"a": self.a_grid, "γ × median": self.gamma_grid, "C": self.c_grid}
         self.surfaces_, best = [], (0, 0, 0)
         self.parameters_: dict[str, Any] = {"note": NOTHING_LEFT_OUT}
         if folds.max() > 0:
-            errors = np.array([self._errors(a, codes, folds) for a in self.a_grid])
+            errors = np.array([self._errors(a, trial, folds) for a in self.a_grid])
             best = np.unravel_index(errors.round(9).argmin(), errors.shape)  # type: ignore[assignment]
             self.surfaces_ = [surface("Cross-validation", axes, errors[..., None])]
             self.parameters_ = {"cross_validation_percent": 100 * float(errors.min())}
         a, gamma, c = (float(grid[n]) for grid, n in zip(axes.values(), best, strict=True))
-        gamma /= float(median_distances(self.prototypes_, a, [2])[0])
+        gamma /= float(trial.medians(self.prototypes_, a, [2])[0])
         self.parameters_ |= {"a": a, "gamma": gamma, "C": c}
 
         machine = _machine(c).fit(np.exp(-gamma * self._distances(a)), codes)
@@ -72,10 +74,10 @@ class SVM(PrototypeModel):
     def _distances(self, a: float) -> Array:
         return Distances(self.prototypes_, a).to(self.prototypes_, [2])[:, 0]
 
-    def _errors(self, a: float, codes: Array, folds: Array) -> Array:
+    def _errors(self, a: float, trial: LeaveOneOut, folds: Array) -> Array:
         """(γ, C): the cross-validated error, with classes of equal weight."""
-        distances = self._distances(a) / np.float32(median_distances(self.prototypes_, a, [2])[0])
-        tested = folds >= 0
+        distances = self._distances(a) / np.float32(trial.medians(self.prototypes_, a, [2])[0])
+        codes, tested = trial.codes, trial.distinct[folds[trial.distinct] >= 0]
 
         def error(setting: tuple[float, float]) -> float:
             predicted = codes.copy()

@@ -138,6 +138,22 @@ def test_the_search_is_leave_one_out(sizes):
     assert (found.a, found.b, found.rho) == pytest.approx(best, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "model", [SGMRF(), USGMRF([6, 6]), USGMRF([6, 6], "summed"), SVM()], ids=repr
+)
+def test_repeated_views_do_not_steer_the_search(model):
+    X, y = histograms(1, noise=1.5)
+    once = model.fit(X, y).details()
+    order = np.r_[0:24, 0:24, 0:24]
+    if isinstance(model, SVM):  # to which three copies of each view are three times the C
+        model = SVM(c_grid=[c / 3 for c in model.c_grid])
+    grouped = model.fit(X[order], y[order], groups=order).details()
+    for ours, expected in zip(grouped["surfaces"], once["surfaces"], strict=True):
+        np.testing.assert_allclose(ours["error_percent"], expected["error_percent"])
+    ungrouped = model.fit(X[order], y[order]).details()["surfaces"][-1]["error_percent"]
+    assert np.min(ungrouped) == 0 < np.min(once["surfaces"][-1]["error_percent"])
+
+
 def test_the_median_is_that_of_the_pairs():
     X, _ = histograms(0)
     pairs = distance(X, X, 0.5, 1.2)[np.triu_indices(len(X), 1)]
