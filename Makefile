@@ -1,14 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
+NEWEST_PYTHON ?= python3.13
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint reproduce-tables bench
+.PHONY: demo test test-lowest test-newest lint reproduce-tables bench
 
 demo: $(VENV)/.core
 	$(BIN)/coilbench reproduce demo output_dir=outputs/demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# The tests with every dependency at its lower bound in pyproject.toml, which needs Python 3.11.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	sed -n 's/^    "\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml >.venv-lowest/pins.txt
+	PIP_CONSTRAINT=.venv-lowest/pins.txt $(MAKE) .venv-lowest/.dinov2 test VENV=.venv-lowest
+
+test-newest:
+	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	$(MAKE) test VENV=.venv-newest
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
