@@ -15,6 +15,9 @@ from coilbench.errors import UserError
 FORMAT_VERSION = 1
 """Of a run's folder, in result.json and model.json."""
 
+UNFINISHED = ".unfinished"
+"""Tells a killed run's files, which may be replaced, from the user's."""
+
 FORMULA_MARKS = ("=", "+", "-", "@")
 
 

@@ -30,6 +30,7 @@ Natural = Annotated[int, Between(0)]
 Positive = Annotated[float, Between(1e-9)]
 NonNegative = Annotated[float, Between(0)]
 Share = Annotated[float, Between(0, 1)]
+Bits = Annotated[int, Between(9, 16)]
 
 _NOUNS = {
     int: "a whole number",

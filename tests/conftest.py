@@ -6,6 +6,8 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
@@ -35,6 +37,7 @@ def isolated(tmp_path_factory):
         patch.setenv("COILBENCH_MIRROR", f"http://127.0.0.1:{refusing.getsockname()[1]}")
         patch.setenv("COILBENCH_DATA", str(home / "data"))
         patch.setenv("COILBENCH_CACHE", str(home / "cache"))
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("no_proxy", "127.0.0.1")
         yield
 
@@ -118,6 +121,25 @@ def toys():
         if sample.label in views:
             views[sample.label].append(sample.image.read().pixels)
     return views
+
+
+@pytest.fixture(scope="session")
+def shot():
+    """Makes another shot of an image: shaken, exposed otherwise, noisy and recompressed."""
+
+    def take(pixels, rng):
+        height, width = pixels.shape[:2]
+        shake = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-1, 1), 1)
+        shake[:, 2] += rng.uniform(-4, 4, 2)
+        moved = cv2.warpAffine(pixels, shake, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        exposed = np.clip(moved * rng.uniform(0.8, 1.2) + rng.normal(0, 2, moved.shape), 0, 255)
+        file = io.BytesIO()
+        Image.fromarray(exposed.astype(np.uint8)).save(
+            file, "JPEG", quality=int(rng.integers(60, 95))
+        )
+        return np.asarray(Image.open(file))
+
+    return take
 
 
 @pytest.fixture

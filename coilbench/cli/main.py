@@ -1,6 +1,7 @@
 """The entry point: arguments in, an exit status out."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,7 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         add("--draw", type=Path, metavar="DIR", help="write each image with its labels and boxes")
         add("--min-objects", type=int, default=0, metavar="N", help="1 forces a choice")
         add("--max-objects", type=int, metavar="N", help="report only the surest N")
+        add("--bits", type=int, choices=range(9, 17), metavar="N", help="in use in 16-bit files")
         add("--n-jobs", type=int, metavar="N", help="threads; default: all the cores")
     elif command == "report":
         add("folders", nargs="+", type=Path, metavar="DIR", help="folders with runs under them")
@@ -76,6 +78,8 @@ def _usage() -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. A user's mistake is a few lines on standard error, and status 2."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a redirected one is not UTF-8
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if words[:1] in (["-m"], ["--multirun"]):
         words = [*words[1:], words[0]]
     if not words or words[0] in ("-h", "--help"):

@@ -2,59 +2,78 @@
 
 import logging
 import os
-import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from coilbench.datasets.images import ImageFile, find_images
+from coilbench.cli.rows import row_writer
+from coilbench.datasets.images import ImageFile, find_images, is_drawing
 from coilbench.errors import UserError
-from coilbench.files import atomic, csv_text, write_text
-from coilbench.parallel import chunks, progress, thread_map
+from coilbench.files import atomic
+from coilbench.models.base import BLOCK
+from coilbench.parallel import cores, progress, thread_map
 from coilbench.picture import Detection, Picture
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.recogniser import Recogniser
 from coilbench.runner.scoring import detection_cells, detection_header
+
+_BATCH_BYTES = 16 * 2**20
 
 log = logging.getLogger(__name__)
 
 
 def command(options: Namespace) -> int:
     recogniser = Recogniser.open(options.run, Catalogue(options.config_dir), options.n_jobs)
-    recogniser.check_counts(options.min_objects, options.max_objects)
+    counts = options.min_objects, options.max_objects
+    recogniser.check_counts(*counts)
     failures: list[UserError] = []
     images = _images(options.paths, options.draw, failures)
     targets = _drawing_targets(images, options.draw) if options.draw else {}
+    files = {name: ImageFile(Path(name), options.bits or recogniser.bits) for name in images}
     localises = recogniser.model.takes == "images"
-    rows: list[Sequence[object]] = [("image", *detection_header(localises))]
-    _check_csv(options.csv)
 
     def read(name: str) -> Picture | UserError:
         try:
-            return ImageFile(Path(name)).read(recogniser.encoder.side)
+            return files[name].read(recogniser.encoder.side)
         except UserError as error:
             return error
 
-    with progress("Predicting", len(images)) as bar:
-        for names in chunks(list(images), recogniser.encoder.chunk):
-            read_in = dict(zip(names, thread_map(read, names, options.n_jobs), strict=True))
-            failures += [item for item in read_in.values() if isinstance(item, UserError)]
-            pictures = {name: item for name, item in read_in.items() if isinstance(item, Picture)}
-            counts = options.min_objects, options.max_objects
-            found = recogniser.predict_pictures(list(pictures.values()), *counts)
-            for name, objects in zip(pictures, found, strict=True):
-                listed: Sequence[Detection | None] = objects if objects else [None]
-                rows += [(name, *detection_cells(item, localises)) for item in listed]
-                if options.draw:
-                    _draw(Path(name), objects, targets[name])
-            bar.update(len(names))
-    if options.csv:
-        write_text(options.csv, csv_text(rows))
-    else:
-        sys.stdout.buffer.write(csv_text(rows).encode(errors="surrogateescape"))
-    for failure in failures:
-        log.error("coilbench: %s", failure)
+    try:
+        with row_writer(options.csv) as write, progress("Predicting", len(images)) as bar:
+            write([("image", *detection_header(localises))])
+            for names in _batches(list(images), localises, cores(options.n_jobs)):
+                read_in = dict(zip(names, thread_map(read, names, options.n_jobs), strict=True))
+                failures += [item for item in read_in.values() if isinstance(item, UserError)]
+                pictures = {n: item for n, item in read_in.items() if isinstance(item, Picture)}
+                found = recogniser.predict_pictures(list(pictures.values()), *counts)
+                for name, objects in zip(pictures, found, strict=True):
+                    listed: Sequence[Detection | None] = objects if objects else [None]
+                    write((name, *detection_cells(item, localises)) for item in listed)
+                    if options.draw:
+                        _draw(files[name], objects, targets[name])
+                bar.update(len(names))
+    finally:
+        for failure in failures:
+            log.error("coilbench: %s", failure)
     return int(bool(failures))
+
+
+def _batches(names: list[str], localises: bool, threads: int) -> Iterator[list[str]]:
+    """Runs of images that keep the threads busy, and take no more than a few seconds."""
+    batch: list[str] = []
+    weight = 0
+    for name in names:
+        if batch and Path(name).is_fifo():  # which may keep us waiting
+            yield batch
+            batch, weight = [], 0
+        batch.append(name)
+        weight += Path(name).stat().st_size if Path(name).is_file() else 0
+        heavy = weight >= _BATCH_BYTES and len(batch) >= 2 * threads
+        if heavy or len(batch) == (2 * threads if localises else BLOCK):
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch
 
 
 def _images(
@@ -79,8 +98,6 @@ def _images(
 
 def _drawing_targets(images: dict[str, Path], folder: Path) -> dict[str, Path]:
     """A file of its own for each drawing: never another's, and never one that is not a drawing."""
-    from coilbench.reports.draw import is_drawing
-
     targets: dict[str, Path] = {}
     taken = set()
     for name, below in images.items():
@@ -96,16 +113,8 @@ def _drawing_targets(images: dict[str, Path], folder: Path) -> dict[str, Path]:
     return targets
 
 
-def _check_csv(path: Path | None) -> None:
-    if path and path.exists():
-        with path.open("rb") as file:
-            start = file.read(32)
-        if start and not start.startswith(b"image,predicted,"):
-            raise UserError(f"--csv would overwrite {path}, which holds something else.")
-
-
-def _draw(image: Path, objects: Sequence[Detection], target: Path) -> None:
+def _draw(image: ImageFile, objects: Sequence[Detection], target: Path) -> None:
     from coilbench.reports.draw import save_drawing
 
     with atomic(target) as file:
-        save_drawing(ImageFile(image).read(), objects, file, target.suffix)
+        save_drawing(image.read(), objects, file, target.suffix)

@@ -5,12 +5,13 @@ from argparse import Namespace
 from coilbench.reports.runs import Run
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.config import config_yaml, make_config
+from coilbench.runner.config import make_config
+from coilbench.runner.config_file import config_yaml, from_file
 
 
 def command(options: Namespace) -> int:
     catalogue = Catalogue(options.config_dir)
-    base = overrides.from_file(options.config) if options.config else []
+    base = from_file(options.config) if options.config else []
     if options.multirun and not options.show:
         return _sweep(base, options.arguments, catalogue)
     config = make_config([*base, *overrides.single(options.arguments, catalogue)], catalogue)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -42,7 +42,7 @@ class Sample:
 
     angle : the object's, for models that are run with the rotation known
     truth : the objects with their true poses, for scoring
-    group : samples that share one stay together in a subsample
+    group : samples that share one are near-duplicates, and are left out or kept together
     """
 
     name: str
@@ -60,6 +60,7 @@ class Data:
     caveat : printed beside every figure, where the images are not the published ones
     several : test images hold any number of objects, listed in `Sample.truth`
     refit : `test` was held out of the user's images, so the saved model learns from both
+    left_out : the training image that each unused test image nearly repeats, by name
     """
 
     train: list[Sample]
@@ -67,6 +68,7 @@ class Data:
     caveat: str = ""
     several: bool = False
     refit: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 class Dataset(Protocol):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from coilbench.datasets.base import Data, Source
+from coilbench.datasets.base import Data, Sample, Source
 from coilbench.picture import Picture
 from coilbench.settings import Between, Share
 
@@ -42,6 +42,12 @@ class Corruption:
         if self.noise:
             pixels += self.noise * rng.standard_normal(pixels.shape, np.float32)
         return replace(picture, pixels=np.clip(np.rint(pixels), 0, 255).astype(np.uint8))
+
+
+def undamaged(sample: Sample) -> Sample:
+    """The sample as it was before any corruption."""
+    image = sample.image
+    return replace(sample, image=image.source) if isinstance(image, _Corrupted) else sample
 
 
 @dataclass(frozen=True)

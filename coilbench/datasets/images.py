@@ -1,86 +1,65 @@
-"""Finding and decoding image files."""
+"""Image files, and finding them."""
 
 import hashlib
 import mimetypes
 import os
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 from natsort import natsorted
-from PIL import Image, ImageOps, UnidentifiedImageError
 
+from coilbench.decoding import RAW_SUFFIXES, decode, is_signed, opened
 from coilbench.errors import UserError
 from coilbench.picture import Picture
 
-MAX_PIXELS = 250_000_000
 MAX_IMAGES = 500_000
-FORMATS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "WEBP", "GIF")
 
-_READABLE = ".png .jpg .jpeg .jpe .jfif .ppm .pgm .pbm .pnm .tif .tiff .bmp .webp .gif"
-_UNREADABLE = ".heic .heif .hif .avif .jxl .jp2 .psd .tga .exr .dng .raw .cr2 .cr3 .nef .arw .raf"
-_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE} .orf .rw2".split())
+_READABLE = ".png .jpg .jpeg .jpe .jfif .ppm .pgm .pbm .pnm .tif .tiff .bmp .webp .gif .avif"
+_SUFFIXES = {*f"{_READABLE} .heic .heif .hif .jxl .jp2 .psd .tga .exr".split(), *RAW_SUFFIXES}
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
-# Pillow warns at this many pixels, and refuses twice as many from the header alone.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+class Header(NamedTuple):
+    """What a file says before it is decoded. `ours` marks a drawing or a plot of coilbench's."""
+
+    size: tuple[int, int]
+    ours: bool
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An image on disk, read upright and as 8 bits, with hidden pixels black."""
+    """An image on disk. `bits` is its depth, if it is a 16-bit file that does not state one."""
 
     path: Path
+    bits: int | None = None
 
     @cached_property
     def digest(self) -> str:
         try:
             with self.path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+                content = hashlib.file_digest(file, "sha256").hexdigest()
         except OSError as error:
             raise UserError(f"Cannot read {self.path}: {error.strerror}.") from error
+        return f"{content} {self.bits}" if self.bits else content
+
+    @cached_property
+    def header(self) -> Header:
+        """Raises a `UserError` for a file that is past the limits, or of a kind that is refused."""
+        with opened(self.path) as image:
+            return Header(image.size, is_signed(image))
 
     def read(self, side: int | None = None) -> Picture:
-        try:
-            # Given a name, Pillow would map a plain TIFF into memory and miss its orientation.
-            with self.path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
-                return _decode(image, side)
-        except Image.DecompressionBombError as error:
-            raise UserError(
-                f"{self.path} is larger than the limit of {MAX_PIXELS:,} pixels. Reduce it."
-            ) from error
-        except UnidentifiedImageError as error:
-            raise UserError(
-                f"Cannot read {self.path}: it is empty, damaged or in another format than "
-                f"{', '.join(FORMATS)}. Convert or remove it."
-            ) from error
-        except (OSError, ValueError, SyntaxError) as error:
-            raise UserError(f"Cannot read {self.path}: {error}. Replace or remove it.") from error
+        return decode(self.path, side, self.bits)
 
 
-def _decode(image: Image.Image, side: int | None) -> Picture:
-    longest = max(image.size)
-    if side is not None and longest > 2 * side:  # a JPEG decodes much faster at a reduced scale
-        image.draft(None, (-(-image.width * side // longest), -(-image.height * side // longest)))
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-        if image.mode == "F" or values.min() < 0 or values.max() > 65535:
-            raise ValueError("its pixels are not unsigned values of 8 or 16 bits")
-        image = Image.fromarray((values >> 8).astype(np.uint8))
-    alpha = None
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        alpha = np.asarray(image.getchannel("A"))
-        image = Image.composite(image, Image.new("RGBA", image.size), image).convert("RGB")
-    elif image.mode not in ("L", "RGB"):
-        image = image.convert("RGB")
-    if alpha is not None and alpha.min() == 255:
-        alpha = None
-    return Picture(np.asarray(image), alpha, max(image.size) / longest).shrunk(side)
+def is_drawing(path: Path) -> bool:
+    """Whether a file is a drawing or a plot of ours, which is never learnt and may be replaced."""
+    try:
+        return ImageFile(path).header.ours
+    except UserError:
+        return False
 
 
 def is_clutter(name: str) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coilbench.datasets.base import Data
-from coilbench.datasets.folder import checked, read_samples
+from coilbench.datasets.folder import read_samples
+from coilbench.datasets.split import checked
 
 
 @dataclass(kw_only=True)

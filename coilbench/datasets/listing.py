@@ -1,9 +1,9 @@
 """CSV listings of images: `image,label[,angle]`, and optionally the true `x,y,size`."""
 
 import csv
-import io
 import itertools
 import math
+import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,19 +21,21 @@ _HEADER_LINES = 50
 _ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
-def read_listing(path: Path, several: bool = False) -> list[Sample]:
+def read_listing(path: Path, several: bool = False, bits: int | None = None) -> list[Sample]:
     """The listed samples, with image paths taken from the listing's folder.
 
     With `several`, an image has one row for each object, or one with no label if it is empty.
     """
+    for count, _ in enumerate(_rows(path), 1):  # before any file is looked for
+        check_count(count, path)
     samples: dict[Path, Sample] = {}
     spelling: dict[str, str] = {}
     for line, row in _rows(path):
         label = row.get("label", "")
         row["label"] = spelling.setdefault(unicodedata.normalize("NFC", label), label)
         where = f"{path}, line {line}"
-        sample = _sample(row, path.parent, where, several)
-        file = _file(row, path.parent)
+        file = _file(row.get("image", ""), path.parent)
+        sample = _sample(row, ImageFile(file, bits), where, several)
         earlier = samples.setdefault(file, sample)
         if several and earlier is not sample:
             samples[file] = replace(earlier, truth=earlier.truth + sample.truth)
@@ -42,7 +44,6 @@ def read_listing(path: Path, several: bool = False) -> list[Sample]:
                 f"{where}: {sample.name} is already listed with another label or angle. "
                 "Keep one row for each image."
             )
-        check_count(len(samples), path)
     if not samples:
         raise UserError(f"{path} lists no images below its header.")
     if missing := [sample.name for file, sample in samples.items() if not file.is_file()]:
@@ -50,17 +51,35 @@ def read_listing(path: Path, several: bool = False) -> list[Sample]:
             f"{path} lists images that do not exist: {some(missing)}.\n"
             f"Paths are taken from the listing's folder, {path.parent}."
         )
-    return list(samples.values())
+    return _without_absolute_names(list(samples.values()), path.parent)
+
+
+def _without_absolute_names(samples: list[Sample], folder: Path) -> list[Sample]:
+    """Names end up in files that users share: absolute ones lose the folders that all have."""
+    folders = [Path(sample.name).parent for sample in samples if Path(sample.name).is_absolute()]
+    if not folders:
+        return samples
+    common = Path(os.path.commonpath(folders))
+    start = folder.absolute() if common.is_relative_to(folder.absolute()) else common
+    paths = [Path(sample.name) for sample in samples]
+    return [
+        replace(sample, name=path.relative_to(start).as_posix()) if path.is_absolute() else sample
+        for sample, path in zip(samples, paths, strict=True)
+    ]
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that holds anything, by column name, with its line number."""
     try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        with path.open(encoding="utf-8-sig") as lines:
+            yield from _parsed(lines, path)
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+
+
+def _parsed(lines: Iterator[str], path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     start, delimiter, header = _header(lines, path)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             line, cells = start + reader.line_num, [plain_cell(cell.strip()) for cell in cells]
@@ -77,9 +96,10 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise UserError(f"{path}, line {start + reader.line_num}: {error}.") from error
 
 
-def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
+def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
     """The header's line number, the delimiter that it uses, and its names."""
-    for (number, line), delimiter in itertools.product(enumerate(lines[:_HEADER_LINES]), ",;\t|"):
+    top = enumerate(itertools.islice(lines, _HEADER_LINES))
+    for number, line, delimiter in ((*each, mark) for each in top for mark in ",;\t|"):
         names = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
         if "image" in names and "label" in names:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -90,14 +110,14 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
     raise UserError(f"{path} has no header row with the columns image and label. Add one.")
 
 
-def _file(row: dict[str, str], folder: Path) -> Path:
-    """The row's file. macOS and other systems spell an accent in different code points."""
-    name = row["image"].replace("\\", "/")
+def _file(name: str, folder: Path) -> Path:
+    """A listed file. macOS and other systems spell an accent in different code points."""
+    name = name.replace("\\", "/")
     spellings = (folder / unicodedata.normalize(form, name) for form in _ACCENT_FORMS)
     return next(filter(Path.is_file, itertools.chain([folder / name], spellings)), folder / name)
 
 
-def _sample(row: dict[str, str], folder: Path, where: str, several: bool) -> Sample:
+def _sample(row: dict[str, str], image: ImageFile, where: str, several: bool) -> Sample:
     name, label = row.get("image", ""), row.get("label", "")
     if not name or not (label or several):
         raise UserError(
@@ -109,7 +129,7 @@ def _sample(row: dict[str, str], folder: Path, where: str, several: bool) -> Sam
         truth = (Detection(label, pose=Pose(x, y, width or size, height or size, angle or 0)),)
     elif label and several:
         raise UserError(f"{where}: an object needs its x, y and size.")
-    return Sample(name, "" if several else label, ImageFile(_file(row, folder)), angle, truth)
+    return Sample(name, "" if several else label, image, angle, truth)
 
 
 def _number(row: dict[str, str], column: str, where: str) -> float | None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from coilbench.errors import UserError, some
 from coilbench.models.scene.estimator import SceneModel
-from coilbench.models.scene.segment import box_of, class_masks
 from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture, Pose
+from coilbench.segment import box_of, class_masks
 from coilbench.settings import Count, Positive, Share
 
 _KD_TREES = 1  # FLANN's number for the algorithm
@@ -43,6 +43,11 @@ class Keypoints(SceneModel):
 
     def chosen(self) -> dict[str, Any]:
         return {"keypoints": len(self.owners_)}
+
+    def check_state(self) -> None:
+        counts = {len(self.points_), len(self.descriptors_), len(self.owners_)}
+        if len(counts) > 1 or not len(self.boxes_) == len(self.codes_) > self.owners_.max():
+            raise ValueError("its arrays are from another run")
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
         masks: dict[int, Array | None] = {}

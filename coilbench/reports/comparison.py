@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -62,9 +63,8 @@ def _differences(runs: Sequence[Run]) -> list[str]:
     values = defaultdict(set)
     for key, value in itertools.chain.from_iterable(each.items() for each in settings):
         values[key].add(str(value))
-    varied = {
-        k for k in values if len(values[k]) > 1 and not k.endswith((".name", "_dir", "n_jobs"))
-    }
+    unsaid = re.compile(r"^places\.|(\.name|_dir|n_jobs)$")
+    varied = {key for key in values if len(values[key]) > 1 and not unsaid.search(key)}
     return [" ".join(f"{k}={v}" for k, v in each.items() if k in varied) for each in settings]
 
 

@@ -1,12 +1,12 @@
 """Marking detections on an image."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import IO
 
 from matplotlib import font_manager
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
+from coilbench.decoding import SIGNATURE
 from coilbench.picture import Detection, Picture
 
 _COLOUR = (255, 138, 30)
@@ -36,18 +36,9 @@ def marked(picture: Picture, objects: Sequence[Detection]) -> Image.Image:
 def save_drawing(
     picture: Picture, objects: Sequence[Detection], file: IO[bytes], suffix: str
 ) -> None:
-    """Write `marked` as PNG or JPEG, signed so that `is_drawing` knows it."""
+    """Write `marked` as PNG or JPEG, signed so that it is never taken for a photo."""
     exif = Image.Exif()
-    exif[ExifTags.Base.Software] = "coilbench"
+    exif[ExifTags.Base.Software] = SIGNATURE
     marked(picture, objects).save(
         file, "PNG" if suffix.lower() == ".png" else "JPEG", exif=exif, quality=90
     )
-
-
-def is_drawing(path: Path) -> bool:
-    """Whether `save_drawing` wrote a file, which may then be replaced."""
-    try:
-        with Image.open(path) as image:
-            return image.getexif().get(ExifTags.Base.Software) == "coilbench"
-    except (OSError, Image.DecompressionBombError):
-        return False

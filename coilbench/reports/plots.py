@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from coilbench.decoding import SIGNATURE
 from coilbench.files import atomic
 from coilbench.reports.runs import Run
 
@@ -31,7 +32,7 @@ def draw_table(table: "Table", path: Path) -> None:
         figure.suptitle(table.title)
         figure.supxlabel("\n".join(f"Data: {c}" for c in caveats if c), fontsize="small")
         with atomic(path) as file:
-            figure.savefig(file, format="png", dpi=100)
+            figure.savefig(file, format="png", dpi=100, metadata={"Software": SIGNATURE})
 
 
 def _errors(table: "Table", rows: list[str], columns: list[str]) -> Figure:

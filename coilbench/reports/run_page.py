@@ -31,7 +31,7 @@ def write_run_page(folder: Path, result: dict[str, Any]) -> None:
         figures={
             title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None
         },
-        parameters=list(flattened(result["parameters"])),
+        parameters=list(flattened(result.get("refit", result)["parameters"])),
         provenance=list(flattened({"seconds": result["seconds"], **result["provenance"]})),
         confusions=[(*pair, count, totals[pair[0]]) for pair, count in ranked[:MOST_CONFUSIONS]],
         classes=[(label, errors[label], totals[label]) for label in natsorted(totals)],

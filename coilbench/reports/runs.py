@@ -8,10 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from natsort import natsorted
-from ruamel.yaml import YAML
 
-from coilbench.errors import UserError
+from coilbench.errors import UserError, some
 from coilbench.files import flattened, plain_cell, read_json, read_versioned
+from coilbench.yaml_files import read_yaml
+
+_REQUIRED = {
+    *("model", "dataset", "features", "error_percent", "errors", "n_test", "interval_95"),
+    *("caveat", "parameters", "seconds", "provenance"),
+}
 
 
 @dataclass(frozen=True)
@@ -24,16 +29,25 @@ class Run:
     @classmethod
     def read(cls, folder: Path) -> "Run":
         """A finished run."""
-        return cls(folder, read_versioned(folder / "result.json"))
+        result = read_versioned(folder / "result.json")
+        if lacking := _REQUIRED - result.keys():
+            raise UserError(
+                f"{folder / 'result.json'} lacks {some(sorted(lacking))}. "
+                "Copy the run's folder again."
+            )
+        return cls(folder, result)
 
     @cached_property
     def details(self) -> dict[str, Any]:
         """The content of details.json."""
-        return read_json(self.folder / "details.json")
+        details = read_json(self.folder / "details.json")
+        if not (isinstance(details, dict) and {"wrong", "references"} <= details.keys()):
+            raise UserError(f"{self.folder / 'details.json'} is damaged. Copy the run again.")
+        return details
 
     def settings(self) -> dict[str, Any]:
         """config.yaml by dotted key."""
-        return dict(flattened(YAML(typ="safe", pure=True).load(self.folder / "config.yaml")))
+        return dict(flattened(read_yaml(self.folder / "config.yaml")))
 
     def label_pairs(self) -> list[tuple[str, str]]:
         """(true, predicted) for each row of predictions.csv."""
@@ -74,6 +88,8 @@ class Run:
         ]
         if result["caveat"]:
             lines.append(f"Data: {result['caveat']}")
+        if left_out := result.get("left_out"):
+            lines.append(f"Left out, as near-duplicates of training images: {some(left_out, 10)}")
         if "note" in result["parameters"]:
             lines.append(result["parameters"]["note"])
         return "\n".join([*lines, f"Run folder: {self.folder}"])

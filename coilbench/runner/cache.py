@@ -5,10 +5,13 @@ any number of runs can share the cache without locks, and a killed run leaves it
 """
 
 import hashlib
+import logging
 import uuid
 import zipfile
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +23,8 @@ from coilbench.runner.provenance import class_digest, code_digest, digest, versi
 
 _DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 
+log = logging.getLogger(__name__)
+
 
 class CueCache:
     """One cue's vectors, by the digest of the image."""
@@ -29,7 +34,10 @@ class CueCache:
         key = digest(type(cue).__name__, cue.identity(), size, code)
         self.folder = cache_dir / "features" / key[:32]
         self.index: dict[bytes, tuple[Path, int]] = {}
-        for shard in sorted(self.folder.glob("*.npz")):
+        self.cache_dir, shards = cache_dir, []
+        with suppress(OSError):
+            shards = sorted(self.folder.glob("*.npz"))
+        for shard in shards:
             try:
                 with np.load(shard) as arrays:
                     self._note(shard, arrays["keys"].tolist())
@@ -51,7 +59,8 @@ class CueCache:
                     vectors = np.zeros(filled.shape, np.float32)
                     vectors[filled] = arrays["values"]
             except _DAMAGED:
-                shard.unlink(missing_ok=True)
+                with suppress(OSError):
+                    shard.unlink()
                 continue
             positions, rows = zip(*places, strict=True)
             found.update(zip(positions, vectors[list(rows)], strict=True))
@@ -61,13 +70,22 @@ class CueCache:
         """Add a shard of float32 vectors (n, bins), keeping only the bins that are not zero."""
         shard, keys = self.folder / f"{uuid.uuid4().hex}.npz", [_key(d) for d in digests]
         filled = vectors != 0
-        with atomic(shard) as file:
-            packed, bins = np.packbits(filled, 1), vectors.shape[1]
-            np.savez(file, keys=keys, bins=bins, filled=packed, values=vectors[filled])
-        self._note(shard, keys)
+        try:
+            with atomic(shard) as file:
+                packed, bins = np.packbits(filled, 1), vectors.shape[1]
+                np.savez(file, keys=keys, bins=bins, filled=packed, values=vectors[filled])
+        except OSError:
+            _say_unwritable(self.cache_dir)
+        else:
+            self._note(shard, keys)
 
     def _note(self, shard: Path, keys: list[bytes]) -> None:
         self.index.update((key, (shard, row)) for row, key in enumerate(keys))
+
+
+@cache
+def _say_unwritable(folder: Path) -> None:
+    log.info("Features are not cached, as %s cannot be written. Set cache_dir.", folder)
 
 
 def _key(image_digest: str) -> bytes:

@@ -4,13 +4,12 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module, resources
 from pathlib import Path
-from typing import Any
 
 from natsort import natsorted
-from ruamel.yaml import YAML, YAMLError
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import flattened
+from coilbench.yaml_files import read_yaml
 
 GROUPS = ("dataset", "features", "model", "experiment")
 
@@ -18,22 +17,6 @@ GROUPS = ("dataset", "features", "model", "experiment")
 def package_configs() -> Path:
     """The folder of the configs that come with coilbench."""
     return Path(str(resources.files("coilbench.configs")))
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping as plain data."""
-    try:
-        content = YAML(typ="safe", pure=True).load(path)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or "it is not UTF-8 text"
-        where = f", line {mark.line + 1}" if mark else ""
-        raise UserError(f"{path}{where} is not valid YAML: {problem}.") from error
-    if not isinstance(content, dict):
-        raise UserError(f"{path} must hold lines of the form `key: value`.")
-    return content
 
 
 def import_class(target: str) -> type:
@@ -73,6 +56,8 @@ class Catalogue:
         files = self.files(group)
         if name not in files:
             raise unknown("table" if group == "tables" else group, name, files)
+        if files[name].parent.parent in self.user_dirs and files[name].stat().st_size:
+            read_yaml(files[name])  # Hydra's reader has no limits
         return files[name]
 
     def trusted_class(self, group: str, name: str) -> type:

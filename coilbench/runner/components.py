@@ -36,6 +36,8 @@ def load_data(config: Config) -> Data:
     subsample, corruption = Subsample(**config["subsample"]), Corruption(**config["corrupt"])
     check_settings(subsample, "subsample.")
     check_settings(corruption, "corrupt.")
+    if getattr(dataset, "n_jobs", 0) is None:
+        vars(dataset)["n_jobs"] = config["n_jobs"]
     seed = config["seed"]
     data = dataset.load(folder_setting(config, "data"), seed)
     return corruption.apply(subsample.apply(data, seed), seed)

@@ -1,7 +1,6 @@
 """Composing a run's config with Hydra, into plain data."""
 
 import copy
-import io
 import os
 import re
 from collections.abc import Sequence
@@ -17,7 +16,6 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
-from ruamel.yaml import YAML
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import flattened
@@ -30,7 +28,7 @@ COMPONENTS = ("dataset", "features", "model")
 PROTOCOL = (*COMPONENTS, "subsample", "corrupt")
 """With `seed`, the keys that decide a run's result."""
 
-_HIDDEN = ("_target_", "suggests", "published")
+HIDDEN = ("_target_", "suggests", "published")
 
 
 @dataclass
@@ -93,16 +91,19 @@ def _apply(config: DictConfig, setting: Setting) -> None:
     key, value = setting.key, setting.value
     valid = keys_of(OmegaConf.to_container(config))
     group = key.partition(".")[0]
-    extends = setting.new and group in COMPONENTS and not key.endswith(_HIDDEN)
+    extends = setting.new and group in COMPONENTS and not key.endswith(HIDDEN)
     if key not in valid and not extends:
         near = [name for name in valid if name.startswith(f"{group}.")]
         elsewhere = [name for name in valid if name.endswith(f".{key}")]
         general = [name for name in valid if name.partition(".")[0] not in COMPONENTS]
         raise unknown("key", key, near or [*elsewhere, *GROUPS, *general])
     if is_path(key) and value is not None:
-        path = Path(os.path.expanduser(str(value)))  # noqa: PTH111 (keeps an unknown ~name)
+        expanded = os.path.expanduser(str(value))  # noqa: PTH111 (keeps an unknown ~name)
+        path = Path(str(value) if setting.literal else expanded)
         by_name = key.endswith(".source") and not path.exists()
         value = _literal(str(value) if by_name else str(path.absolute()))
+    elif setting.literal:
+        value = _literal(value)
     OmegaConf.update(config, key, value, merge=False, force_add=True)
 
 
@@ -111,14 +112,20 @@ def quoted(text: str) -> str:
     return QuotedString(_literal(text), Quote.single).with_quotes()
 
 
-def _literal(text: str) -> str:
-    """`text`, safe from OmegaConf's interpolation."""
-    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
+def _literal(value: Any) -> Any:
+    """`value`, safe from OmegaConf's interpolation."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", value)
+    return value
 
 
 def keys_of(node: Any) -> list[str]:
     """The dotted keys that a user can set."""
-    return [key for key, _ in flattened(node) if not set(key.split(".")) & set(_HIDDEN)]
+    return [key for key, _ in flattened(node) if not set(key.split(".")) & set(HIDDEN)]
 
 
 def folder_setting(config: Config, kind: str) -> Path:
@@ -128,28 +135,14 @@ def folder_setting(config: Config, kind: str) -> Path:
     return Path(given or default("coilbench")).expanduser()
 
 
-def config_yaml(config: Config) -> str:
-    """The text of a run's config.yaml. It names no class and no output folder."""
-
-    def public(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        keys = sorted(node, key=lambda key: key != "name")
-        return {key: public(node[key]) for key in keys if key not in (*_HIDDEN, "output_dir")}
-
-    writer, text = YAML(), io.StringIO()
-    writer.default_flow_style = None
-    writer.dump(public(config), text)
-    return text.getvalue()
-
-
 def published_figure(config: Config, catalogue: Catalogue) -> float | None:
     """The published error of the experiment whose protocol this config follows, if any does."""
     names = {(group, config[group]["name"]) for group in COMPONENTS}
     for name, path in catalogue.files("experiment").items():
         text = path.read_text(encoding="utf-8")
-        if "published:" in text and all(f"/{g}: {n}\n" in text for g, n in names):
+        may_fit = all(f"/{g}: {n}\n" in text or f"/{g}:" not in text for g, n in names)
+        if "published:" in text and may_fit:  # composing them all would take seconds
             theirs = make_config([Setting("experiment", name)], catalogue)
             if all(theirs[key] == config[key] for key in PROTOCOL):
-                return theirs["published"]
+                return theirs.get("published")
     return None

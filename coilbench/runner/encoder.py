@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from coilbench.datasets.base import Sample
+from coilbench.datasets.images import ImageFile
 from coilbench.errors import UserError
 from coilbench.features.base import Cue, Pipeline
 from coilbench.parallel import chunks, progress, thread_map
@@ -111,12 +112,19 @@ class ImageEncoder:
 
     def calibrate(self, train: Sequence[Sample]) -> None:
         """Refuse a training set that would not fit in memory."""
-        pixels = len(train) * train[0].image.read(self.side).grey.size
+        most = len(train) * (self.side or 0) ** 2
+        pixels = sum(map(self._pixels, train)) if most > _MOST_TRAINING_PIXELS else 0
         if pixels > _MOST_TRAINING_PIXELS:
             raise UserError(
                 f"The training images hold about {pixels:,} pixels, and the limit for this model "
                 f"is {_MOST_TRAINING_PIXELS:,}. Lower features.pixels.scene_side."
             )
+
+    def _pixels(self, sample: Sample) -> int:
+        if not isinstance(sample.image, ImageFile):
+            return sample.image.read(self.side).grey.size
+        width, height = sample.image.header.size
+        return round(width * height * min(1, (self.side or 0) / max(width, height)) ** 2)
 
     def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> list[Picture]:
         def read(sample: Sample) -> Picture:

@@ -19,29 +19,33 @@ MOST_RIGHT = 12
 MOST_REFERENCES = 240
 
 
-def collect(outcomes: Sequence[Outcome], train: Sequence[Sample], model: Model) -> dict[str, Any]:
-    """The model's own details, its references, and pictures of its mistakes and its boxes."""
+def of_test(outcomes: Sequence[Outcome], train: Sequence[Sample], model: Model) -> dict[str, Any]:
+    """Pictures of the mistakes and the boxes of the model that was trained on `train`."""
     localises = model.takes == "images"
     wrong = [outcome for outcome in outcomes if outcome.wrong]
     right = [outcome for outcome in outcomes if localises and not outcome.wrong]
+    return {
+        "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
+        "mistakes": [_case(o, train, localises) for o in _spread(wrong, MOST_MISTAKES)],
+        "successes": [_case(o, train, localises) for o in _spread(right, MOST_RIGHT)],
+    }
+
+
+def of_model(model: Model) -> dict[str, Any]:
+    """The model's own details, and pictures of its references."""
     by_class = defaultdict(list)
     for label, picture in model.exhibits():
         by_class[label].append(picture)
     each = max(2, MOST_REFERENCES // max(len(by_class), 1))
-    return {
-        **model.details(),
-        "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
-        "mistakes": [_case(o, train, localises) for o in _spread(wrong, MOST_MISTAKES)],
-        "successes": [_case(o, train, localises) for o in _spread(right, MOST_RIGHT)],
-        "references": [
-            {
-                "label": label,
-                "count": len(pictures),
-                "pictures": [_encoded(picture, "PNG") for picture in _spread(pictures, each)],
-            }
-            for label, pictures in by_class.items()
-        ],
-    }
+    references = [
+        {
+            "label": label,
+            "count": len(pictures),
+            "pictures": [_encoded(picture, "PNG") for picture in _spread(pictures, each)],
+        }
+        for label, pictures in by_class.items()
+    ]
+    return {**model.details(), "references": references}
 
 
 def _spread(items: Sequence[Any], most: int) -> list[Any]:

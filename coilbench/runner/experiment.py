@@ -3,15 +3,18 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from coilbench.datasets.base import Sample
+from coilbench.datasets.corrupt import undamaged
+from coilbench.errors import UserError
 from coilbench.files import FORMAT_VERSION, csv_text, read_json, write_json, write_text
 from coilbench.parallel import chunks, one_thread_libraries, progress
 from coilbench.reports.run_page import write_run_page
@@ -21,10 +24,10 @@ from coilbench.runner.config import (
     COMPONENTS,
     PROTOCOL,
     Config,
-    config_yaml,
     folder_setting,
     published_figure,
 )
+from coilbench.runner.config_file import stored_yaml
 from coilbench.runner.encoder import Encoder, bytes_of, make_encoder
 from coilbench.runner.recogniser import Recogniser
 from coilbench.runner.storage import load_model, save_model
@@ -53,7 +56,7 @@ class Experiment:
     """A config with its parts built and its data listed.
 
     fits : a folder where image models are kept by what they were trained on, to be trained once
-    fingerprint : the digest of the config, the data and the code
+    fingerprint : the digest of the config, the data with its names, and the code
     """
 
     def __init__(self, config: Config, catalogue: Catalogue, fits: Path | None = None) -> None:
@@ -72,7 +75,10 @@ class Experiment:
             }
         protocol = {key: config[key] for key in (*PROTOCOL, "seed")}
         sources = provenance.targets_digest(protocol)
-        self.fingerprint = provenance.digest(protocol, self.digests, sources)
+        names = [(sample.name, sample.group) for sample in self.data.train + self.data.test]
+        self.fingerprint = provenance.digest(
+            protocol, self.digests, sources, names, self.data.left_out
+        )
 
     def run(self, folder: Path) -> Path:
         """Fill the folder, unless this same run has finished there."""
@@ -96,20 +102,23 @@ class Experiment:
         recogniser = self._fit_once(encoder)
         outcomes = self._classify(recogniser, test_inputs)
         result = self._result(outcomes, recogniser)
-        details = evidence.collect(outcomes, data.train, recogniser.model)
+        tested = evidence.of_test(outcomes, data.train, recogniser.model)
         if data.refit:
             log.info("Refitting on all %d images", len(data.train) + len(data.test))
             del recogniser, test_inputs
-            everything = data.train + data.test
+            everything = data.train + [undamaged(sample) for sample in data.test]
             recogniser = self._fit(self._encoder(everything), everything, "refit")
             result["refit"] = {"n_train": len(everything), "parameters": recogniser.model.chosen()}
 
         rows = scoring.prediction_rows(outcomes, self.model.takes == "images")
         save_model(folder, recogniser.encoder.pipeline, recogniser.model)
-        write_text(folder / "config.yaml", config_yaml(self.config))
+        write_text(folder / "config.yaml", stored_yaml(self.config, folder))
         write_text(folder / "predictions.csv", csv_text(rows))
-        write_json(folder / "details.json", details, indent=None)
+        write_json(
+            folder / "details.json", evidence.of_model(recogniser.model) | tested, indent=None
+        )
         write_run_page(folder, result)
+        result["files"] = run_folder.digests(folder, run_folder.FILES)
         write_json(folder / "result.json", result)
 
     def _encoder(self, train: Sequence[Sample]) -> Encoder:
@@ -140,7 +149,9 @@ class Experiment:
         with self._timed(stage):
             model = clone(self.model)
             components.offer(model, cues=encoder.sizes)
-            return Recogniser(encoder, model.fit(inputs, np.array([s.label for s in train])))
+            extra = {"groups": _groups(train)} if has_fit_parameter(model, "groups") else {}
+            labels = np.array([sample.label for sample in train])
+            return Recogniser(encoder, model.fit(inputs, labels, **extra))
 
     def _fit_once(self, encoder: Encoder) -> Recogniser:
         if self.fits is None:
@@ -150,14 +161,17 @@ class Experiment:
         inputs = self.digests["train_digest"], self.config["features"], self.config["seed"]
         code = self.digests["code_digest"], provenance.targets_digest(self.config["model"])
         cues = provenance.targets_digest(self.config["features"])
-        store = self.fits / provenance.digest(settings, inputs, code, cues)[:20]
-        if not (store / "seconds.json").exists():
+        groups = _groups(self.data.train)
+        store = self.fits / provenance.digest(settings, inputs, groups, code, cues)[:20]
+        seconds = _seconds_of_stored(store)
+        if seconds is None:
             recogniser = self._fit(encoder, self.data.train, "fit")
             save_model(store, encoder.pipeline, recogniser.model)
-            write_json(store / "seconds.json", self.seconds["fit"])
+            files = run_folder.digests(store, run_folder.MODEL_FILES)
+            write_json(store / "fit.json", {"seconds": self.seconds["fit"], "files": files})
             return recogniser
         log.info("Reusing the model that was trained on the same images")
-        self.seconds["fit"] = read_json(store / "seconds.json")
+        self.seconds["fit"] = seconds
         model = load_model(store, self.catalogue)[1]
         current = {key: getattr(self.model, key) for key in later}
         components.offer(model, n_jobs=self.config["n_jobs"], **current)
@@ -184,6 +198,8 @@ class Experiment:
             **scoring.summarise(outcomes, self.data.several),
             "published_percent": published_figure(self.config, self.catalogue),
             "caveat": self.data.caveat,
+            "left_out": self.data.left_out,
+            "bits": self.config["dataset"].get("bits"),
             "n_train": len(self.data.train),
             "n_classes": len({sample.label for sample in self.data.train}),
             "parameters": recogniser.model.chosen(),
@@ -201,3 +217,18 @@ class Experiment:
         start = time.perf_counter()
         yield
         self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 4)
+
+
+def _groups(samples: Sequence[Sample]) -> list[int]:
+    """For each sample, the index of the first one of its group."""
+    firsts: dict[object, int] = {}
+    return [firsts.setdefault(s.group or index, index) for index, s in enumerate(samples)]
+
+
+def _seconds_of_stored(store: Path) -> float | None:
+    """How long a kept model took to train, or None unless it lies there whole."""
+    with suppress(UserError):
+        record = read_json(store / "fit.json")
+        if not run_folder.altered(store, record, run_folder.MODEL_FILES):
+            return record["seconds"]
+    return None

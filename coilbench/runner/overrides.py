@@ -1,17 +1,15 @@
-"""Reading `KEY=VALUE` arguments and config files into settings."""
+"""Reading `KEY=VALUE` arguments into settings."""
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from coilbench.errors import UserError
-from coilbench.files import flattened
-from coilbench.runner.catalogue import GROUPS, Catalogue, read_yaml
+from coilbench.runner.catalogue import Catalogue
 
 MAX_JOBS = 10_000
 _PATH_NAMES = ("train", "test", "photos", "source", "root", "path", "folder")
@@ -19,11 +17,16 @@ _PATH_NAMES = ("train", "test", "photos", "source", "root", "path", "folder")
 
 @dataclass(frozen=True)
 class Setting:
-    """One key and its value. `new` allows a key that the config lacks, as Hydra's `+` does."""
+    """One key and its value.
+
+    new : allows a key that the config lacks, as Hydra's `+` does
+    literal : neither `${...}` nor `~` in the value is expanded
+    """
 
     key: str
     value: Any
     new: bool = False
+    literal: bool = False
 
     def __str__(self) -> str:
         return f"{self.key}={self.value}"
@@ -86,23 +89,3 @@ def single(arguments: Sequence[str], catalogue: Catalogue) -> list[Setting]:
                 "a list is written [a,b]."
             )
     return expand(arguments, catalogue)[0]
-
-
-def from_file(path: Path) -> list[Setting]:
-    """The settings in a run's config.yaml, or in a file like it.
-
-    The file only picks among the catalogue's components, by name.
-    """
-    settings = []
-    for key, value in flattened(read_yaml(path)):
-        if "_target_" in f"{key} {value}":
-            raise UserError(
-                f"{path} names a _target_ under {key}, and a config file may not run code. "
-                "Choose a component with `name:`, and add your own with --config-dir."
-            )
-        group, _, rest = key.partition(".")
-        if group in GROUPS and rest == "name":
-            settings.append(Setting(group, value))
-        else:  # a model's or dataset's constructor may take keys that its file leaves out
-            settings.append(Setting(key, value, new=group in ("model", "dataset")))
-    return settings

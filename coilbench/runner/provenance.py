@@ -1,7 +1,6 @@
 """Digests of what a result depends on, and the record of where it was made."""
 
 import hashlib
-import inspect
 import json
 import platform
 import subprocess
@@ -11,13 +10,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 import coilbench
 from coilbench.datasets.base import Sample
 from coilbench.parallel import cores, thread_map
 from coilbench.runner.catalogue import import_class
+from coilbench.runner.sources import source_files
 
 PACKAGE = Path(coilbench.__file__).parent
-LIBRARIES = ("coilbench", "numpy", "numba", "opencv-python-headless", "pillow", "scikit-learn")
+LIBRARIES = ("coilbench", "numpy", "numba", "pillow", "pillow-heif", "scikit-learn")
 
 
 def digest(*parts: Any) -> str:
@@ -42,8 +44,8 @@ def code_digest(*layers: str) -> str:
 
 
 def class_digest(kind: type) -> str:
-    """Of the source file of a class."""
-    return _files_digest([Path(inspect.getfile(kind))])
+    """Of the source of a class, and of its helper modules."""
+    return _files_digest(source_files(kind))
 
 
 def targets_digest(node: Any) -> str:
@@ -62,7 +64,8 @@ def _files_digest(files: Iterable[Path]) -> str:
 def versions() -> dict[str, str]:
     """Of Python and the libraries that compute."""
     found = {name: metadata.version(name) for name in LIBRARIES}
-    return {"python": platform.python_version(), **found}
+    # Several distributions provide cv2.
+    return {"python": platform.python_version(), "opencv": cv2.__version__, **found}
 
 
 def environment(n_jobs: int | None) -> dict[str, Any]:

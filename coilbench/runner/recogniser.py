@@ -10,22 +10,24 @@ import numpy as np
 
 from coilbench.datasets.images import ImageFile
 from coilbench.errors import UserError
-from coilbench.files import read_versioned
 from coilbench.models.base import Model
 from coilbench.parallel import chunks, one_thread_libraries, thread_map
 from coilbench.picture import Array, Detection, Picture
+from coilbench.reports.runs import Run
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.components import offer
 from coilbench.runner.encoder import Encoder, make_encoder
-from coilbench.runner.storage import load_model
+from coilbench.runner.run_folder import MODEL_FILES, altered
+from coilbench.runner.storage import INCONSISTENT, damaged, load_model
 
 
 @dataclass
 class Recogniser:
-    """What `coilbench.load` returns."""
+    """What `coilbench.load` returns. `bits` is the depth of 16-bit files that state none."""
 
     encoder: Encoder
     model: Model
+    bits: int | None = None
 
     @classmethod
     def open(cls, run: Path, catalogue: Catalogue, n_jobs: int | None = None) -> "Recogniser":
@@ -35,10 +37,28 @@ class Recogniser:
                 f"{run} is not a finished run: it has no result.json. Give the output_dir of a "
                 "`coilbench run` that ended."
             )
-        read_versioned(run / "result.json")
+        result = Run.read(run).result
         pipeline, model = load_model(run, catalogue)
         offer(model, n_jobs=n_jobs)
-        return cls(make_encoder(model.takes, pipeline, n_jobs), model)
+        recogniser = cls(make_encoder(model.takes, pipeline, n_jobs), model, result.get("bits"))
+        if "files" not in result:
+            recogniser._try_out(run, result)
+        elif strangers := altered(run, result, MODEL_FILES):
+            raise damaged(run, f"{' and '.join(strangers)}: changed, or from another run")
+        return recogniser
+
+    def _try_out(self, run: Path, result: dict[str, Any]) -> None:
+        """Check a model whose run holds no digests: it must be what the result says, and work."""
+        try:
+            stated = result.get("refit", result)["parameters"], result["n_classes"]
+            if (self.model.chosen(), len(self.model.classes_)) != stated:
+                raise ValueError("it is from another run than result.json")
+            self.model.check_state()
+            self.predict(np.indices((96, 96, 3)).prod(axis=0).astype(np.uint8), 1, 1)
+        except UserError:
+            raise
+        except INCONSISTENT as error:
+            raise damaged(run, str(error).splitlines()[0]) from error
 
     def predict(
         self,
@@ -48,7 +68,7 @@ class Recogniser:
     ) -> list[Detection]:
         """The objects in an image file, or in a uint8 grey or RGB array, surest first."""
         if not isinstance(image, np.ndarray):
-            picture = ImageFile(Path(image)).read(self.encoder.side)
+            picture = ImageFile(Path(image), self.bits).read(self.encoder.side)
         elif image.dtype == np.uint8 and image.ndim in (2, 3) and image.shape[2:] in ((), (3,)):
             picture = Picture(np.ascontiguousarray(image)).shrunk(self.encoder.side)
         else:

@@ -9,9 +9,10 @@ from coilbench.errors import UserError
 from coilbench.reports.runs import Run
 from coilbench.reports.tables import Cell, Table
 from coilbench.runner import overrides
-from coilbench.runner.catalogue import Catalogue, read_yaml
-from coilbench.runner.config import Config, make_config
+from coilbench.runner.catalogue import Catalogue
+from coilbench.runner.config import Config, make_config, published_figure
 from coilbench.runner.experiment import run_under
+from coilbench.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Reproduction:
         overrides.single([a for a in arguments if not a.startswith("seed=")], catalogue)
         jobs = overrides.expand(arguments, catalogue)
         self.changes = [
-            a for a in arguments if not a.partition("=")[0].endswith(("_dir", "n_jobs"))
+            _short(a) for a in arguments if not a.partition("=")[0].endswith(("_dir", "n_jobs"))
         ]
         self.cells: list[tuple[str, str, float | None, list[Config]]] = []
         for cell in self._listed_cells():
@@ -45,7 +46,10 @@ class Reproduction:
                 configs = [make_config([*own, *job], catalogue) for job in jobs]
             except UserError as error:
                 raise UserError(f"In {name}, {cell['row']} / {cell['column']}: {error}") from error
-            self.cells.append((cell["row"], cell["column"], configs[0].get("published"), configs))
+            published = configs[0].get("published")
+            if published is not None:  # the cell or the arguments may have changed the protocol
+                published = published_figure(configs[0], catalogue)
+            self.cells.append((cell["row"], cell["column"], published, configs))
         self.folder = Path(self.cells[0][3][0]["output_dir"] or "results")
 
     def _listed_cells(self) -> list[dict[str, Any]]:
@@ -69,6 +73,12 @@ class Reproduction:
             cells.append(Cell(row, column, published, [Run.read(folder) for folder in folders]))
         layout = {key: self.spec[key] for key in ("note", "show", "figure") if key in self.spec}
         return Table(self.name, self.spec["title"], cells, self.changes, **layout)
+
+
+def _short(argument: str) -> str:
+    """The argument, with no more of an absolute path than its last name."""
+    key, _, value = argument.partition("=")
+    return f"{key}={Path(value).name}" if Path(value).is_absolute() else argument
 
 
 def _name(config: Config) -> str:

@@ -18,9 +18,14 @@ from coilbench.files import FORMAT_VERSION, atomic, read_versioned, write_json
 from coilbench.models.base import Model
 from coilbench.models.foreign import Foreign
 from coilbench.picture import Array
+from coilbench.runner import places
 from coilbench.runner.catalogue import Catalogue
+from coilbench.settings import check_settings
 
-_DAMAGED = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
+INCONSISTENT = (AttributeError, LookupError, TypeError, ValueError)
+"""What a model raises whose stored state lacks a part."""
+
+_DAMAGED = (*INCONSISTENT, OSError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 def save_model(folder: Path, pipeline: Pipeline, model: Model) -> None:
@@ -31,12 +36,12 @@ def save_model(folder: Path, pipeline: Pipeline, model: Model) -> None:
     content = {
         "format_version": FORMAT_VERSION,
         "size": pipeline.size,
-        "cues": {name: _describe(cue, arrays) for name, cue in pipeline.cues.items()},
-        "model": _describe(inner, arrays),
+        "cues": {name: _describe(cue, arrays, folder) for name, cue in pipeline.cues.items()},
+        "model": _describe(inner, arrays, folder),
         "learnt": _pack(learnt, arrays),
     }
     with atomic(folder / "model.npz") as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
+        np.savez_compressed(file, **arrays)
     write_json(folder / "model.json", content, indent=None)
 
 
@@ -49,7 +54,12 @@ def load_model(folder: Path, catalogue: Catalogue) -> tuple[Pipeline, Model]:
 
         def revive(group: str, entry: dict[str, Any]) -> Any:
             kind = catalogue.trusted_class(group, entry["class"])
-            return kind(**_unpack(entry["settings"], arrays))
+            settings = _unpack(entry["settings"], arrays)
+            for name, token in entry.get("places", {}).items():
+                settings[name] = places.located(settings[name], token, folder)
+            component = kind(**settings)
+            check_settings(component, f"In {folder / 'model.json'}, ")
+            return component
 
         cues = {name: revive("features", entry) for name, entry in content["cues"].items()}
         inner = revive("model", content["model"])
@@ -57,26 +67,35 @@ def load_model(folder: Path, catalogue: Catalogue) -> tuple[Pipeline, Model]:
         for key, value in _unpack(content["learnt"], arrays).items():
             if key.endswith("_") and not key.startswith("_"):
                 setattr(model, key, value)
-        return Pipeline(cues, content["size"]), model
+        pipeline = Pipeline(cues, content["size"])
+        check_settings(pipeline, f"In {folder / 'model.json'}, ")
+        return pipeline, model
     except UserError:
         raise
     except _DAMAGED as error:
-        raise UserError(
-            f"The model in {folder} is damaged ({error}). Copy the run's folder again."
-        ) from error
+        raise damaged(folder, f"{type(error).__name__}: {error}") from error
 
 
-def _describe(component: Any, arrays: dict[str, Array]) -> dict[str, Any]:
+def damaged(folder: Path, cause: str) -> UserError:
+    """The error for a model that cannot be used."""
+    return UserError(f"The model in {folder} is damaged ({cause}). Copy the run's folder again.")
+
+
+def _describe(component: Any, arrays: dict[str, Array], folder: Path) -> dict[str, Any]:
     names = inspect.signature(type(component)).parameters
     settings = {name: getattr(component, name) for name in names if hasattr(component, name)}
     if isinstance(component, BaseEstimator) and not isinstance(component, Model):
         # Another library's defaults need not be plain values.
         settings = {k: v for k, v in settings.items() if v is not names[k].default}
-    return {"class": type(component).__name__, "settings": _pack(settings, arrays)}
+    tokens = {}
+    for name in [name for name, value in settings.items() if places.is_place(value)]:
+        settings[name], tokens[name] = places.portable(settings[name], folder)
+    entry = {"class": type(component).__name__, "settings": _pack(settings, arrays)}
+    return entry | ({"places": tokens} if tokens else {})
 
 
 def _pack(value: Any, arrays: dict[str, Array]) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"$array": name}

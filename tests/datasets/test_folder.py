@@ -1,5 +1,4 @@
 import shutil
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,22 +11,6 @@ def load(seed=0, **settings):
     return Folder(**settings).load(Path(), seed)
 
 
-def test_the_split_is_seeded_and_stratified(class_folders):
-    class_folders("photos", range(8))
-    data = load(train="photos")
-    assert set(Counter(s.label for s in data.test).values()) == {2}
-    assert len(data.train) == 18
-    assert data.test == load(train="photos").test != load(1, train="photos").test
-
-
-def test_copies_stay_on_one_side_of_the_split(class_folders):
-    for path in list(class_folders("photos").rglob("*.png")):
-        shutil.copy(path, path.with_name(f"copy of {path.name}"))
-    data = load(train="photos")
-    assert data.test
-    assert not {s.image.digest for s in data.train} & {s.image.digest for s in data.test}
-
-
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -35,6 +18,14 @@ def test_copies_stay_on_one_side_of_the_split(class_folders):
         (lambda: Path("test/blue_tent").rename("test/other"), "missing from training: 'other'"),
         (lambda: shutil.copy("train/green_pot/0.png", "test/green_pot/x.png"), "same file.*x.png"),
         (lambda: Path("train/stray.png").touch(), "outside any class folder: stray.png"),
+        (
+            lambda: shutil.copytree("train/green_pot", "train/Green_Pot"),
+            "'Green_Pot' and 'green_pot'",
+        ),
+        (
+            lambda: shutil.copytree("train/green_pot", "train/green_pot "),
+            "'green_pot' and 'green_pot '",
+        ),
         (lambda: shutil.rmtree("test"), "test does not exist"),
     ],
 )
@@ -44,3 +35,60 @@ def test_a_faulty_layout_names_its_cause(class_folders, spoil, cause):
     spoil()
     with pytest.raises(UserError, match=cause):
         load(train="train", test="test")
+
+
+def test_a_listings_classes_that_differ_only_in_case_are_named(class_folders):
+    class_folders(".")
+    Path("list.csv").write_text("image,label\ngreen_pot/0.png,hinge\ngreen_pot/6.png,Hinge\n")
+    with pytest.raises(UserError, match="'Hinge' and 'hinge'"):
+        load(train="list.csv")
+
+
+@pytest.mark.parametrize(
+    ("splits", "tested"),
+    [
+        (["train", "valid", "test"], "2.png"),
+        (["Training", "val"], "1.png"),
+        (["train", "Test"], "1.png"),
+    ],
+)
+def test_splits_above_the_classes_are_splits(class_folders, splits, tested):
+    for view, name in enumerate(splits):
+        class_folders(f"download/{name}", [view])
+    Path("download/README.txt").touch()
+    for data in (load(train="download"), load(train="download", test="download")):
+        assert {s.label for s in data.train} == {"red_tower", "green_pot", "blue_tent"}
+        assert {Path(s.name).name for s in data.train} == {"0.png"}
+        assert {Path(s.name).name for s in data.test} == {tested}
+
+
+def test_a_download_without_a_labelled_test_split_is_held_out(class_folders):
+    class_folders("download/train")
+    class_folders("download", [1], names=["test"])
+    data = load(train="download")
+    assert data.refit and len({s.label for s in data.train}) == 3
+
+
+def test_a_toy_train_is_a_class_and_an_unclear_layout_is_named(class_folders):
+    class_folders("toys", names=["train/monday", "car/monday"])
+    assert {s.label for s in load(train="toys").train} == {"train", "car"}
+    for names in (["train", "test"], ["train/a", "test/a", "extra"]):
+        with pytest.raises(UserError, match=r"test/, train/.*splits or classes"):
+            load(train=str(class_folders(f"unclear{len(names)}", names=names)))
+
+
+def test_our_own_output_in_the_training_folder_is_not_learnt(cli, class_folders):
+    class_folders("photos")
+    before = load(train="photos")
+    cli.ok(
+        "run", "dataset=folder", "dataset.train=photos", "model=nearest", "output_dir=photos/run"
+    )
+    for folder in ("photos/marked", "photos/green_pot/marked", "photos"):
+        cli.ok("predict", "photos/run", class_folders("new", [1]), "--draw", folder)
+    cli.ok("predict", "photos/run", "new/green_pot", "--draw", "photos")
+    Path("own/tables").mkdir(parents=True)
+    Path("own/tables/mine.yaml").write_text(
+        "{title: T, figure: bars, rows: {a: [dataset=demo]}, columns: {b: [model=nearest]}}"
+    )
+    cli.ok("reproduce", "mine", "--config-dir", "own", "output_dir=photos/results")
+    assert load(train="photos") == before

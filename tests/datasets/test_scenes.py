@@ -16,7 +16,7 @@ from coilbench.datasets.folder import read_samples
 from coilbench.datasets.rwth import CoilRwth
 from coilbench.datasets.scenes import photo_backdrops
 from coilbench.datasets.subsample import Subsample
-from coilbench.models.scene.segment import box_of
+from coilbench.segment import box_of
 
 BAR = Cutout.of(np.pad(np.full((20, 60), 200, np.uint8), 5), 14)
 

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,10 +22,14 @@ def transformers():
 def test_a_network_in_a_folder_is_one_more_cue(cli, transformers, class_folders):
     sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
     transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained("tiny net")
+    torch = pytest.importorskip("torch")
+    torch.set_num_threads(2)
     run = cli.run(
         *("dataset=folder", f"dataset.train={class_folders('photos')}"),
         *("features=multi_cue_dinov2", "features.dinov2.source=tiny net"),
     )
+    assert torch.get_num_threads() == 2
+    assert not any(bytes(Path.cwd()) in path.read_bytes() for path in run.folder.iterdir())
     assert list(run.result["parameters"]["levels"])[-1] == "dinov2"
     assert (
         cli.ok("predict", run.folder, "photos/green_pot/0.png").rows[0]["predicted"] == "green_pot"

@@ -14,8 +14,8 @@ from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.bank import Bank
 from coilbench.models.scene.pyramid import Pyramid
 from coilbench.models.scene.sampling import turned
-from coilbench.models.scene.segment import object_mask
 from coilbench.picture import Picture
+from coilbench.segment import object_mask
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 7, 500]))

@@ -27,12 +27,13 @@ def test_a_table_is_written_in_three_forms_with_mean_and_range_over_seeds(cli, r
     markdown = reproduce("seed=0,1").out
     arguments = "dataset=demo", "model=nearest", "features=shape"
     low, high = sorted(cli.run(*arguments, f"seed={n}").result["error_percent"] for n in (0, 1))
-    assert f"{(low + high) / 2:.2f}, {low:.2f}–{high:.2f} (9.47)" in markdown
+    assert f"{(low + high) / 2:.2f}, {low:.2f}–{high:.2f} |" in markdown
+    assert "9.47" not in markdown and "published" not in markdown
     assert "rendered demo images" in markdown
     with Path("out/mine.csv").open() as file:
         header, first, _ = csv.reader(file)
     assert header[:4] == ["row", "column", "error_percent", "published_percent"]
-    assert first[:4] == ["'=Near", "Shape", str(round((low + high) / 2, 4)), "9.47"]
+    assert first[:4] == ["'=Near", "Shape", str(round((low + high) / 2, 4)), ""]
     assert f"{low:.2f}--{high:.2f}" in Path("out/mine.tex").read_text()
     assert Path("out/mine.png").read_bytes().startswith(b"\x89PNG")
 

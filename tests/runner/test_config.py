@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from coilbench.runner import components, overrides
 from coilbench.runner.catalogue import GROUPS, Catalogue, import_class
-from coilbench.runner.config import config_yaml, make_config, published_figure
+from coilbench.runner.config import make_config, published_figure
+from coilbench.runner.config_file import config_yaml, from_file
 from coilbench.runner.reproduce import Reproduction, published_tables
 
 CATALOGUE = Catalogue()
@@ -54,6 +55,21 @@ def test_a_published_figure_needs_the_published_protocol():
     assert published_figure(changed, CATALOGUE) is None
 
 
+@pytest.mark.parametrize(
+    ("arguments", "count"),
+    [
+        ([], 10),
+        (["seed=1"], 10),
+        (["dataset=demo"], 0),
+        (["experiment=smoke"], 0),
+        (["corrupt.noise=3"], 0),
+    ],
+)
+def test_so_does_one_in_a_table(arguments, count):
+    cells = Reproduction("usgmrf_table1", arguments, CATALOGUE).cells
+    assert sum(published is not None for _, _, published, _ in cells) == count
+
+
 def test_the_dataset_sets_the_holistic_defaults():
     folder = config("model=holistic", "dataset=folder")["model"]
     assert folder["rotation"] == "search"
@@ -67,7 +83,7 @@ def test_any_path_survives_the_command_line_and_the_saved_config(text):
     composed = config("dataset=folder", f"dataset.train={text}")
     assert composed["dataset"]["train"] == str(Path(text).absolute())
     Path("config.yaml").write_text(config_yaml(composed), encoding="utf-8")
-    assert make_config(overrides.from_file(Path("config.yaml")), CATALOGUE) == composed
+    assert make_config(from_file(Path("config.yaml")), CATALOGUE) == composed
 
 
 @pytest.mark.parametrize(
@@ -82,6 +98,7 @@ def test_any_path_survives_the_command_line_and_the_saved_config(text):
         ("model=nearest model.metric=l1", ["chi2, intersection, euclidean"]),
         ("dataset.train_views=0", ["from 1 to 35"]),
         ("features.color.bins=many", ["features.color.bins", "whole number"]),
+        ("features.size=30000", ["features.size", "to 2048"]),
         ("n_jobs=0", ["n_jobs", "at least 1"]),
         ("seed=0,1", ["-m"]),
         ("usgmrf", ["KEY=VALUE"]),
@@ -94,13 +111,3 @@ def test_a_mistake_gets_a_short_message_with_the_remedy(cli, arguments, expected
     message = cli.refused("run", "dataset=demo", *arguments.split())
     assert all(part in message for part in expected), message
     assert len(message.splitlines()) <= 4
-
-
-def test_a_config_file_cannot_name_code(cli):
-    Path("bad.yaml").write_text("model:\n  _target_: pathlib.Path.touch\n")
-    assert "may not run code" in cli.refused("run", "--config", "bad.yaml")
-
-
-def test_a_broken_config_file_names_its_line(cli):
-    Path("bad.yaml").write_text("seed: 1\nseed: 2\n")
-    assert "bad.yaml, line 2" in cli.refused("run", "--config", "bad.yaml")

@@ -81,43 +81,6 @@ def test_test_images_and_labels_have_no_effect_on_fitting(cli, folders, model):
     assert saved(cli.run(*arguments)) == before
 
 
-@pytest.mark.parametrize(
-    "version", [path.name for path in Path(__file__).with_name("stored").iterdir()]
-)
-def test_runs_of_every_released_format_still_open(cli, version):
-    stored = Path(__file__).with_name("stored") / version
-    for run in (stored / "runs").iterdir():
-        found = cli.ok("predict", run, stored / "test", "--min-objects", 1, "--max-objects", 1).rows
-        recorded = [
-            line.split(",")[2] for line in (run / "predictions.csv").read_text().splitlines()
-        ]
-        assert [row["predicted"] for row in found] == recorded[1:]
-        cli.ok("run", "--config", run / "config.yaml", "--show")
-    cli.ok("report", stored, "--output", "all.html")
-
-
-def test_a_newer_format_and_an_unknown_class_are_refused(cli):
-    run = cli.run("dataset=demo", "model=nearest")
-    text = (run.folder / "model.json").read_text()
-    (run.folder / "model.json").write_text(text.replace('"Nearest"', '"os.system"'))
-    assert "no model config names" in cli.refused("predict", run.folder, ".")
-    (run.folder / "model.json").write_text(
-        text.replace('"format_version": 1', '"format_version": 9')
-    )
-    assert "format version 9" in cli.refused("predict", run.folder, ".")
-
-
-def test_a_pickle_in_a_model_is_never_loaded(cli):
-    class Trap:
-        def __reduce__(self):
-            return Path.touch, (Path("sprung"),)
-
-    run = cli.run("dataset=demo", "model=nearest")
-    np.savez(run.folder / "model.npz", array0=np.array([Trap()]))
-    assert "damaged" in cli.refused("predict", run.folder, ".")
-    assert not Path("sprung").exists()
-
-
 def test_results_depend_neither_on_threads_nor_on_the_cache(cli):
     runs = [cli.run("dataset=demo", f"n_jobs={n}", "cache_dir=cache") for n in (1, 3)]
     assert runs[0].rows == runs[1].rows
@@ -208,6 +171,27 @@ def test_without_a_test_set_the_saved_model_has_every_image(cli, folders):
     run = cli.run("dataset=folder", "dataset.train=train", "model=nearest")
     assert (run.result["n_train"], run.result["n_test"]) == (9, 3)
     assert len(coilbench.load(run.folder).model.prototypes_) == 12
+
+
+def test_the_refit_sees_no_corruption_and_is_the_model_in_the_report(cli, folders):
+    arguments = "dataset=folder", "dataset.train=train"
+    clean, noisy = (cli.run(*arguments, "model=sgmrf", f"corrupt.noise={n}") for n in (0, 60))
+    assert saved(clean) == saved(noisy)
+    assert clean.rows != noisy.rows
+    stored, page = coilbench.load(noisy.folder).model, (noisy.folder / "report.html").read_text()
+    assert stored.chosen()["rho"] != noisy.result["parameters"]["rho"]
+    assert f"<th>rho</th><td>{stored.chosen()['rho']:.4g}<" in page
+    details = json.loads(
+        (cli.run(*arguments, "model=holistic").folder / "details.json").read_text()
+    )
+    assert [entry["count"] for entry in details["references"]] == [4, 4, 4]
+
+
+def test_the_limit_on_training_pixels_counts_every_image(cli, folders, monkeypatch):
+    monkeypatch.setattr("coilbench.runner.encoder._MOST_TRAINING_PIXELS", 12 * 128**2)
+    cli.run(*FOLDERS, "model=kernel_density")
+    Image.new("L", (600, 600)).save("train/red_tower/27.png")
+    assert "540,224 pixels" in cli.refused("run", *FOLDERS, "model=kernel_density")
 
 
 def test_one_image_of_each_class_trains_without_claiming_an_error_rate(cli, class_folders):

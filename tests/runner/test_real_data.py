@@ -1,21 +1,60 @@
 """Runs on the real images. They skip where COILBENCH_DATA lacks them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import coilbench
+from coilbench.datasets.coil20 import POSES, views
+from coilbench.datasets.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
+from coilbench.datasets.scenes import Piece
+from coilbench.models.robust.model import HolisticRobust
 from coilbench.runner.catalogue import Catalogue
+from coilbench.runner.components import load_data
+from coilbench.runner.config import make_config
+from coilbench.runner.overrides import Setting
+from coilbench.runner.scoring import hits
 
 pytestmark = pytest.mark.usefixtures("real_data")
 
 
-@pytest.mark.parametrize("model", Catalogue().files("model"))
+@pytest.mark.parametrize("model", [m for m in Catalogue().files("model") if m != "holistic_robust"])
 def test_smoke(cli, model):
     result = cli.run(f"model={model}", "experiment=smoke").result
     assert result["n_test"] == 12
     # Guessing makes 8 errors. The regenerated scenes show only three views of each object.
-    most = {"kernel_density": 6, "keypoints": 6, "holistic_robust": 3}
-    assert result["errors"] <= most.get(model, 1)
+    assert result["errors"] <= {"kernel_density": 6, "keypoints": 6}.get(model, 1)
+
+
+def test_holistic_robust_finds_every_view_near_one_that_it_learnt(cli, real_data, monkeypatch):
+    """The smoke run learns three views of each object, and tests some that are 115° from all."""
+    degrees = {
+        Piece.of(view, threshold).digest: 5 * int(Path(view.name).stem.split("__")[1])
+        for processed, threshold in ((True, PROCESSED_THRESHOLD), (False, UNPROCESSED_THRESHOLD))
+        for view in views(real_data, processed, range(POSES))
+    }
+    settings = Setting("model", "holistic_robust"), Setting("experiment", "smoke")
+    data = load_data(make_config(settings, Catalogue()))
+
+    def is_near(sample):
+        turns = (
+            degrees[sample.group] - degrees[s.group] for s in data.train if s.label == sample.label
+        )
+        return min(abs((turn + 180) % 360 - 180) for turn in turns) <= 25
+
+    near = list(filter(is_near, data.test))
+    recogniser = coilbench.load(cli.run(*map(str, settings)).folder)
+
+    def missed():
+        pictures = [replace(s.image.read(), angle=s.angle) for s in near]
+        found = recogniser.predict_pictures(pictures, 1, 1)
+        return sum(not hits(best, s.truth[0]) for (best,), s in zip(found, near, strict=True))
+
+    assert (len(near), missed()) == (6, 0)
+    # A planted fault: the known angle is taken the wrong way round.
+    monkeypatch.setattr(HolisticRobust, "_angle", lambda _, picture: -picture.angle)
+    assert missed() > 0
 
 
 def test_shape_with_chi_squared_gives_the_published_figure(cli):
@@ -30,11 +69,17 @@ def test_usgmrf_meets_its_target_and_class_folders_predict_the_same(cli, real_da
         link.symlink_to(path)
     run = cli.run("model=usgmrf")
     assert run.result["n_test"] == 6000
-    assert run.result["error_percent"] <= 1
-    folders = cli.run(
-        "dataset=folder", "dataset.train=train", "dataset.test=test", "features=color_shape"
-    )
-    assert [row["predicted"] for row in folders.rows] == [row["predicted"] for row in run.rows]
+    assert run.result["errors"] == 35
+    # The same kernels are given, as a search that knows of near-duplicates may choose others.
+    levels = run.result["parameters"]["levels"].values()
+    kernels = [f"model.{key}={[level[key] for level in levels]}" for key in ("a", "b", "rho")]
+    folders = cli.run("dataset=folder", "dataset.train=.", "features=color_shape", *kernels)
+    answers = {row["image"]: row["predicted"] for row in run.rows}
+    left_out = [Path(name).name for name in folders.result["left_out"]]
+    tested = {Path(row["image"]).name: row["predicted"] for row in folders.rows}
+    assert tested == {name: answer for name, answer in answers.items() if name not in left_out}
+    # Only objects that are all but round look the same from 5° further on.
+    assert len(left_out) < 0.04 * 6000
 
 
 def test_several_objects_are_counted_by_the_model_that_can(cli):

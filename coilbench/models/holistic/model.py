@@ -20,9 +20,9 @@ from coilbench.models.holistic.estimate import (
 from coilbench.models.holistic.references import Cut, References
 from coilbench.models.holistic.search import Effort, Scene, Search
 from coilbench.models.scene.estimator import ScaleSearchModel
-from coilbench.models.scene.segment import class_masks
 from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array, Detection, Picture
+from coilbench.segment import class_masks
 from coilbench.settings import Between, Count, Positive, Share
 
 _SHADE_STEP = 16  # references are prepared for backgrounds this many greys apart

@@ -7,8 +7,8 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.scene.sampling import window
-from coilbench.models.scene.segment import box_of
 from coilbench.picture import Array, Picture, Pose, turn
+from coilbench.segment import box_of
 
 MARGIN = 1.125
 """A segmented object's region is this much longer than its box, to take in its blurred rim."""

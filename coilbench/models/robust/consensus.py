@@ -8,8 +8,8 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.robust.references import FRAME, crop
-from coilbench.models.scene.segment import largest_region
 from coilbench.picture import Array
+from coilbench.segment import largest_region
 
 _OUTSIDE = -1e4  # marks what lies beyond a scene's border
 _PRIOR = 1.5  # the log-odds that the mask so far is right, shared among the alike members

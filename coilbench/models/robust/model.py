@@ -17,9 +17,9 @@ from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import distinct
 from coilbench.models.robust.training_scene import TrainingScene
 from coilbench.models.scene.estimator import ScaleSearchModel
-from coilbench.models.scene.segment import class_masks
 from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture
+from coilbench.segment import class_masks
 
 _CLUTTER_SCENES = 24
 _RIVALS = 32  # scenes of other classes, which show what is only clutter

@@ -12,8 +12,8 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.scene.sampling import window
-from coilbench.models.scene.segment import box_of
 from coilbench.picture import Array, Picture, Pose, turn
+from coilbench.segment import box_of
 
 UNIT, FRAME = 48, 120
 """The object's size, and the frame's side, in the frame's pixels."""

@@ -1,6 +1,7 @@
 """Telling the object from a plain background in a training image. Scenes are never segmented."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 import cv2
 import numpy as np
@@ -12,6 +13,26 @@ LEAST_CONTRAST = 13
 
 _PLAIN_BORDER = 0.5  # an object that fills the frame takes the rest
 _PLAIN_IMAGES = 0.7
+_FEW_IMAGES = 20
+
+
+class Ground(IntEnum):
+    """What lies behind the object, from the least telling to the most."""
+
+    CLUTTER = 0
+    CALM = 1  # the border is mostly plain, as it is in one real scene in five
+    PLAIN = 2  # and the object keeps clear of it
+    CUT_OUT = 3
+
+
+def ground_of(picture: Picture) -> Ground:
+    """The kind of a picture's background."""
+    mask = object_mask(picture)
+    if mask is None:
+        return Ground.CLUTTER
+    if picture.visible is not None and not picture.visible.all():
+        return Ground.CUT_OUT
+    return Ground.CALM if mask[_border(mask.shape)].any() else Ground.PLAIN
 
 
 def object_mask(picture: Picture) -> Array | None:
@@ -37,14 +58,16 @@ def object_mask(picture: Picture) -> Array | None:
 def class_masks(pictures: Sequence[Picture]) -> list[Array | None]:
     """`object_mask` for one class's images.
 
-    Where few are plain, those few are taken for scenes that happen to have a calm border.
+    Where few are plain, those few are taken for scenes that happen to have a calm border. Only a
+    class with too few scenes to learn from keeps those in which the object stands quite alone.
     """
     opaque = [p for p in pictures if p.visible is None or p.visible.all()]
     sample = opaque[:: max(1, len(opaque) // 24)]
     tried = {id(picture): object_mask(picture) for picture in sample}
     if sum(mask is not None for mask in tried.values()) >= _PLAIN_IMAGES * len(sample):
         return [tried[id(p)] if id(p) in tried else object_mask(p) for p in pictures]
-    scenes = set(map(id, opaque))
+    few = len(opaque) <= _FEW_IMAGES
+    scenes = {id(p) for p in opaque if not few or ground_of(p) < Ground.PLAIN}
     return [None if id(picture) in scenes else object_mask(picture) for picture in pictures]
 
 

@@ -1,0 +1,227 @@
+"""From an image file to a `Picture`: upright, in 8-bit sRGB, with hidden pixels black.
+
+Pillow decodes. What is decided here is what its pixels mean, and what is refused.
+"""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageCms, ImageOps, ImageSequence, TiffImagePlugin, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
+
+from coilbench.errors import UserError
+from coilbench.picture import Array, Picture
+
+MAX_PIXELS = 250_000_000
+FORMATS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "HEIF")
+RAW_SUFFIXES = (".dng", ".raw", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef")
+SIGNATURE = "coilbench"
+"""The Software tag of the drawings and plots that we write."""
+
+_STRAY_SHARE = 0.005  # of the pixels: with fewer hidden, an image is a photo and no cut-out
+_STRIP_PIXELS = 4_000_000
+_HUGE_PIXELS = 32_000_000  # a larger image is reduced strip by strip
+_DOUBTFUL_BELOW = 2**14  # a 16-bit file that stays below this may hold fewer bits
+
+pillow_heif.register_heif_opener()
+TiffImagePlugin.READ_LIBTIFF = True  # Pillow's own reader scrambles planes of 16 bits
+# Pillow warns at this many pixels, and refuses twice as many from the header alone.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """The file's image, with only its header read. Any failure is a `UserError` that names it."""
+    try:
+        if path.suffix.lower() in RAW_SUFFIXES:  # many are TIFFs, whose preview Pillow would read
+            raise ValueError("it is a camera's raw file")
+        # Given a name, Pillow would map a plain TIFF into memory and miss its orientation.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+            _check_header(image)
+            yield image
+    except UserError as error:
+        raise UserError(f"{path} {error}") from error
+    except Image.DecompressionBombError as error:
+        raise UserError(
+            f"{path} is larger than the limit of {MAX_PIXELS:,} pixels. Reduce it."
+        ) from error
+    except UnidentifiedImageError as error:
+        raise UserError(
+            f"Cannot read {path}: it is empty or damaged, or not a common kind of "
+            f"{', '.join(FORMATS)}. Convert or remove it."
+        ) from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
+        reason = getattr(error, "strerror", None) or str(error).strip()
+        raise UserError(f"Cannot read {path}: {reason}. Convert, replace or remove it.") from error
+
+
+def is_signed(image: Image.Image) -> bool:
+    """Whether coilbench wrote the image."""
+    exif = Image.Exif()
+    exif.load(image.info.get("exif", b""))  # `getexif` would decode a whole PNG
+    return SIGNATURE in (exif.get(Tag.Software), image.info.get("Software"))
+
+
+def decode(path: Path, side: int | None = None, bits: int | None = None) -> Picture:
+    """The picture, at most `side` long. `bits` is the depth of 16-bit files that state none."""
+    with opened(path) as image:
+        longest = max(image.size)
+        if side is not None and longest > 2 * side:  # a JPEG decodes much faster when reduced
+            width, height = (-(-length * side // longest) for length in image.size)
+            image.draft(None, (width, height))
+        profile = image.info.get("icc_profile")
+        upright = _upright_in_8_bits(image, path, bits)
+        huge = side is not None and upright.width * upright.height > _HUGE_PIXELS
+        step = max(1, max(upright.size) // (4 * side)) if side and huge else 1
+        pixels, alpha = _flattened(upright, profile, step)
+    return Picture(pixels, alpha, max(pixels.shape[:2]) / longest).shrunk(side)
+
+
+def _check_header(image: Image.Image) -> None:
+    tags = _tiff_tags(image)
+    if image.mode == "F" or 2 in tags.get(Tag.SampleFormat, ()) or _stored_bits(image) > 16:
+        raise ValueError("its values are signed, floating-point or of 32 bits, so white is unknown")
+    if image.mode == "LA" and tags.get(Tag.PlanarConfiguration) == 2:
+        raise ValueError("it is a planar grey TIFF with transparency")
+    # A JPEG's further frames are a phone's depth and gain maps; a TIFF's may be previews.
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        frames = ImageSequence.Iterator(image)
+        if not tags or sum(not _tiff_tags(f).get(Tag.NewSubfileType, 0) & 5 for f in frames) > 1:
+            raise UserError("has several pages or frames. Save each as a file of its own.")
+        image.seek(0)
+
+
+def _tiff_tags(image: Image.Image) -> Any:
+    return getattr(image, "tag_v2", {})
+
+
+def _stored_bits(image: Any) -> int:
+    """The bits that the file spends on a value, which Pillow's mode does not tell."""
+    if image.format == "TIFF":
+        return max(image.tag_v2.get(Tag.BitsPerSample, (1,)))
+    if image.format == "PNG":
+        return int(image.tile[0].args.partition(";")[2].rstrip("B") or 8)
+    deep_pnm = image.format == "PPM" and image.tile[0].args[-1] == 65535
+    return 16 if deep_pnm or image.mode.startswith("I") else 8
+
+
+def _upright_in_8_bits(image: Any, path: Path, bits: int | None) -> Image.Image:
+    stored, tags = _stored_bits(image), dict(_tiff_tags(image))
+    scaled = image.format == "HEIF" or (image.format == "PPM" and image.tile[0].args != "I;16B")
+    stated = _stated_bits(tags) or (16 if scaled and image.mode.startswith("I") else None)
+    ImageOps.exif_transpose(image, in_place=True)
+    key = image.info.get("transparency")
+    if stored <= 8:
+        if image.mode == "L" and key is not None and key < 2**stored:
+            image.info["transparency"] = key * 255 // (2**stored - 1)  # as its greys were
+        return image
+    if image.mode.startswith("I"):
+        values = np.asarray(image)
+        grey = _top_byte(values, stated or bits)
+        white_is_zero = tags.get(Tag.PhotometricInterpretation) == 0
+        narrow = Image.fromarray(~grey if white_is_zero else grey)
+        if key is not None:
+            narrow.putalpha(Image.fromarray(values != key))
+        return narrow
+    if key is not None:
+        image.info["transparency"] = tuple(value >> 8 for value in key)
+    brightest = max(high for _, high in image.getextrema()[:3]) << 8
+    depth = stated or bits or (None if brightest <= _DOUBTFUL_BELOW else 16)
+    if depth == 16 or image.mode == "CMYK":
+        return image
+    # Pillow keeps only the high byte of a colour.
+    if tags.get(Tag.PlanarConfiguration) == 2:
+        raise ValueError("it is a planar TIFF that may use only some of its 16 bits")
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    narrow = Image.fromarray(_top_byte(values[..., ::-1], depth))
+    if image.mode == "RGBA":
+        narrow.putalpha(image.getchannel("A").point(lambda a: min(255, a << 16 - (depth or 16))))
+    return narrow
+
+
+def _stated_bits(tags: dict[int, Any]) -> int | None:
+    """The depth that a TIFF declares, where it is under 16 bits."""
+    depth = max(tags.get(Tag.BitsPerSample, (16,)))
+    white = int(np.max(tags.get(Tag.MaxSampleValue, 0)))
+    if white in (2**10 - 1, 2**12 - 1, 2**14 - 1):
+        return white.bit_length()
+    return depth if depth < 16 else None
+
+
+def _top_byte(values: Array, bits: int | None) -> Array:
+    """uint8: the highest 8 of the `bits` that are in use."""
+    brightest = int(values.max())
+    if bits and brightest >= 2**bits:
+        raise UserError(f"has values of more than {bits} bits. Correct dataset.bits, or --bits.")
+    if not bits and brightest < _DOUBTFUL_BELOW and (values % 257).any() and (values % 256).any():
+        likely = next(depth for depth in (10, 12, 14) if brightest < 2**depth)
+        raise UserError(
+            f"is a 16-bit file whose values reach only {brightest}, and it does not state its "
+            f"depth.\nSet dataset.bits to the camera's, such as {likely}, or to 16 if the image is "
+            "dark. For predict, the option is --bits."
+        )
+    return (values >> (bits or 16) - 8).astype(np.uint8)
+
+
+def _flattened(image: Image.Image, profile: bytes | None, step: int) -> tuple[Array, Array | None]:
+    """The sRGB pixels on black, and a cut-out's alpha, both reduced by `step`."""
+    cut_out = image.has_transparency_data and _is_cut_out(image)
+    pixels, alphas = [], []
+    for strip in _strips(image, step):
+        colours = _in_srgb(strip, profile)
+        if cut_out:
+            alpha = _alpha(strip)
+            colours = Image.composite(colours, Image.new(colours.mode, strip.size), alpha)
+            alphas.append(np.asarray(alpha.reduce(step)))
+        pixels.append(np.asarray(colours.reduce(step)))
+    return np.concatenate(pixels), np.concatenate(alphas) if cut_out else None
+
+
+def _strips(image: Image.Image, step: int = 1) -> Iterator[Image.Image]:
+    """The image in bands, so that no conversion copies all of a large one."""
+    rows = step * max(1, _STRIP_PIXELS // (image.width * step))
+    for top in range(0, image.height, rows):
+        yield image.crop((0, top, image.width, min(top + rows, image.height)))
+
+
+def _alpha(image: Image.Image) -> Image.Image:
+    return image.convert("RGBA").getchannel("A")
+
+
+def _is_cut_out(image: Image.Image) -> bool:
+    """Whether more than stray pixels are hidden, or all four corners, as a card's are."""
+    hidden = sum(sum(_alpha(strip).histogram()[:128]) for strip in _strips(image))
+    corners = [(x, y, x + 1, y + 1) for x in (0, image.width - 1) for y in (0, image.height - 1)]
+    rounded = all(np.asarray(_alpha(image.crop(corner))).item() < 128 for corner in corners)
+    return hidden > _STRAY_SHARE * image.width * image.height or (rounded and hidden > 16)
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """A grey or RGB image without alpha."""
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    own = image.convert("RGBA") if image.mode == "P" else image
+    own = own if own.mode in (mode, "CMYK") else own.convert(mode)
+    transform = _transform(profile, own.mode) if profile else None
+    return (transform.apply(own) if transform else own).convert(mode)
+
+
+@lru_cache(16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for a profile of other channels, which a conversion to grey often leaves behind."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if source.profile.xcolor_space.strip() != {"L": "GRAY"}.get(mode, mode):
+            return None
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+    except (OSError, ImageCms.PyCMSError) as error:
+        raise ValueError("its colour profile is damaged") from error

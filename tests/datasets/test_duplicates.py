@@ -1,0 +1,85 @@
+from functools import partial
+
+import cv2
+import numpy as np
+import pytest
+
+from coilbench.datasets import duplicates
+from coilbench.datasets.base import Rendered, Sample
+from coilbench.datasets.demo import scribbles
+from coilbench.datasets.duplicates import find_duplicates
+from coilbench.picture import Picture
+
+
+def samples(images):
+    return [
+        Sample(str(n), "a", Rendered(partial(Picture, i), f"{n}")) for n, i in enumerate(images)
+    ]
+
+
+def scene(seed, shape=(120, 160)):
+    return np.clip(scribbles(shape, np.random.default_rng(seed)), 0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_another_shot_is_a_duplicate_and_a_view_from_30_degrees_on_is_not(toys, shot, seed):
+    rng = np.random.default_rng(seed)
+    views, view = toys[rng.choice(list(toys))], rng.integers(33)
+    images = [shot(views[view], rng), shot(views[view + 3], rng), shot(views[view], rng)]
+    assert find_duplicates(samples(images))[0] == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda image: cv2.resize(image, (200, 150), interpolation=cv2.INTER_AREA),
+        lambda image: cv2.resize(image, (1600, 1200)),
+        lambda image: image[6:, :-10].copy(),
+        lambda image: cv2.GaussianBlur(image, (0, 0), 2),
+        lambda image: (255 * (image / 255) ** 0.7).astype(np.uint8),
+        lambda image: cv2.imdecode(cv2.imencode(".jpg", image, [1, 25])[1], 1),
+    ],
+    ids=["smaller", "larger", "cropped", "blurred", "lighter", "recompressed"],
+)
+def test_an_edited_copy_is_a_duplicate(change):
+    photo = scene(0, (480, 640))
+    assert find_duplicates(samples([photo, change(photo)]))[0] == [0, 0]
+
+
+def test_a_small_part_that_moved_before_a_fixed_camera_makes_another_view():
+    benches = [scene(0, (480, 640)) for _ in range(3)]
+    for n, bench in enumerate(benches):
+        cv2.rectangle(bench, (150 + 120 * n, 200, 36, 20), 255, cv2.FILLED)
+    assert find_duplicates(samples(benches))[0] == [0, 1, 2]
+
+
+def test_a_videos_frames_form_one_group_though_its_ends_differ():
+    wide = scene(0, (120, 400))
+    frames = [wide[:, left : left + 160].copy() for left in range(0, 240, 4)]
+    assert set(find_duplicates(samples(frames))[0]) == {0}
+    assert find_duplicates(samples([frames[0], frames[-1]]))[0] == [0, 1]
+
+
+def test_test_images_join_no_training_groups():
+    wide = scene(0, (120, 400))
+    frames = samples([wide[:, left : left + 160].copy() for left in (0, 60, *range(4, 60, 4))])
+    groups, originals = find_duplicates(frames[:2], frames[2:])
+    assert (groups, originals[0], originals[6], originals[-1]) == ([0, 1], 0, None, 1)
+
+
+def test_the_trees_find_what_comparing_all_finds_with_work_that_grows_linearly(shot, monkeypatch):
+    rng = np.random.default_rng(0)
+    images = [shot(scene(n // 2), rng) for n in range(400)]
+    expected = [n - n % 2 for n in range(400)]
+    assert find_duplicates(samples(images))[0] == expected
+    monkeypatch.setattr(duplicates, "_LEAF", 50)
+    looked_at, match = [], duplicates._Album._match
+    monkeypatch.setattr(
+        duplicates._Album, "_match", lambda *a: looked_at.append(len(a[2])) or match(*a)
+    )
+    work = []
+    for count in (100, 400):
+        looked_at.clear()
+        assert find_duplicates(samples(images[:count]))[0] == expected[:count]
+        work.append(sum(looked_at))
+    assert work[1] < 5 * work[0]
