@@ -66,9 +66,9 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 def is_signed(image: Image.Image) -> bool:
     """Whether coilbench wrote the image."""
-    exif = Image.Exif()
-    exif.load(image.info.get("exif", b""))  # `getexif` would decode a whole PNG
-    return SIGNATURE in (exif.get(Tag.Software), image.info.get("Software"))
+    if SIGNATURE.encode() in image.info.get("exif", b""):  # `getexif` decodes a PNG that has none
+        return image.getexif().get(Tag.Software) == SIGNATURE
+    return image.info.get("Software") == SIGNATURE
 
 
 def decode(path: Path, side: int | None = None, bits: int | None = None) -> Picture:

@@ -13,7 +13,7 @@ from coilbench.files import flattened
 from coilbench.runner import places
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import HIDDEN, Config
-from coilbench.runner.overrides import Setting
+from coilbench.runner.overrides import Setting, is_path
 from coilbench.yaml_files import read_yaml
 
 _WRITTEN_TO = ("cache_dir", "output_dir")
@@ -44,11 +44,9 @@ def stored_yaml(config: Config, folder: Path) -> str:
         for name, value in node.items():
             if isinstance(value, dict):
                 make_portable(value, f"{prefix}{name}.")
-            elif places.is_place(value):
+            elif places.is_place(value) or (is_path(prefix + name) and places.is_absolute(value)):
                 node[name], tokens[f"{prefix}{name}"] = places.portable(value, folder)
 
-    if not places.is_place(stored["data_dir"]):
-        stored["data_dir"] = None
     make_portable(stored, "")
     return config_yaml(stored | ({"places": tokens} if tokens else {}))
 

@@ -1,5 +1,6 @@
 """A fitted model with its cues, ready for new images."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -49,9 +50,11 @@ class Recogniser:
 
     def _try_out(self, run: Path, result: dict[str, Any]) -> None:
         """Check a model whose run holds no digests: it must be what the result says, and work."""
+        if not type(self.model).__module__.startswith("coilbench."):
+            return  # a user's own model promises none of this
         try:
             stated = result.get("refit", result)["parameters"], result["n_classes"]
-            if (self.model.chosen(), len(self.model.classes_)) != stated:
+            if _rounded((self.model.chosen(), len(self.model.classes_))) != _rounded(stated):
                 raise ValueError("it is from another run than result.json")
             self.model.check_state()
             self.predict(np.indices((96, 96, 3)).prod(axis=0).astype(np.uint8), 1, 1)
@@ -106,3 +109,8 @@ class Recogniser:
             [replace(o, pose=o.pose.scaled(1 / item.zoom)) if o.pose else o for o in objects]
             for item, objects in zip(inputs, found, strict=True)
         ]
+
+
+def _rounded(content: Any) -> Any:
+    """JSON data to four digits, as a figure that is derived anew depends on the processor."""
+    return json.loads(json.dumps(content), parse_float=lambda text: f"{float(text):.4g}")

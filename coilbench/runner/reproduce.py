@@ -8,7 +8,7 @@ from typing import Any
 from coilbench.errors import UserError
 from coilbench.reports.runs import Run
 from coilbench.reports.tables import Cell, Table
-from coilbench.runner import overrides
+from coilbench.runner import overrides, places
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import Config, make_config, published_figure
 from coilbench.runner.experiment import run_under
@@ -76,9 +76,8 @@ class Reproduction:
 
 
 def _short(argument: str) -> str:
-    """The argument, with no more of an absolute path than its last name."""
     key, _, value = argument.partition("=")
-    return f"{key}={Path(value).name}" if Path(value).is_absolute() else argument
+    return f"{key}={places.shortened([value])[0]}"
 
 
 def _name(config: Config) -> str:

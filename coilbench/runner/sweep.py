@@ -14,6 +14,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -23,7 +24,7 @@ from coilbench.errors import UserError, unknown
 from coilbench.files import read_json, write_json
 from coilbench.parallel import cores
 from coilbench.reports.runs import Run
-from coilbench.runner import overrides
+from coilbench.runner import overrides, places
 from coilbench.runner.catalogue import Catalogue, package_configs
 from coilbench.runner.config import make_config, quoted
 from coilbench.runner.job import launch
@@ -56,7 +57,8 @@ def sweep(
     points = overrides.expand(own, catalogue)
     varies = [len(overrides.alternatives(argument, catalogue)) > 1 for argument in own]
     configs = [make_config([*base, *point], catalogue) for point in points]
-    jobs = [Job([s for s, swept in zip(p, varies, strict=True) if swept]) for p in points]
+    axes = [_as_shown(axis) for axis in compress(zip(*points, strict=True), varies)]
+    jobs = [Job([axis[number] for axis in axes]) for number in range(len(points))]
     # The default folder follows from the arguments, so that the same command resumes.
     folder = Path(configs[0]["output_dir"] or f"outputs/sweep-{digest(base, own)[:10]}").absolute()
     launcher, threads = _plan(for_hydra, len(jobs), configs[0]["n_jobs"])
@@ -78,6 +80,12 @@ def sweep(
     else:
         shutil.rmtree(scratch)
     return folder, jobs
+
+
+def _as_shown(axis: Sequence[Setting]) -> list[Setting]:
+    """One key's setting in each job, for the names of folders and rows, which get shared."""
+    values = places.shortened([setting.value for setting in axis])
+    return [Setting(setting.key, value) for setting, value in zip(axis, values, strict=True)]
 
 
 def _plan(for_hydra: Sequence[str], jobs: int, n_jobs: int | None) -> tuple[list[str], int | None]:

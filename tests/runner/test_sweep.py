@@ -73,3 +73,11 @@ def test_the_slurm_config_composes():
 @pytest.mark.parametrize(("jobs", "workers", "threads"), [(1, 1, 8), (3, 3, 2), (50, 8, 1)])
 def test_workers_share_the_cores(jobs, workers, threads):
     assert _plan([], jobs, 8) == ([f"hydra.launcher.n_jobs={workers}"], threads)
+
+
+def test_swept_paths_are_shown_without_the_folders_that_they_share(cli, class_folders, tmp_path):
+    paths = [class_folders(tmp_path / name / "photos") for name in "ab"]
+    swept = f"dataset.train=choice('{paths[0]}','{paths[1]}')"
+    cli.ok("run", "-m", "dataset=folder", "model=nearest", swept, "output_dir=out")
+    assert [row["dataset.train"] for row in table("out")] == ["a/photos", "b/photos"]
+    assert not any(tmp_path.name in row["run"] for row in table("out"))
