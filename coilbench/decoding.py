@@ -55,9 +55,11 @@ def opened(path: Path) -> Iterator[Image.Image]:
             f"{path} is larger than the limit of {MAX_PIXELS:,} pixels. Reduce it."
         ) from error
     except UnidentifiedImageError as error:
+        kind = f"in another format than {', '.join(FORMATS)}"
+        if path.suffix.lower() in (".tif", ".tiff"):
+            kind = "a rare TIFF: signed, floating-point or of 32 bits, or big-endian WhiteIsZero"
         raise UserError(
-            f"Cannot read {path}: it is empty or damaged, or not a common kind of "
-            f"{', '.join(FORMATS)}. Convert or remove it."
+            f"Cannot read {path}: it is empty, damaged or {kind}. Convert or remove it."
         ) from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         reason = getattr(error, "strerror", None) or str(error).strip()
@@ -114,32 +116,49 @@ def _stored_bits(image: Any) -> int:
     return 16 if deep_pnm or image.mode.startswith("I") else 8
 
 
-def _upright_in_8_bits(image: Any, path: Path, bits: int | None) -> Image.Image:
+def _upright_in_8_bits(image: Image.Image, path: Path, bits: int | None) -> Image.Image:
+    # Loading the pixels discards what these are read from.
     stored, tags = _stored_bits(image), dict(_tiff_tags(image))
-    scaled = image.format == "HEIF" or (image.format == "PPM" and image.tile[0].args != "I;16B")
-    stated = _stated_bits(tags) or (16 if scaled and image.mode.startswith("I") else None)
+    depth = 16 if _is_widened(image) else _stated_bits(tags) or bits
     ImageOps.exif_transpose(image, in_place=True)
+    if stored > 8 and image.mode.startswith("I"):
+        return _narrowed_grey(image, depth, tags.get(Tag.PhotometricInterpretation) == 0)
+    _rescale_transparent_value(image, stored)
+    if stored > 8 and image.mode != "CMYK":
+        return _narrowed_colour(image, depth, path, tags.get(Tag.PlanarConfiguration) == 2)
+    return image
+
+
+def _is_widened(image: Any) -> bool:
+    """Whether Pillow itself spreads the file's stated depth over 16 bits."""
+    short_pgm = image.format == "PPM" and image.mode == "I" and image.tile[0].args != "I;16B"
+    return short_pgm or image.format == "HEIF"
+
+
+def _rescale_transparent_value(image: Image.Image, stored: int) -> None:
+    """Pillow brings a PNG's pixels to 8 bits, but not the value that stands for transparent."""
     key = image.info.get("transparency")
-    if stored <= 8:
-        if image.mode == "L" and key is not None and key < 2**stored:
-            image.info["transparency"] = key * 255 // (2**stored - 1)  # as its greys were
-        return image
-    if image.mode.startswith("I"):
-        values = np.asarray(image)
-        grey = _top_byte(values, stated or bits)
-        white_is_zero = tags.get(Tag.PhotometricInterpretation) == 0
-        narrow = Image.fromarray(~grey if white_is_zero else grey)
-        if key is not None:
-            narrow.putalpha(Image.fromarray(values != key))
-        return narrow
-    if key is not None:
+    if key is not None and stored > 8:
         image.info["transparency"] = tuple(value >> 8 for value in key)
+    elif key is not None and image.mode == "L" and key < 2**stored:
+        image.info["transparency"] = key * 255 // (2**stored - 1)
+
+
+def _narrowed_grey(image: Image.Image, depth: int | None, white_is_zero: bool) -> Image.Image:
+    values = np.asarray(image)
+    grey = _top_byte(values, depth)
+    narrow = Image.fromarray(~grey if white_is_zero else grey)
+    if "transparency" in image.info:
+        narrow.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return narrow
+
+
+def _narrowed_colour(image: Any, depth: int | None, path: Path, planar: bool) -> Image.Image:
+    """Pillow keeps only a colour's high byte, so where the low one may matter, OpenCV reads it."""
     brightest = max(high for _, high in image.getextrema()[:3]) << 8
-    depth = stated or bits or (None if brightest <= _DOUBTFUL_BELOW else 16)
-    if depth == 16 or image.mode == "CMYK":
+    if depth == 16 or (depth is None and brightest > _DOUBTFUL_BELOW):
         return image
-    # Pillow keeps only the high byte of a colour.
-    if tags.get(Tag.PlanarConfiguration) == 2:
+    if planar:
         raise ValueError("it is a planar TIFF that may use only some of its 16 bits")
     values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
     narrow = Image.fromarray(_top_byte(values[..., ::-1], depth))

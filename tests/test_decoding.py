@@ -133,8 +133,10 @@ def test_planar_and_white_is_zero_tiffs_read_as_the_plain_copy(colours, widen, c
 
 
 @pytest.mark.parametrize("kind", ["i1", "i2", "i4", "u4", "f4"])
-def test_a_tiff_with_no_known_white_is_refused(colours, kind):
-    tifffile.imwrite("a.tif", (colours[..., 0] // 2).astype(kind))
+@pytest.mark.parametrize("photometric", ["minisblack", "rgb"])
+def test_a_tiff_with_no_known_white_is_refused(colours, kind, photometric):
+    pixels = colours if photometric == "rgb" else colours[..., 0]
+    tifffile.imwrite("a.tif", (pixels // 2).astype(kind), photometric=photometric)
     with pytest.raises(UserError, match=r"a\.tif.*signed, floating-point or of 32 bits"):
         read("a.tif")
 

@@ -123,7 +123,7 @@ def _holds_runs(folder: Path) -> bool:
 def _splits(root: Path) -> dict[str, Path]:
     """The folders "train", "valid" and "test", where such lie above the classes.
 
-    One such name among other folders is a class: there are toy trains.
+    One such name among folders of the same depth is a class: there are toy trains.
     """
     folders = [entry for entry in _entries(root) if entry.is_dir()] if root.is_dir() else []
     named = [folder for folder in folders if folder.name.casefold() in _SPLITS]
@@ -131,13 +131,14 @@ def _splits(root: Path) -> dict[str, Path]:
     if not nested and len(named) < 2:
         return {}
     others = [folder for folder in folders if folder not in named and _holds_photos(folder)]
-    if others and len(nested) < 2:
+    if others and len(nested) < 2 and (not nested or any(map(_has_classes, others))):
         return {}
     splits = {_SPLITS[folder.name.casefold()]: folder for folder in named}
     if others or len(splits) < len(named) or splits.get("train") not in nested:
         raise UserError(
             f"{root} holds {some(f'{f.name}/' for f in [*named, *others])}, which could be splits "
-            "or classes.\nGive dataset.train and dataset.test a folder of class folders each."
+            "or classes.\nGive dataset.train and dataset.test a folder of class folders each, or "
+            "rename a class that has a split's name."
         )
     return splits
 

@@ -14,7 +14,7 @@ from coilbench.picture import Array, Picture
 
 SIDE = 64
 _MOST_SHIFT, _MOST_STRETCH = SIDE / 6, 0.12
-_MOST_NOISE = 2.0  # greys
+_MOST_NOISE, _MOST_TINT = 2.0, 60.0  # greys
 
 _INNER = np.pad(np.ones((SIDE - 10, SIDE - 10), np.float32), 5)
 _WINDOW = np.sqrt(np.outer(np.hanning(SIDE), np.hanning(SIDE)), dtype=np.float32)
@@ -52,13 +52,28 @@ def same_view(first: Thumbnail, second: Thumbnail) -> bool:
     warp = _alignment(_grey(brighter), _grey(darker))
     if warp is None:
         return False
-    # A turntable's camera stands still. One that moved adds parallax, and resizing adds jags.
     shift, resized = np.abs(warp @ _CENTRE - _CENTRE[:2]).max(), first.frame != second.frame
-    if shift < 1 and not resized:
+    if shift < 1 and not resized:  # then a change of shape is the object's own
         warp = _rigid(warp, first.frame)
-    limit = 0.8 + 0.15 * min(shift, 3) + 1.25 * resized
-    laid = _warped(darker, warp, cv2.INTER_CUBIC)
-    return _worst_difference(laid, brighter, _shared(warp)) < limit
+    laid, shared = _warped(darker, warp, cv2.INTER_CUBIC), _shared(warp)
+    gain = (brighter[shared].mean() + 1) / (laid[shared].mean() + 1)
+    # A turntable's camera stands still, so each sign of another shot allows for more: a camera
+    # that moved adds parallax, another exposure other clipping, and resampling jagged edges.
+    signs = 0.15 * min(shift, 3) + 10 * max(0, gain - 1.05) + 1.25 * resized
+    alike = _worst_difference(laid, brighter, shared) < 0.8 + min(signs, 1.4)
+    return alike and _same_hues(np.minimum(laid * gain, 255), brighter, shared)
+
+
+def _same_hues(image: Array, model: Array, shared: Array) -> bool:
+    """Whether no place has another colour than white balance explains.
+
+    A grey copy has none to compare.
+    """
+    pair = image.astype(np.float32), model.astype(np.float32)
+    ours, theirs = (each[..., ::2] - each[..., 1:2] for each in pair)
+    if not (ours.any() and theirs.any()):
+        return True
+    return bool(np.abs(_blur(ours - theirs, 2))[shared].max() < _MOST_TINT)
 
 
 def _worst_difference(image: Array, model: Array, shared: Array) -> float:

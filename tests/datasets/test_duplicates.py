@@ -46,6 +46,13 @@ def test_an_edited_copy_is_a_duplicate(change):
     assert find_duplicates(samples([photo, change(photo)]))[0] == [0, 0]
 
 
+def test_the_same_shape_in_another_colour_is_another_view(toys):
+    red = toys["red_tower"][0]
+    warm, grey = (red * (1, 0.95, 0.85)).astype(np.uint8), cv2.cvtColor(red, cv2.COLOR_RGB2GRAY)
+    assert find_duplicates(samples([red, red[..., ::-1].copy(), warm]))[0] == [0, 1, 0]
+    assert find_duplicates(samples([red, grey]))[0] == [0, 0]
+
+
 def test_a_small_part_that_moved_before_a_fixed_camera_makes_another_view():
     benches = [scene(0, (480, 640)) for _ in range(3)]
     for n, bench in enumerate(benches):
@@ -83,3 +90,11 @@ def test_the_trees_find_what_comparing_all_finds_with_work_that_grows_linearly(s
         assert find_duplicates(samples(images[:count]))[0] == expected[:count]
         work.append(sum(looked_at))
     assert work[1] < 5 * work[0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_flat_and_tiny_images_are_compared_without_mishap():
+    colours = (0, 0, 0), (0, 0, 0), (255, 0, 0), (250, 0, 0), (0, 0, 255)
+    flat = [np.full((n + 1, 9, 3), colour, np.uint8) for n, colour in enumerate(colours)]
+    groups = find_duplicates(samples(flat[2:]))[0], find_duplicates(samples(flat[:2]))[0]
+    assert groups == ([0, 0, 2], [0, 0])

@@ -72,6 +72,8 @@ def test_a_download_without_a_labelled_test_split_is_held_out(class_folders):
 def test_a_toy_train_is_a_class_and_an_unclear_layout_is_named(class_folders):
     class_folders("toys", names=["train/monday", "car/monday"])
     assert {s.label for s in load(train="toys").train} == {"train", "car"}
+    with pytest.raises(UserError, match=r"train/, scenes/.*splits or classes"):
+        load(train=str(class_folders("set", names=["train/a", "train/b", "scenes"])))
     for names in (["train", "test"], ["train/a", "test/a", "extra"]):
         with pytest.raises(UserError, match=r"test/, train/.*splits or classes"):
             load(train=str(class_folders(f"unclear{len(names)}", names=names)))

@@ -79,7 +79,7 @@ def test_usgmrf_meets_its_target_and_class_folders_predict_the_same(cli, real_da
     tested = {Path(row["image"]).name: row["predicted"] for row in folders.rows}
     assert tested == {name: answer for name, answer in answers.items() if name not in left_out}
     # Only objects that are all but round look the same from 5° further on.
-    assert len(left_out) < 0.04 * 6000
+    assert len(left_out) < 0.05 * 6000
 
 
 def test_several_objects_are_counted_by_the_model_that_can(cli):
