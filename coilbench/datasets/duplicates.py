@@ -48,7 +48,8 @@ class _Album:
         self.digests = [sample.image.digest for sample in samples]
         self.thumbnails = thread_map(_thumbnail, samples, n_jobs)
         self.signatures = np.array([image.signature() for image in self.thumbnails])
-        self.misses: list[dict[int, float]] = [{} for _ in samples]  # distances, by the other
+        self.misses: list[dict[int, float]] = [{} for _ in samples]  # distances, by group
+        self.firsts = np.arange(own)  # of each one's group, once `groups` has found them
 
     def groups(self) -> list[int]:
         """For each of the first `own` images, the first of its group."""
@@ -63,7 +64,8 @@ class _Album:
                     groups.merge(index, match)
                     names[names == names[leaf == match]] = names[row]
         firsts: dict[int, int] = {}
-        return [firsts.setdefault(groups[index], index) for index in range(own)]
+        self.firsts = np.array([firsts.setdefault(groups[index], index) for index in range(own)])
+        return self.firsts.tolist()
 
     def originals(self) -> list[int]:
         """For each image after the first `own`, one of those that it repeats, or else itself."""
@@ -81,20 +83,25 @@ class _Album:
         return _neighbourhoods(self.signatures, np.array(by_content))
 
     def _match(self, index: int, candidates: Array) -> int | None:
-        """One of the few candidates with the closest signatures that shows the same view."""
+        """One of the few candidates with the closest signatures that shows the same view.
+
+        A group gets one try, so that its copies do not crowd out the others.
+        """
         distances = np.linalg.norm(self.signatures[candidates] - self.signatures[index], axis=1)
         misses = self.misses[index]
-        for row in np.argsort(distances, kind="stable")[:_MOST_TRIES]:
+        rows = np.argsort(distances, kind="stable")
+        nearest_of_each = np.unique(self.firsts[candidates[rows]], return_index=True)[1]
+        for row in rows[np.sort(nearest_of_each)[:_MOST_TRIES]]:
             other, distance = int(candidates[row]), float(distances[row])
             closer = [each for each in misses.values() if each <= distance]
             reach = min(_REACH, 1.5 * min(closer, default=distance) + 0.02)
             if distance > reach or len(closer) >= _MOST_TRIES:
                 break
-            if other not in misses:
+            if (group := int(self.firsts[other])) not in misses:
                 if same_view(self.thumbnails[index], self.thumbnails[other]):
                     return other
-                misses[other] = distance
-                if max(index, other) < self.own:
+                misses[group] = distance
+                if index < self.own:
                     self.misses[other][index] = distance
         return None
 
