@@ -18,13 +18,12 @@ from PIL import Image, ImageCms, ImageOps, ImageSequence, TiffImagePlugin, Unide
 from PIL.ExifTags import Base as Tag
 
 from coilbench.errors import UserError
+from coilbench.files import SIGNATURE
 from coilbench.picture import Array, Picture
 
 MAX_PIXELS = 250_000_000
 FORMATS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "HEIF")
 RAW_SUFFIXES = (".dng", ".raw", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef")
-SIGNATURE = "coilbench"
-"""The Software tag of the drawings and plots that we write."""
 
 _STRAY_SHARE = 0.005  # of the pixels: with fewer hidden, an image is a photo and no cut-out
 _STRIP_PIXELS = 4_000_000
@@ -82,7 +81,7 @@ def decode(path: Path, side: int | None = None, bits: int | None = None) -> Pict
             image.draft(None, (width, height))
         profile = image.info.get("icc_profile")
         upright = _upright_in_8_bits(image, path, bits)
-        huge = side is not None and upright.width * upright.height > _HUGE_PIXELS
+        huge = upright.width * upright.height > _HUGE_PIXELS
         step = max(1, max(upright.size) // (4 * side)) if side and huge else 1
         pixels, alpha = _flattened(upright, profile, step)
     return Picture(pixels, alpha, max(pixels.shape[:2]) / longest).shrunk(side)

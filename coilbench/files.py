@@ -15,6 +15,9 @@ from coilbench.errors import UserError
 FORMAT_VERSION = 1
 """Of a run's folder, in result.json and model.json."""
 
+SIGNATURE = "coilbench"
+"""The Software tag of the drawings and plots that we write."""
+
 UNFINISHED = ".unfinished"
 """Tells a killed run's files, which may be replaced, from the user's."""
 
@@ -82,6 +85,24 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 def plain_cell(cell: str) -> str:
     """Undo the apostrophe of `csv_text`."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_MARKS) else cell
+
+
+def is_absolute(value: Any) -> bool:
+    """Whether a value has the form of an absolute path. A lone slash is taken for text."""
+    return isinstance(value, str) and Path(value).is_absolute() and bool(Path(value).name)
+
+
+def shortened(values: Sequence[Any], base: Path | None = None) -> list[Any]:
+    """The values, for a file that users share, with no absolute path among them.
+
+    Such paths are taken from `base` if all lie under it, or else from the folder that all share.
+    """
+    folders = [Path(value).parent for value in values if is_absolute(value)]
+    if not folders:
+        return list(values)
+    common = Path(os.path.commonpath(folders))
+    start = base if base and common.is_relative_to(base) else common
+    return [Path(v).relative_to(start).as_posix() if is_absolute(v) else v for v in values]
 
 
 def flattened(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -25,9 +25,8 @@ class Ground(IntEnum):
     CUT_OUT = 3
 
 
-def ground_of(picture: Picture) -> Ground:
-    """The kind of a picture's background."""
-    mask = object_mask(picture)
+def ground_of(picture: Picture, mask: Array | None) -> Ground:
+    """The kind of a picture's background, given its `object_mask`."""
     if mask is None:
         return Ground.CLUTTER
     if picture.visible is not None and not picture.visible.all():
@@ -65,10 +64,13 @@ def class_masks(pictures: Sequence[Picture]) -> list[Array | None]:
     sample = opaque[:: max(1, len(opaque) // 24)]
     tried = {id(picture): object_mask(picture) for picture in sample}
     if sum(mask is not None for mask in tried.values()) >= _PLAIN_IMAGES * len(sample):
-        return [tried[id(p)] if id(p) in tried else object_mask(p) for p in pictures]
-    few = len(opaque) <= _FEW_IMAGES
-    scenes = {id(p) for p in opaque if not few or ground_of(p) < Ground.PLAIN}
-    return [None if id(picture) in scenes else object_mask(picture) for picture in pictures]
+        scenes = set()
+    elif len(opaque) <= _FEW_IMAGES:  # all of which were tried
+        scenes = {id(p) for p in opaque if ground_of(p, tried[id(p)]) < Ground.PLAIN}
+    else:
+        scenes = set(map(id, opaque))
+    known = tried | dict.fromkeys(scenes)
+    return [known[id(p)] if id(p) in known else object_mask(p) for p in pictures]
 
 
 def largest_region(mask: Array) -> Array:

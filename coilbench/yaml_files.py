@@ -16,12 +16,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             text = file.read(MAX_CHARACTERS + 1)
-        if len(text) > MAX_CHARACTERS or _expands_too_far(_reader().compose(text)):
+        reader = YAML(typ="safe", pure=True)
+        if len(text) > MAX_CHARACTERS or _expands_too_far(root := reader.compose(text)):
             raise UserError(
                 f"{path} is past the limit of {MAX_CHARACTERS:,} characters, with its aliases "
                 "expanded. Is it a config file?"
             )
-        content = _reader().load(text)
+        content = root and reader.constructor.construct_document(root)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except UserError:
@@ -36,10 +37,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold lines of the form `key: value`, and it holds none.")
     return content
-
-
-def _reader() -> YAML:
-    return YAML(typ="safe", pure=True)
 
 
 def _expands_too_far(root: Any) -> bool:

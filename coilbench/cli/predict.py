@@ -29,12 +29,12 @@ def command(options: Namespace) -> int:
     failures: list[UserError] = []
     images = _images(options.paths, options.draw, failures)
     targets = _drawing_targets(images, options.draw) if options.draw else {}
-    files = {name: ImageFile(Path(name), options.bits or recogniser.bits) for name in images}
+    bits = options.bits or recogniser.bits
     localises = recogniser.model.takes == "images"
 
     def read(name: str) -> Picture | UserError:
         try:
-            return files[name].read(recogniser.encoder.side)
+            return ImageFile(Path(name), bits).read(recogniser.encoder.side)
         except UserError as error:
             return error
 
@@ -50,7 +50,7 @@ def command(options: Namespace) -> int:
                     listed: Sequence[Detection | None] = objects if objects else [None]
                     write((name, *detection_cells(item, localises)) for item in listed)
                     if options.draw:
-                        _draw(files[name], objects, targets[name])
+                        _draw(ImageFile(Path(name), bits), objects, targets[name])
                 bar.update(len(names))
     finally:
         for failure in failures:

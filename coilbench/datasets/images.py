@@ -16,8 +16,9 @@ from coilbench.picture import Picture
 
 MAX_IMAGES = 500_000
 
-_READABLE = ".png .jpg .jpeg .jpe .jfif .ppm .pgm .pbm .pnm .tif .tiff .bmp .webp .gif .avif"
-_SUFFIXES = {*f"{_READABLE} .heic .heif .hif .jxl .jp2 .psd .tga .exr".split(), *RAW_SUFFIXES}
+_READABLE = ".png .jpg .jpeg .jpe .jfif .ppm .pgm .pbm .pnm .tif .tiff .bmp .webp .gif"
+_READABLE += " .avif .heic .heif .hif"
+_SUFFIXES = {*_READABLE.split(), ".jxl", ".jp2", ".psd", ".tga", ".exr", *RAW_SUFFIXES}
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
 

@@ -3,7 +3,6 @@
 import csv
 import itertools
 import math
-import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Literal
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count
 from coilbench.errors import UserError, some
-from coilbench.files import plain_cell
+from coilbench.files import plain_cell, shortened
 from coilbench.picture import Detection, Pose
 
 COLUMNS = ("image", "label", "angle", "x", "y", "size", "width", "height")
@@ -51,21 +50,8 @@ def read_listing(path: Path, several: bool = False, bits: int | None = None) -> 
             f"{path} lists images that do not exist: {some(missing)}.\n"
             f"Paths are taken from the listing's folder, {path.parent}."
         )
-    return _without_absolute_names(list(samples.values()), path.parent)
-
-
-def _without_absolute_names(samples: list[Sample], folder: Path) -> list[Sample]:
-    """Names end up in files that users share: absolute ones lose the folders that all have."""
-    folders = [Path(sample.name).parent for sample in samples if Path(sample.name).is_absolute()]
-    if not folders:
-        return samples
-    common = Path(os.path.commonpath(folders))
-    start = folder.absolute() if common.is_relative_to(folder.absolute()) else common
-    paths = [Path(sample.name) for sample in samples]
-    return [
-        replace(sample, name=path.relative_to(start).as_posix()) if path.is_absolute() else sample
-        for sample, path in zip(samples, paths, strict=True)
-    ]
+    names = shortened([sample.name for sample in samples.values()], path.parent.absolute())
+    return [replace(s, name=name) for s, name in zip(samples.values(), names, strict=True)]
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

@@ -11,7 +11,7 @@ from natsort import natsorted
 from coilbench.datasets.base import Data, Sample
 from coilbench.datasets.duplicates import find_duplicates
 from coilbench.errors import UserError, some
-from coilbench.segment import Ground, ground_of
+from coilbench.segment import Ground, ground_of, object_mask
 
 Burst = list[Sample]
 
@@ -104,7 +104,8 @@ def _sparing_the_plainest(bursts: list[Burst], count: int) -> list[Burst]:
     """
 
     def ground(burst: Burst) -> Ground:
-        return ground_of(min(burst, key=lambda s: s.image.digest).image.read(_GROUND_SIDE))
+        picture = min(burst, key=lambda s: s.image.digest).image.read(_GROUND_SIDE)
+        return ground_of(picture, object_mask(picture))
 
     grounds = [ground(burst) for burst in bursts[:count]]
     best = max(grounds, default=Ground.CLUTTER)

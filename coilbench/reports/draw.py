@@ -6,7 +6,7 @@ from typing import IO
 from matplotlib import font_manager
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from coilbench.decoding import SIGNATURE
+from coilbench.files import SIGNATURE
 from coilbench.picture import Detection, Picture
 
 _COLOUR = (255, 138, 30)

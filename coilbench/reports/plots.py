@@ -11,8 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from coilbench.decoding import SIGNATURE
-from coilbench.files import atomic
+from coilbench.files import SIGNATURE, atomic
 from coilbench.reports.runs import Run
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from coilbench.errors import UserError
-from coilbench.files import flattened
+from coilbench.files import flattened, is_absolute
 from coilbench.runner import places
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import HIDDEN, Config
@@ -44,7 +44,7 @@ def stored_yaml(config: Config, folder: Path) -> str:
         for name, value in node.items():
             if isinstance(value, dict):
                 make_portable(value, f"{prefix}{name}.")
-            elif places.is_place(value) or (is_path(prefix + name) and places.is_absolute(value)):
+            elif places.is_place(value) or (is_path(prefix + name) and is_absolute(value)):
                 node[name], tokens[f"{prefix}{name}"] = places.portable(value, folder)
 
     make_portable(stored, "")

@@ -8,31 +8,18 @@ in the user's state folder. So the path is found again even after the run has mo
 import hashlib
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from coilbench.files import atomic
+from coilbench.files import atomic, is_absolute
 
 
 def is_place(value: Any) -> bool:
     """Whether a setting is the absolute path of something on this machine."""
     return is_absolute(value) and os.path.lexists(value)
-
-
-def is_absolute(value: Any) -> bool:
-    """Whether a setting has the form of an absolute path. A lone slash is taken for text."""
-    return isinstance(value, str) and Path(value).is_absolute() and bool(Path(value).name)
-
-
-def shortened(values: Sequence[Any]) -> list[Any]:
-    """The values, with absolute paths less the folders that all of them share."""
-    folders = [Path(value).parent for value in values if is_absolute(value)]
-    common = os.path.commonpath(folders) if folders else ""
-    return [os.path.relpath(value, common) if is_absolute(value) else value for value in values]
 
 
 def portable(path: str, folder: Path) -> tuple[str, str]:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from coilbench.errors import UserError
+from coilbench.files import shortened
 from coilbench.reports.runs import Run
 from coilbench.reports.tables import Cell, Table
-from coilbench.runner import overrides, places
+from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import Config, make_config, published_figure
 from coilbench.runner.experiment import run_under
@@ -77,7 +78,7 @@ class Reproduction:
 
 def _short(argument: str) -> str:
     key, _, value = argument.partition("=")
-    return f"{key}={places.shortened([value])[0]}"
+    return f"{key}={shortened([value])[0]}"
 
 
 def _name(config: Config) -> str:

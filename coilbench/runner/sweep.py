@@ -21,10 +21,10 @@ from unittest.mock import patch
 import hydra
 
 from coilbench.errors import UserError, unknown
-from coilbench.files import read_json, write_json
+from coilbench.files import read_json, shortened, write_json
 from coilbench.parallel import cores
 from coilbench.reports.runs import Run
-from coilbench.runner import overrides, places
+from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
 from coilbench.runner.config import make_config, quoted
 from coilbench.runner.job import launch
@@ -84,7 +84,7 @@ def sweep(
 
 def _as_shown(axis: Sequence[Setting]) -> list[Setting]:
     """One key's setting in each job, for the names of folders and rows, which get shared."""
-    values = places.shortened([setting.value for setting in axis])
+    values = shortened([setting.value for setting in axis])
     return [Setting(setting.key, value) for setting, value in zip(axis, values, strict=True)]
 
 
