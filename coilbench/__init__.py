@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from coilbench.runner.recogniser import Recogniser
+    from coilbench.evaluation.recogniser import Recogniser
 
 
 def load(
@@ -22,7 +22,7 @@ def load(
     # Imported late, so that `coilbench --help` loads no numerical library.
     from pathlib import Path
 
+    from coilbench.evaluation.recogniser import Recogniser
     from coilbench.runner.catalogue import Catalogue
-    from coilbench.runner.recogniser import Recogniser
 
     return Recogniser.open(Path(run), Catalogue([Path(d) for d in config_dirs]), n_jobs)

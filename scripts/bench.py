@@ -14,7 +14,7 @@ from coilbench.files import write_text
 from coilbench.parallel import cores
 from coilbench.reports.markup import markdown_table
 from coilbench.runner.config import folder_setting
-from coilbench.runner.provenance import cpu
+from coilbench.runs.provenance import cpu
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
 PREAMBLE = "# Speed and memory\n\nFrom `make bench`. The scenes are regenerated COIL-RWTH.\n\n"

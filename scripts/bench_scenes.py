@@ -12,9 +12,9 @@ from measure import Figure, coilbench, cold_run, timed
 from PIL import Image
 
 from coilbench.datasets.base import Sample
-from coilbench.datasets.rwth import CoilRwth
+from coilbench.datasets.generated.rwth import CoilRwth
 from coilbench.models.holistic.model import Holistic
-from coilbench.models.keypoints import Keypoints
+from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.scene.pyramid import ladder

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from measure import cold_run
 
-from coilbench.datasets.coil100 import Coil100
+from coilbench.datasets.coil.coil100 import Coil100
 from coilbench.picture import Array
 from coilbench.reports.markup import markdown_table
 from coilbench.runner.config import folder_setting

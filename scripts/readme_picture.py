@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from coilbench.datasets.demo import Demo, scribbles
-from coilbench.datasets.scenes import Backdrop, Piece, Staging
+from coilbench.datasets.generated.demo import Demo, scribbles
+from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.reports.draw import marked
 

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from coilbench.cli.main import main
-from coilbench.datasets.demo import Demo
+from coilbench.datasets.generated.demo import Demo
 
 settings.register_profile(
     "quick",

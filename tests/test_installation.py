@@ -6,7 +6,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from coilbench.runner import provenance
+from coilbench.runs import provenance
 
 # Root may write anywhere, so the folders lie under a file, and Numba is told that it cannot.
 READ_ONLY = """

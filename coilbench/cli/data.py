@@ -3,9 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from coilbench.datasets.collections import Collection
-from coilbench.datasets.export import export
+from coilbench.datasets.coil.collections import Collection
 from coilbench.datasets.images import ImageFile
+from coilbench.datasets.own.export import export
 from coilbench.errors import UserError
 from coilbench.parallel import thread_map
 from coilbench.reports.markup import markdown_table

@@ -9,12 +9,12 @@ from pathlib import Path
 from coilbench.cli.rows import row_writer
 from coilbench.datasets.images import ImageFile, find_images, is_drawing
 from coilbench.errors import UserError
+from coilbench.evaluation.recogniser import Recogniser
 from coilbench.files import atomic
 from coilbench.models.base import BLOCK
 from coilbench.parallel import cores, progress, thread_map
 from coilbench.picture import Detection, Picture
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.recogniser import Recogniser
 from coilbench.runner.scoring import detection_cells, detection_header
 
 _BATCH_BYTES = 16 * 2**20

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from coilbench.reports.comparison import write_comparison
-from coilbench.reports.runs import find_runs
+from coilbench.runs.run import find_runs
 
 
 def command(options: Namespace) -> int:

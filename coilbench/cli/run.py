@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from coilbench.reports.runs import Run
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import make_config
 from coilbench.runner.config_file import config_yaml, from_file
+from coilbench.runs.run import Run
 
 
 def command(options: Namespace) -> int:

@@ -14,7 +14,7 @@ from scipy.stats import binom
 from coilbench.errors import UserError
 from coilbench.reports.pages import write_page
 from coilbench.reports.plots import comparison_plots
-from coilbench.reports.runs import Run
+from coilbench.runs.run import Run
 
 ALL_PAIRS_UP_TO = 20
 """In a larger group of runs on one test set, each is tested against the best alone."""

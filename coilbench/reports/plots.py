@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from coilbench.files import SIGNATURE, atomic
-from coilbench.reports.runs import Run
+from coilbench.runs.run import Run
 
 if TYPE_CHECKING:
     from coilbench.reports.tables import Table

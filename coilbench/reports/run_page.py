@@ -10,7 +10,7 @@ from natsort import natsorted
 
 from coilbench.files import flattened
 from coilbench.reports.pages import write_page
-from coilbench.reports.runs import FIGURES, Run
+from coilbench.runs.run import FIGURES, Run
 
 MOST_CONFUSIONS = 15
 

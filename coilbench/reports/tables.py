@@ -9,7 +9,7 @@ from typing import Any
 
 from coilbench.files import csv_text, write_text
 from coilbench.reports.markup import latex_table, markdown_table, markdown_text
-from coilbench.reports.runs import FIGURES, Run
+from coilbench.runs.run import FIGURES, Run
 
 
 @dataclass(frozen=True)

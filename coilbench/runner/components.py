@@ -4,12 +4,12 @@ import inspect
 from typing import Any
 
 from coilbench.datasets.base import Data, Dataset
-from coilbench.datasets.corrupt import Corruption
-from coilbench.datasets.subsample import Subsample
 from coilbench.errors import UserError, unknown
+from coilbench.evaluation.corrupt import Corruption
+from coilbench.evaluation.subsample import Subsample
 from coilbench.features.base import Pipeline
 from coilbench.models.base import Model
-from coilbench.models.foreign import Foreign
+from coilbench.models.baselines.foreign import Foreign
 from coilbench.runner.catalogue import import_class
 from coilbench.runner.config import Config, folder_setting
 from coilbench.settings import check_settings

@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 
 from coilbench.errors import UserError
 from coilbench.files import flattened, is_absolute
-from coilbench.runner import places
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import HIDDEN, Config
 from coilbench.runner.overrides import Setting, is_path
+from coilbench.runs import places
 from coilbench.yaml_files import read_yaml
 
 _WRITTEN_TO = ("cache_dir", "output_dir")

@@ -13,12 +13,14 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from coilbench.datasets.base import Sample
-from coilbench.datasets.corrupt import undamaged
 from coilbench.errors import UserError
+from coilbench.evaluation.corrupt import undamaged
+from coilbench.evaluation.encoder import Encoder, bytes_of, make_encoder
+from coilbench.evaluation.recogniser import Recogniser
 from coilbench.files import FORMAT_VERSION, csv_text, read_json, write_json, write_text
 from coilbench.parallel import chunks, one_thread_libraries, progress
 from coilbench.reports.run_page import write_run_page
-from coilbench.runner import components, evidence, provenance, run_folder, scoring
+from coilbench.runner import components, scoring
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import (
     COMPONENTS,
@@ -28,9 +30,9 @@ from coilbench.runner.config import (
     published_figure,
 )
 from coilbench.runner.config_file import stored_yaml
-from coilbench.runner.encoder import Encoder, bytes_of, make_encoder
-from coilbench.runner.recogniser import Recogniser
-from coilbench.runner.storage import load_model, save_model
+from coilbench.runs import evidence, provenance
+from coilbench.runs import folder as run_folder
+from coilbench.runs.storage import load_model, save_model
 
 _KEPT_TEST_BYTES = 512 * 2**20
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from coilbench.errors import UserError
 from coilbench.files import shortened
-from coilbench.reports.runs import Run
 from coilbench.reports.tables import Cell, Table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import Config, make_config, published_figure
 from coilbench.runner.experiment import run_under
+from coilbench.runs.run import Run
 from coilbench.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)

@@ -23,13 +23,13 @@ import hydra
 from coilbench.errors import UserError, unknown
 from coilbench.files import read_json, shortened, write_json
 from coilbench.parallel import cores
-from coilbench.reports.runs import Run
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
 from coilbench.runner.config import make_config, quoted
 from coilbench.runner.job import launch
 from coilbench.runner.overrides import Setting
-from coilbench.runner.provenance import digest
+from coilbench.runs.provenance import digest
+from coilbench.runs.run import Run
 
 LAUNCHERS = ("joblib", "basic", "slurm", "submitit_slurm", "submitit_local")
 

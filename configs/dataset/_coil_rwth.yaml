@@ -1,7 +1,7 @@
 defaults:
   - _replaceable
 
-_target_: coilbench.datasets.rwth.CoilRwth
+_target_: coilbench.datasets.generated.rwth.CoilRwth
 train_on: scenes # or coil20, the clean views
 test_on: unprocessed # or processed, coil20, validation
 repeats: 8 # scenes of each training view

@@ -1,4 +1,4 @@
-_target_: coilbench.datasets.coil100.Coil100
+_target_: coilbench.datasets.coil.coil100.Coil100
 train_views: 12
 suggests:
   rotation: none

@@ -1,4 +1,4 @@
-_target_: coilbench.datasets.coil20.Coil20
+_target_: coilbench.datasets.coil.coil20.Coil20
 suggests:
   rotation: none
   background_from: training

@@ -1,7 +1,7 @@
 defaults:
   - _replaceable
 
-_target_: coilbench.datasets.coil_scenes.CoilScenes
+_target_: coilbench.datasets.generated.coil_scenes.CoilScenes
 scenes: 400
 angles: upright # or any
 occlusion: 0

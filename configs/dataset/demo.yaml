@@ -1,4 +1,4 @@
-_target_: coilbench.datasets.demo.Demo
+_target_: coilbench.datasets.generated.demo.Demo
 train_views: 12
 scenes: ${oc.select:model.suggests.demo_scenes,none} # none, plain or clutter
 suggests:

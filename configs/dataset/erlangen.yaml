@@ -1,7 +1,7 @@
 defaults:
   - _replaceable
 
-_target_: coilbench.datasets.erlangen.Erlangen
+_target_: coilbench.datasets.generated.erlangen.Erlangen
 illumination: 1 # or 2
 test_set: photo # or occlusion20, occlusion40
 validation: false

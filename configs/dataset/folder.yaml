@@ -3,7 +3,7 @@ defaults:
   - override /features: multi_cue
 
 dataset:
-  _target_: coilbench.datasets.folder.Folder
+  _target_: coilbench.datasets.own.folder.Folder
   train: null # a folder with one subfolder for each class, or a CSV listing
   test: null # the same; without it, test_share of each class is held out
   test_share: 0.25

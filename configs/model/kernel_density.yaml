@@ -5,7 +5,7 @@ defaults:
   - override /dataset: coil_rwth1
 
 model:
-  _target_: coilbench.models.kernel_density.KernelDensity
+  _target_: coilbench.models.baselines.kernel_density.KernelDensity
   side: 32
   angles: 36
   variance_floor: 1.0

@@ -5,7 +5,7 @@ defaults:
   - override /dataset: coil_rwth2
 
 model:
-  _target_: coilbench.models.keypoints.Keypoints
+  _target_: coilbench.models.keypoints.model.Keypoints
   contrast_threshold: 0.02
   trees: 4
   checks: 96

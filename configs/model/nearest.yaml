@@ -1,2 +1,2 @@
-_target_: coilbench.models.nearest.Nearest
+_target_: coilbench.models.baselines.nearest.Nearest
 metric: chi2

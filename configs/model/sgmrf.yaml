@@ -1,4 +1,4 @@
 defaults:
   - _kernel_grid
 
-_target_: coilbench.models.sgmrf.SGMRF
+_target_: coilbench.models.usgmrf.sgmrf.SGMRF

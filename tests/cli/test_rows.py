@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.runner.recogniser import Recogniser
+from coilbench.evaluation.recogniser import Recogniser
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="makes links and pipes")
 

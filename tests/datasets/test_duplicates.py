@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from coilbench.datasets import duplicates
 from coilbench.datasets.base import Rendered, Sample
-from coilbench.datasets.demo import scribbles
-from coilbench.datasets.duplicates import find_duplicates
+from coilbench.datasets.generated.demo import scribbles
+from coilbench.evaluation import duplicates
+from coilbench.evaluation.duplicates import find_duplicates
 from coilbench.picture import Picture
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.datasets.folder import Folder
+from coilbench.datasets.own.folder import Folder
 from coilbench.errors import UserError
 
 

@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coilbench.datasets.coil20 import Coil20
-from coilbench.datasets.coil_scenes import CoilScenes
-from coilbench.datasets.compose import Cutout, occluded
-from coilbench.datasets.corrupt import Corruption
-from coilbench.datasets.demo import Demo
-from coilbench.datasets.erlangen import Erlangen
-from coilbench.datasets.folder import read_samples
-from coilbench.datasets.rwth import CoilRwth
-from coilbench.datasets.scenes import photo_backdrops
-from coilbench.datasets.subsample import Subsample
+from coilbench.compose import Cutout, occluded
+from coilbench.datasets.coil.coil20 import Coil20
+from coilbench.datasets.generated.coil_scenes import CoilScenes
+from coilbench.datasets.generated.demo import Demo
+from coilbench.datasets.generated.erlangen import Erlangen
+from coilbench.datasets.generated.rwth import CoilRwth
+from coilbench.datasets.generated.scenes import photo_backdrops
+from coilbench.datasets.own.folder import read_samples
+from coilbench.evaluation.corrupt import Corruption
+from coilbench.evaluation.subsample import Subsample
 from coilbench.segment import box_of
 
 BAR = Cutout.of(np.pad(np.full((20, 60), 200, np.uint8), 5), 14)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from coilbench.datasets.demo import scribbles
-from coilbench.datasets.folder import Folder
+from coilbench.datasets.generated.demo import scribbles
+from coilbench.datasets.own.folder import Folder
 from coilbench.errors import UserError
 
 

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from coilbench.datasets.compose import Cutout, finished, over
-from coilbench.datasets.demo import scribbles
+from coilbench.compose import Cutout, finished, over
+from coilbench.datasets.generated.demo import scribbles
 
 
 class Stage:

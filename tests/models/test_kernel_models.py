@@ -12,13 +12,14 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from coilbench.errors import UserError
-from coilbench.models.distance import Distances
-from coilbench.models.energy import log_energies
-from coilbench.models.leave_one_out import Grid, LeaveOneOut, median_distances, search_kernel
-from coilbench.models.nearest import Nearest
-from coilbench.models.sgmrf import SGMRF
-from coilbench.models.svm import SVM
+from coilbench.models.baselines.nearest import Nearest
+from coilbench.models.baselines.svm import SVM
 from coilbench.models.usgmrf import USGMRF
+from coilbench.models.usgmrf.energy import log_energies
+from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
+from coilbench.models.usgmrf.sgmrf import SGMRF
+from coilbench.models.vector.distance import Distances
+from coilbench.models.vector.leave_one_out import LeaveOneOut, median_distances
 
 ENERGIES = ["per_view", "summed", "correlated", "product"]
 seeds = st.integers(0, 10**6)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from coilbench.errors import UserError
+from coilbench.models.baselines.kernel_density import KernelDensity
 from coilbench.models.holistic.model import Holistic
-from coilbench.models.kernel_density import KernelDensity
-from coilbench.models.keypoints import Keypoints
+from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.bank import Bank
 from coilbench.models.scene.pyramid import Pyramid

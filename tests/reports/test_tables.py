@@ -47,7 +47,7 @@ def test_finished_runs_are_reused_until_they_are_stale(reproduce, monkeypatch):
     for folder in Path("out/runs").glob("demo*"):
         (folder / ".unfinished").touch()
     assert fresh() + fresh("model.metric=euclidean") == 1
-    monkeypatch.setattr("coilbench.runner.provenance.code_digest", lambda *_: "edited")
+    monkeypatch.setattr("coilbench.runs.provenance.code_digest", lambda *_: "edited")
     assert fresh() == 2
 
 

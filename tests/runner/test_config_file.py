@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.runner import places
+from coilbench.runs import places
 
 NEAREST = "dataset: demo\nmodel:\n  name: nearest\n"
 

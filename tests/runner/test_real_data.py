@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import coilbench
-from coilbench.datasets.coil20 import POSES, views
-from coilbench.datasets.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
-from coilbench.datasets.scenes import Piece
+from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
+from coilbench.datasets.coil.coil20 import POSES, views
+from coilbench.datasets.generated.scenes import Piece
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.components import load_data

@@ -12,7 +12,7 @@ import pytest
 
 from coilbench.errors import UserError
 from coilbench.parallel import thread_map
-from coilbench.runner.run_folder import FILES, claim
+from coilbench.runs.folder import FILES, claim
 
 RUN = "run", "dataset=demo", "experiment=smoke", "model=nearest", "output_dir=out"
 CUE = """

@@ -1,0 +1,1 @@
+"""The COIL collections, and getting them."""

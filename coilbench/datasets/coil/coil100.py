@@ -1,0 +1,33 @@
+"""COIL-100: 100 objects on a turntable, seen every 5°."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from coilbench.datasets.base import Data, Sample
+from coilbench.datasets.coil.collections import COIL100, obtain
+from coilbench.datasets.images import ImageFile
+from coilbench.settings import Between
+
+
+def evenly_spaced(count: int, total: int) -> set[int]:
+    """`count` of `total` turntable positions, from the first, as evenly spread as they allow."""
+    return {index * total // count for index in range(count)}
+
+
+@dataclass
+class Coil100:
+    """Trains on `train_views` evenly spaced views of each object, and tests on all the others."""
+
+    train_views: Annotated[int, Between(1, 71)] = 12
+
+    needs = (COIL100,)
+
+    def load(self, data_dir: Path, seed: int) -> Data:
+        views = len(COIL100.poses)
+        chosen = evenly_spaced(self.train_views, views)
+        data = Data([], [])
+        for index, path in enumerate(obtain(COIL100, data_dir)):
+            sample = Sample(path.name, f"obj{index // views + 1}", ImageFile(path))
+            (data.train if index % views in chosen else data.test).append(sample)
+        return data

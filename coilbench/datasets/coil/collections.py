@@ -1,0 +1,135 @@
+"""The public image collections: where they live, and whether a copy is whole."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from coilbench.datasets.coil.download import download, unpack
+from coilbench.datasets.images import walk_images
+from coilbench.errors import UserError, some
+from coilbench.parallel import thread_map
+
+COLUMBIA = (
+    "https://cave.cs.columbia.edu/old/databases/SLAM_coil-20_coil-100/",
+    "https://www.cs.columbia.edu/CAVE/databases/SLAM_coil-20_coil-100/",
+)
+
+log = logging.getLogger(__name__)
+
+
+class Collection(Protocol):
+    """A set of images that is fetched into one folder under `data_dir`."""
+
+    @property
+    def folder(self) -> str:
+        """Relative to `data_dir`."""
+
+    def fetch(self, data_dir: Path) -> None:
+        """Download the collection unless it is there."""
+
+    def files(self, data_dir: Path) -> list[Path]:
+        """All its images, in a fixed order; a `UserError` names any that are missing."""
+
+
+@dataclass(frozen=True)
+class CoilArchive:
+    """A zip file of views named `obj{object}__{pose}`; `files` lists them object by object."""
+
+    folder: str
+    path: str
+    digest: str
+    objects: int
+    poses: range
+
+    def fetch(self, data_dir: Path) -> None:
+        target = data_dir / self.folder
+        if target.is_dir() and any(target.iterdir()):
+            return
+        archive = data_dir / Path(self.path).name
+        log.info("Fetching %s into %s", archive.name, data_dir)
+        download([base + self.path for base in COLUMBIA], self.digest, archive)
+        unpack(archive, target)
+
+    def files(self, data_dir: Path) -> list[Path]:
+        target = data_dir / self.folder
+        if not target.is_dir():
+            raise UserError(f"{target} is missing. `coilbench data fetch` downloads it.")
+        # By stem and at any depth: the PPM edition and a twice-nested folder serve as well.
+        present = {path.stem: path for path in reversed(walk_images(target))}
+        stems = [f"obj{n}__{pose}" for n in range(1, self.objects + 1) for pose in self.poses]
+        if missing := [f"{stem}.png" for stem in stems if stem not in present]:
+            raise UserError(
+                f"{target} is incomplete: it lacks {len(missing)} of {len(stems)} images: "
+                f"{some(missing)}.\nRestore them, or delete the folder to have it fetched again."
+            )
+        return [present[stem] for stem in stems]
+
+
+COIL100 = CoilArchive(
+    "coil-100",
+    "coil-100/coil-100.zip",
+    "sha256:fcb4b8b01c0778f416d8d7a09f45082c4f7075cc74743dcddd5c44307bd4afe7",
+    objects=100,
+    poses=range(0, 360, 5),
+)
+COIL20_PROCESSED = CoilArchive(
+    "coil-20-proc",
+    "coil-20/coil-20-proc.zip",
+    "md5:464dec76a6abfcd00e8de6cf1e7d0acc",
+    objects=20,
+    poses=range(72),
+)
+COIL20_UNPROCESSED = CoilArchive(
+    "coil-20-unproc",
+    "coil-20/coil-20-unproc.zip",
+    "md5:a04fd3c91db987e5e634e7e0945a430a",
+    objects=5,
+    poses=range(72),
+)
+
+BSDS500 = (
+    "https://raw.githubusercontent.com/BIDS/BSDS500/"
+    "a04b7c6c3a9f0ace74bf205c72a43d32e1c72722/BSDS500/data/images/"
+)
+_PHOTO_REGISTRY = Path(__file__).with_name("photos.txt")
+
+
+@dataclass(frozen=True)
+class Photos:
+    """The BSDS500 photos, one download each; `registry` lists their paths and digests."""
+
+    folder: str = "backgrounds"
+    registry: Path = _PHOTO_REGISTRY
+
+    def _digests(self) -> dict[str, str]:
+        return dict(line.split() for line in self.registry.read_text().splitlines())
+
+    def fetch(self, data_dir: Path) -> None:
+        root, digests = data_dir / self.folder, self._digests()
+
+        def get(name: str) -> None:
+            download([BSDS500 + name], f"sha256:{digests[name]}", root / name, bar=False)
+
+        if missing := [name for name in digests if not (root / name).exists()]:
+            log.info("Fetching %d photos into %s", len(missing), root)
+            get(missing[0])  # alone, so that being offline shows at once
+            thread_map(get, missing[1:], 4, "Photos")
+
+    def files(self, data_dir: Path) -> list[Path]:
+        paths = [data_dir / self.folder / name for name in self._digests()]
+        if missing := [path.name for path in paths if not path.exists()]:
+            raise UserError(
+                f"{data_dir / self.folder} lacks {len(missing)} of {len(paths)} photos: "
+                f"{some(missing)}.\n`coilbench data fetch` downloads them."
+            )
+        return paths
+
+
+PHOTOS = Photos()
+
+
+def obtain(collection: Collection, data_dir: Path) -> list[Path]:
+    """The collection's files, fetched first if need be."""
+    collection.fetch(data_dir)
+    return collection.files(data_dir)

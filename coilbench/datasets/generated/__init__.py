@@ -1,0 +1,1 @@
+"""Datasets that are rendered or composed from a seed."""

@@ -1,0 +1,65 @@
+"""The demo: nine rendered toys, three shapes in three colours. It needs no download."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+
+from coilbench.datasets.base import Data, Rendered, Sample
+from coilbench.datasets.coil.coil100 import evenly_spaced
+from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
+from coilbench.datasets.generated.turntable import COLOURS, SHAPES, Toy
+from coilbench.picture import Array, Picture
+from coilbench.settings import Between
+
+VIEWS = 36
+
+
+@dataclass
+class Demo:
+    """Each toy is seen every 10°; `train_views` of those train, and the others test.
+
+    scenes : "plain" or "clutter" turns every fourth test view into a larger scene, with the toy
+        at any place and angle
+    """
+
+    train_views: Annotated[int, Between(1, VIEWS - 1)] = 12
+    scenes: Literal["none", "plain", "clutter"] = "none"
+
+    def load(self, data_dir: Path, seed: int) -> Data:
+        rng = np.random.default_rng(seed)
+        chosen = evenly_spaced(self.train_views, VIEWS)
+        data = Data([], [], caveat="rendered demo images")
+        for shape, colour in itertools.product(SHAPES, COLOURS):
+            toy, label = Toy.make(shape, colour, rng), f"{colour}_{shape}"
+            for view in range(VIEWS):
+                degrees = view * 360 // VIEWS
+                name = f"{label}__{degrees}.png"
+                image = Rendered(partial(_on_black, toy, degrees), f"demo {seed} {name}")
+                (data.train if view in chosen else data.test).append(
+                    Sample(name, label, image, 0.0)
+                )
+        if self.scenes == "none":
+            return data
+        backdrop = Backdrop.plain(0) if self.scenes == "plain" else Backdrop(scribbles, "scribbles")
+        pieces = [Piece.of(view, threshold=8) for view in data.test[::4]]
+        test = Staging((224, 288), [backdrop]).scatter("test", pieces, (0.7, 1.2), False, rng)
+        return replace(data, test=test)
+
+
+def scribbles(shape: tuple[int, int], rng: np.random.Generator) -> Array:
+    """Clouds with strokes across them."""
+    clouds = cv2.resize(rng.uniform(20, 235, (7, 9)), shape[::-1], interpolation=cv2.INTER_CUBIC)
+    for _ in range(60):
+        start = rng.integers(shape[::-1])
+        ends = start.tolist(), (start + rng.integers(-60, 61, 2)).tolist()
+        cv2.line(clouds, *ends, rng.uniform(0, 255), int(rng.integers(1, 9)))
+    return cv2.GaussianBlur(clouds, (0, 0), 0.8).astype(np.float32)
+
+
+def _on_black(toy: Toy, degrees: float) -> Picture:
+    return Picture(toy.view(degrees).pixels)

@@ -1,0 +1,41 @@
+"""Generated datasets whose images the user may replace with listings."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from coilbench.datasets.base import Data
+from coilbench.datasets.own.folder import read_samples
+from coilbench.evaluation.split import checked
+
+
+@dataclass(kw_only=True)
+class Replaceable:
+    """A generated dataset. `train` and `test` name listings to use in place of its own parts.
+
+    photos : a folder of background photos to use in place of BSDS500
+    """
+
+    train: str | None = None
+    test: str | None = None
+    photos: str | None = None
+
+    several = False
+
+    def generate(self, data_dir: Path, seed: int) -> Data:
+        """The dataset as coilbench makes it."""
+        raise NotImplementedError
+
+    def load(self, data_dir: Path, seed: int) -> Data:
+        listed = "images from the given listing"
+        if self.train and self.test:
+            train, test = read_samples(self.train), read_samples(self.test, self.several)
+            return checked(Data(train, test, listed, self.several))
+        data = self.generate(data_dir, seed)
+        if self.train:
+            data = replace(data, train=read_samples(self.train))
+        elif self.test:
+            data = replace(data, test=read_samples(self.test, self.several))
+        else:
+            return data
+        part = "training" if self.train else "test"
+        return checked(replace(data, caveat=f"{part} {listed}; the rest {data.caveat}"))

@@ -1,0 +1,1 @@
+"""A user's own images: class folders, listings and annotations."""

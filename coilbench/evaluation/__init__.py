@@ -1,0 +1,1 @@
+"""Splits, the decision, the objectives, and `evaluate`, which joins them."""

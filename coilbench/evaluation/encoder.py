@@ -1,0 +1,159 @@
+"""Turning images into what a model takes: joined cue vectors, or whole pictures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coilbench.datasets.base import Sample
+from coilbench.datasets.images import ImageFile
+from coilbench.errors import UserError
+from coilbench.features.base import Cue, Pipeline
+from coilbench.parallel import chunks, progress, thread_map
+from coilbench.picture import Array, Picture
+from coilbench.runs.cache import CueCache
+
+SHARD = 1024
+"""Images that are encoded, cached and classified together."""
+
+_BATCH = 16
+_MOST_TRAINING_PIXELS = 4_000_000_000
+
+
+class VectorEncoder:
+    """Encodes samples as a float32 array (n, bins), through the cache where there is one.
+
+    sizes : the length of each cue, known after the first `encode`
+    """
+
+    chunk = SHARD
+
+    def __init__(self, pipeline: Pipeline, n_jobs: int | None, cache_dir: Path | None) -> None:
+        self.pipeline, self.n_jobs, self.cache_dir = pipeline, n_jobs, cache_dir
+        self.sizes: dict[str, int] = {}
+        self._caches: dict[str, CueCache] = {}
+
+    def calibrate(self, train: Sequence[Sample]) -> None:
+        """Let the cues learn from the training images."""
+        cues = self.pipeline.cues
+        surveys = {name: survey for name, cue in cues.items() if (survey := cue.survey())}
+        if surveys:
+            surveyor = VectorEncoder(
+                replace(self.pipeline, cues=surveys), self.n_jobs, self.cache_dir
+            )
+            ends = surveyor.encode(train), np.cumsum(list(surveyor.sizes.values()))[:-1]
+            surveyed = zip(surveys, np.split(*ends, axis=1), strict=True)
+            learnt = {name: cues[name].calibrated(values) for name, values in surveyed}
+            self.pipeline = replace(self.pipeline, cues=cues | learnt)
+
+    def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> Array:
+        joined = np.empty((0, 0), np.float32)
+        with progress("Features" if len(samples) > SHARD else None, len(samples)) as bar:
+            for index, part in enumerate(chunks(samples, SHARD)):
+                vectors = self._encode(part)
+                if index == 0:
+                    joined = np.empty((len(samples), vectors.shape[1]), np.float32)
+                joined[index * SHARD :][: len(part)] = vectors
+                bar.update(len(part))
+        return joined
+
+    def of_pictures(self, pictures: Sequence[Picture]) -> Array:
+        """The vectors of pictures that are already decoded."""
+        sized = [picture.resized(self.pipeline.size) for picture in pictures]
+        return np.hstack([_extract(name, cue, sized) for name, cue in self.pipeline.cues.items()])
+
+    @property
+    def side(self) -> int:
+        """The longest side at which images need to be read."""
+        return self.pipeline.size
+
+    def _encode(self, samples: Sequence[Sample]) -> Array:
+        cues, size = self.pipeline.cues, self.pipeline.size
+        digests = [sample.image.digest for sample in samples]
+        if self.cache_dir and not self._caches:
+            self._caches = {name: CueCache(self.cache_dir, cue, size) for name, cue in cues.items()}
+        known = {name: self._caches[name].get(digests) if self._caches else {} for name in cues}
+        lacking = {name: [i for i in range(len(samples)) if i not in known[name]] for name in cues}
+
+        def extract(batch: Sequence[int]) -> None:
+            pictures = {i: samples[i].image.read(size).resized(size) for i in batch}
+            for name, cue in cues.items():
+                if needed := [i for i in batch if i not in known[name]]:
+                    vectors = _extract(name, cue, [pictures[i] for i in needed])
+                    known[name].update(zip(needed, vectors, strict=True))
+
+        batches = chunks(sorted(set().union(*lacking.values())), _BATCH)
+        thread_map(extract, batches, self.n_jobs, "Extracting")
+        parts = {name: np.stack([known[name][i] for i in range(len(samples))]) for name in cues}
+        for name, cache in self._caches.items():
+            if lacking[name]:
+                cache.put([digests[i] for i in lacking[name]], parts[name][lacking[name]])
+        self.sizes = {name: part.shape[1] for name, part in parts.items()}
+        return np.hstack(list(parts.values()))
+
+
+def _extract(name: str, cue: Cue, pictures: Sequence[Picture]) -> Array:
+    vectors = np.asarray(cue.extract_batch(pictures), np.float32).reshape(len(pictures), -1)
+    if not np.isfinite(vectors).all():
+        raise UserError(f"The cue '{name}' gave values that are not finite.")
+    return vectors
+
+
+class ImageEncoder:
+    """Encodes samples as grey pictures that carry the pose fields that the model is given."""
+
+    chunk = 256
+
+    def __init__(self, pipeline: Pipeline, n_jobs: int | None) -> None:
+        self.pipeline, self.n_jobs, self.side = pipeline, n_jobs, pipeline.whole_side()
+        self.sizes: dict[str, int] = {}
+
+    def calibrate(self, train: Sequence[Sample]) -> None:
+        """Refuse a training set that would not fit in memory."""
+        most = len(train) * (self.side or 0) ** 2
+        pixels = sum(map(self._pixels, train)) if most > _MOST_TRAINING_PIXELS else 0
+        if pixels > _MOST_TRAINING_PIXELS:
+            raise UserError(
+                f"The training images hold about {pixels:,} pixels, and the limit for this model "
+                f"is {_MOST_TRAINING_PIXELS:,}. Lower features.pixels.scene_side."
+            )
+
+    def _pixels(self, sample: Sample) -> int:
+        if not isinstance(sample.image, ImageFile):
+            return sample.image.read(self.side).grey.size
+        width, height = sample.image.header.size
+        return round(width * height * min(1, (self.side or 0) / max(width, height)) ** 2)
+
+    def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> list[Picture]:
+        def read(sample: Sample) -> Picture:
+            (picture,) = self.of_pictures([sample.image.read(self.side)])
+            pose = sample.truth[0].pose if "size" in given else None
+            angle = sample.angle if "angle" in given else None
+            return replace(picture, angle=angle, size=pose.size * picture.zoom if pose else None)
+
+        return thread_map(read, samples, self.n_jobs, "Images")
+
+    def of_pictures(self, pictures: Sequence[Picture]) -> list[Picture]:
+        """The grey copies of pictures that are already decoded."""
+        return [replace(picture, pixels=picture.grey) for picture in pictures]
+
+
+Encoder = VectorEncoder | ImageEncoder
+
+
+def make_encoder(
+    takes: str, pipeline: Pipeline, n_jobs: int | None, cache_dir: Path | None = None
+) -> Encoder:
+    """The encoder for a model's `takes`."""
+    if takes == "images":
+        return ImageEncoder(pipeline, n_jobs)
+    return VectorEncoder(pipeline, n_jobs, cache_dir)
+
+
+def bytes_of(inputs: Any) -> int:
+    """The memory that an encoder's output takes."""
+    if isinstance(inputs, np.ndarray):
+        return inputs.nbytes
+    return sum(picture.pixels.nbytes for picture in inputs)

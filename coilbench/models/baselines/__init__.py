@@ -1,0 +1,1 @@
+"""The plain rivals, and any scikit-learn classifier."""

@@ -1,0 +1,1 @@
+"""Keypoints, verified by RANSAC."""

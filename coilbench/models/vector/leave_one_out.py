@@ -1,0 +1,124 @@
+"""Leave-one-out: each training view is classified with it and its near-duplicates removed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from coilbench.compiled import f32, kernel
+from coilbench.models.base import BLOCK, class_codes
+from coilbench.models.vector.distance import Distances
+from coilbench.parallel import chunks
+from coilbench.picture import Array
+
+MOST_LEFT_OUT = 2400
+"""Beyond this many views, an even sample of them is left out, each against all the others."""
+
+NOTHING_LEFT_OUT = (
+    "Each class has one distinct view, so nothing could be left out: the model used its defaults."
+)
+
+_FAR = 1e18  # a left-out view's distance to its own group
+_MEDIAN_VIEWS = 96
+
+
+class LeaveOneOut:
+    """The views to leave out, and the verdict on their scores.
+
+    Every class weighs the same in the error, whatever its size, and so does each group of
+    near-duplicates in a class. A class's only group cannot be left out, so `blocks` is empty where
+    every class has one.
+
+    groups : (n,), each view's group, named by its first view
+    distinct : those first views
+    repeats : (n,), the size of each view's group
+    """
+
+    def __init__(self, starts: Array, groups: Array | None = None) -> None:
+        self.starts, self.codes, self.sizes = starts, class_codes(starts), np.diff(starts)
+        names = np.arange(starts[-1]) if groups is None else np.unique_inverse(groups)[1]
+        found = np.unique_all(self.codes * len(names) + names)
+        self.groups, self.repeats = (
+            a[found.inverse_indices] for a in (found.indices, found.counts)
+        )
+        self.distinct = np.sort(found.indices)
+        by_class = np.split(self.distinct, np.searchsorted(self.distinct, starts[1:-1]))
+        sizes = np.array([len(views) for views in by_class])
+        share = min(1, MOST_LEFT_OUT / len(self.distinct))
+        self.counts = np.where(sizes > 1, np.ceil(sizes * share), 0).astype(int)
+        left_out = [v[_spread(n, len(v))] for v, n in zip(by_class, self.counts, strict=True)]
+        self.blocks: list[Any] = chunks(np.concatenate(left_out), BLOCK)  # type: ignore[arg-type]
+
+    def distances(self, to: Distances, vectors: Array, bs: Sequence[float], block: Array) -> Array:
+        """(n, len(bs), q) for the views in `block`, each infinitely far from its own group."""
+        distances = to.to(vectors[block], bs)
+        views, queries = np.nonzero(self.groups[:, None] == block)
+        distances[views, :, queries] = _FAR
+        return distances
+
+    def medians(self, vectors: Array, a: float, bs: Sequence[float]) -> Array:
+        """`median_distances` between the distinct views."""
+        sample = self.distinct[_spread(min(len(self.distinct), _MEDIAN_VIEWS), len(self.distinct))]
+        return median_distances(vectors[sample], a, bs)
+
+    def verdict(self, scores: Array, block: Array, averaged: bool) -> Array:
+        """(..., 2): the block's part of the error and of the margin, for scores (..., classes, q).
+
+        The margin is (own - rival) / (|own| + |rival|), which no rescaling of the scores changes.
+        Where scores are `averaged` over a class, the own class has the left-out views fewer.
+        """
+        truth = self.codes[block]
+        sizes = self.sizes[truth]
+        lift = np.log(sizes / (sizes - self.repeats[block])) if averaged else np.zeros(len(block))
+        weights = 1 / (self.counts[truth] * np.count_nonzero(self.counts))
+        flat = scores.reshape(-1, *scores.shape[-2:])
+        return _verdict(flat, truth, lift.astype(f32), weights).reshape(*scores.shape[:-2], 2)
+
+
+def best_of(verdicts: Array) -> tuple[int, ...]:
+    """The index of the least error in (..., 2); ties go to the wider margin, then to the first."""
+    errors, margins = np.round(verdicts[..., 0], 9), np.round(verdicts[..., 1], 6)
+    best = np.lexsort((-margins.ravel(), errors.ravel()))[0]
+    return tuple(int(index) for index in np.unravel_index(best, errors.shape))
+
+
+def median_distances(vectors: Array, a: float, bs: Sequence[float]) -> Array:
+    """(len(bs),): the median distance between unequal views, in an even sample of them."""
+    sample = vectors[_spread(min(len(vectors), _MEDIAN_VIEWS), len(vectors))]
+    _, kinds = np.unique([row.tobytes() for row in sample], return_inverse=True)
+    rows, columns = np.nonzero(kinds[:, None] < kinds)
+    if not len(rows):
+        return np.ones(len(bs))
+    pairs = Distances(sample, a).to(sample, bs)[rows, :, columns]
+    return np.maximum(np.median(pairs, axis=0).astype(float), 1e-12)
+
+
+def surface(title: str, axes: Mapping[str, Sequence[Any]], verdicts: Array) -> dict[str, Any]:
+    """A search's errors in percent, with the names and values of their axes, as JSON."""
+    return {
+        "title": title,
+        "axes": {name: np.asarray(values).tolist() for name, values in axes.items()},
+        "error_percent": np.round(100 * verdicts[..., 0], 3).tolist(),
+    }
+
+
+def _spread(count: int, total: int) -> Array:
+    return np.arange(count) * total // max(count, 1)
+
+
+@kernel
+def _verdict(scores: Array, truth: Array, lift: Array, weights: Array) -> Array:
+    settings, classes, width = scores.shape
+    result = np.zeros((settings, 2))
+    rival = np.empty(width, f32)
+    codes = truth.astype(np.int32)
+    for s in range(settings):
+        rival[:] = -1e30
+        for k in range(classes):
+            for q in range(width):
+                rival[q] = max(rival[q], scores[s, k, q] if codes[q] != k else f32(-1e30))
+        for q in range(width):
+            own = scores[s, truth[q], q] + lift[q]
+            result[s, 0] += weights[q] * (own <= rival[q])
+            result[s, 1] += weights[q] * (own - rival[q]) / (abs(own) + abs(rival[q]) + 1e-12)
+    return result

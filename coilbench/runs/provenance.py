@@ -1,0 +1,94 @@
+"""Digests of what a result depends on, and the record of where it was made."""
+
+import hashlib
+import json
+import platform
+import subprocess
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+import coilbench
+from coilbench.datasets.base import Sample
+from coilbench.parallel import cores, thread_map
+from coilbench.runner.catalogue import import_class
+from coilbench.runs.sources import source_files
+
+PACKAGE = Path(coilbench.__file__).parent
+LIBRARIES = ("coilbench", "numpy", "numba", "pillow", "pillow-heif", "scikit-learn")
+
+
+def digest(*parts: Any) -> str:
+    """The SHA-256 of JSON data; other objects count by their `repr`."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
+
+
+def samples_digest(samples: Sequence[Sample]) -> str:
+    """Of the images' content, their labels and their poses, in order."""
+
+    def describe(sample: Sample) -> tuple[Any, ...]:
+        return sample.image.digest, sample.label, sample.angle, sample.truth
+
+    return digest(thread_map(describe, samples, 1, "Reading"))  # threads only contend here
+
+
+@cache
+def code_digest(*layers: str) -> str:
+    """Of the package's top-level modules and those of the named layers."""
+    files = [*PACKAGE.glob("*.py"), *(p for name in layers for p in (PACKAGE / name).rglob("*.py"))]
+    return _files_digest(sorted(files))
+
+
+def class_digest(kind: type) -> str:
+    """Of the source of a class, and of its helper modules."""
+    return _files_digest(source_files(kind))
+
+
+def targets_digest(node: Any) -> str:
+    """Of the source files of all the classes that a config node names."""
+    if not isinstance(node, dict):
+        return ""
+    own = class_digest(import_class(node["_target_"])) if "_target_" in node else ""
+    return digest(own, [targets_digest(node[key]) for key in sorted(node)])
+
+
+def _files_digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of Python and the libraries that compute."""
+    found = {name: metadata.version(name) for name in LIBRARIES}
+    # Several distributions provide cv2.
+    return {"python": platform.python_version(), "opencv": cv2.__version__, **found}
+
+
+def environment(n_jobs: int | None) -> dict[str, Any]:
+    """The versions, the commit and the processor."""
+    return {"versions": versions(), "commit": _commit(), "cpu": cpu(), "n_jobs": cores(n_jobs)}
+
+
+def cpu() -> str:
+    """The processor's name."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor() or platform.machine()
+
+
+def _commit() -> str | None:
+    """That of the checkout, or the one that pip noted when it installed from a git URL."""
+    if (PACKAGE.parent / ".git").exists():
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        try:
+            answer = subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True)
+        except OSError:
+            return None
+        return answer.stdout.strip() or None
+    origin = json.loads(metadata.distribution("coilbench").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id")
