@@ -44,11 +44,11 @@ def holistic_search(data_dir: Path) -> Iterator[Figure]:
         model, scenes = Holistic(rotation="known", n_jobs=1), _pictures(data.test[::18])
         ours = _seconds_each(_fitted(model, data.train), scenes)
         means, grey = model.references_["means"], scenes[0].grey.astype(np.float32)
-        sizes = model.references_["sizes"]
+        spans = model.references_["sizes"]
         theirs = 0.0
-        for size in ladder(0.3 * sizes.min(), 2 * sizes.max(), model.scale_step):
+        for span in ladder(0.3 * spans.min(), 2 * spans.max(), model.scale_step):
             templates = [
-                cv2.resize(mean, (round(size),) * 2) for mean in means[::EVERY_NTH_REFERENCE]
+                cv2.resize(mean, (round(span),) * 2) for mean in means[::EVERY_NTH_REFERENCE]
             ]
             for template in templates:
                 theirs += (

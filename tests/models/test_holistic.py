@@ -134,7 +134,7 @@ def test_the_coarse_scan_keeps_the_exhaustive_answer(stage, monkeypatch):
     exhaustive = searched(stage, coarse_side=24, components=None, beam=0)
     assert_as_good_as_exhaustive(searched(stage), exhaustive)
 
-    climb = searching._climb  # a planted fault: the climb no longer changes the size
+    climb = searching._climb  # a planted fault: the climb no longer changes the span
     monkeypatch.setattr(searching, "_climb", lambda *a: climb(*a[:5], a[5] * (1, 1, 0, 1), a[6]))
     with pytest.raises(AssertionError):
         assert_as_good_as_exhaustive(searched(stage), exhaustive)
@@ -175,8 +175,8 @@ def test_a_variance_that_is_not_the_scores_own_makes_the_likelihood_fall(stage, 
     """A planted fault: x² is averaged over the pixels of a rounded outline, not over the cells."""
 
     def rounded(scene, pose, side):
-        x, y, size, angle = pose
-        corners = np.rint(Pose(x, y, size, size, angle).corners() - 0.5).astype(np.int32)
+        x, y, span, angle = pose
+        corners = np.rint(Pose(x, y, span, span, angle).corners() - 0.5).astype(np.int32)
         inside = cv2.fillConvexPoly(np.zeros((160, 160), np.uint8), corners, 1)
         return float(np.mean(scene.channels[inside > 0, 0] ** 2))
 

@@ -47,14 +47,14 @@ class EM:
     pictures, angles : every training scene, and its angle or None
     by_class : each class's scenes, in the order in which they join the growing subsample
     estimate_background : from the counts of the pixels outside the regions
-    size_range : the square's side, as a share of the scene's shorter side
+    span_range : as shares of the scene's shorter side
     """
 
     pictures: Sequence[Picture]
     angles: Sequence[float | None]
     by_class: Sequence[Array]
     estimate_background: Callable[[Array], Background]
-    size_range: Sequence[float]
+    span_range: Sequence[float]
     side: int
     region: str
     variance_floor: float
@@ -86,11 +86,10 @@ class EM:
 
     def run(self, components: int, max_rounds: int) -> None:
         """Grow the mixtures by splitting, then iterate on all the scenes until nothing changes."""
-        size = max(len(model.references.means) for model in self.models)
-        splits = max(0, math.ceil(math.log2(components / size)))
-        schedule = [size] * (_SINGLE_ROUNDS - 1) + [
-            min(size * 2**n, components) for n in range(1, splits + 1)
-        ]
+        first_components = max(len(model.references.means) for model in self.models)
+        splits = max(0, math.ceil(math.log2(components / first_components)))
+        schedule = [first_components] * (_SINGLE_ROUNDS - 1)
+        schedule += [min(first_components * 2**n, components) for n in range(1, splits + 1)]
         for count in schedule:
             self._round(count, max(_LEAST_SCENES, _SCENES_PER_COMPONENT * count), rescan=True)
         for number in range(max_rounds):
@@ -141,31 +140,31 @@ class EM:
     def _estimate(self, code: int, scenes: Array, members: Array | None) -> ClassModel:
         cuts = [self.aligned[index].cut for index in scenes]
         model = estimate_class(code, cuts, scenes, members, self.background.mean, self.region)
-        # Scenes show an object at many sizes. Its size in training is taken as their upper end.
-        sizes = np.full(len(model.references.sizes), np.quantile([cut.size for cut in cuts], 0.9))
-        return replace(model, references=replace(model.references, sizes=sizes))
+        # Scenes show an object at many spans. Its span in training is taken as their upper end.
+        spans = np.full(len(model.references.sizes), np.quantile([cut.span for cut in cuts], 0.9))
+        return replace(model, references=replace(model.references, sizes=spans))
 
     def _align(self, index: int, search: Search, rescan: bool) -> Alignment:
         picture, angle = self.pictures[index], self.angles[index]
         scene = Scene(picture, self.background, self.variance)
-        ends = np.multiply(self.size_range, min(picture.grey.shape))
-        sizes = np.tile(
+        ends = np.multiply(self.span_range, min(picture.grey.shape))
+        spans = np.tile(
             [picture.size * MARGIN] * 2 if picture.size else ends, (len(search.weights), 1)
         )
-        options = [search.find(scene, angle, sizes)] if rescan or index not in self.aligned else []
+        options = [search.find(scene, angle, spans)] if rescan or index not in self.aligned else []
         if index in self.aligned:
             pose = self.aligned[index].hypothesis.pose
             start = int(search.scores(scene, pose).argmax()), pose
-            options.append(search.improve(scene, [start], angle is None, sizes))
+            options.append(search.improve(scene, [start], angle is None, spans))
         best = max(options, key=lambda hypothesis: hypothesis.score)
 
-        x, y, size, turn = best.pose.tolist()
-        corners = np.rint(Pose(x, y, size, size, turn).corners() - 0.5).astype(np.int32)
+        x, y, span, turn = best.pose.tolist()
+        corners = np.rint(Pose(x, y, span, span, turn).corners() - 0.5).astype(np.int32)
         inside = cv2.fillConvexPoly(np.zeros(picture.grey.shape, np.uint8), corners, 1)
         everywhere, within = _counts(picture), _counts(picture, inside)
         mean = scene.cells(best.pose, self.side)[0]
         detail = scene.mean_square(best.pose, self.side) - float(np.mean(mean**2))
-        cut = Cut(mean, np.zeros_like(mean), max(detail, 0), size)
+        cut = Cut(mean, np.zeros_like(mean), max(detail, 0), span)
         return Alignment(
             best, cut, everywhere - within, best.score - everywhere @ self.background.costs
         )

@@ -59,13 +59,13 @@ def estimate_class(
         regions = rectangles(boxes, means.shape[1])
     elif region == "inscribed":
         regions = inscribed_rectangles(coverage)
-    sizes = np.array([cut.size for cut in cuts])
+    spans = np.array([cut.span for cut in cuts])
     references = References(
         means=means,
         clear=clear,
         regions=regions,
         boxes=boxes,
-        sizes=component_means(sizes, groups),
+        sizes=component_means(spans, groups),
         codes=np.full(len(means), code),
         log_priors=np.log(np.bincount(groups) / len(cuts)),
         views=typical,

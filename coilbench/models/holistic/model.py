@@ -28,7 +28,7 @@ from coilbench.settings import Between, Count, Positive, Share
 _SHADE_STEP = 16  # references are prepared for backgrounds this many greys apart
 _TRAINING_CANDIDATES = 3
 _MOST_SEEDS = 4
-_LEAST_SIDE = 16  # pixels; a smaller region holds too little to tell objects apart
+_LEAST_SPAN = 16  # pixels; a smaller region holds too little to tell objects apart
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -186,7 +186,7 @@ class Holistic(ScaleSearchModel):
             angles=[self._angle(picture, training=True) for picture in pictures],
             by_class=[rng.permutation(indices) for indices in by_class],
             estimate_background=self._background,
-            size_range=self.train_size_range,
+            span_range=self.train_size_range,
             side=self.side,
             region=self.region,
             variance_floor=self.variance_floor,
@@ -227,11 +227,11 @@ class Holistic(ScaleSearchModel):
         )
         search: Search = self._engine(shade, angle is None)
         references = search.references
-        # A scene that is too small for the range still gets an answer, from the sizes that fit.
+        # A scene that is too small for the range still gets an answer, from the spans that fit.
         largest = 1.5 * max(picture.grey.shape)
-        sizes = np.outer(references.sizes, self._scales(picture))
-        sizes = np.clip(sizes, min(_LEAST_SIDE, largest), largest)
-        best = search.find(Scene(picture, background, self.variance_), angle, sizes)
+        spans = np.outer(references.sizes, self._scales(picture))
+        spans = np.clip(spans, min(_LEAST_SPAN, largest), largest)
+        best = search.find(Scene(picture, background, self.variance_), angle, spans)
         index = best.reference
         label, box = str(self.classes_[references.codes[index]]), references.box(index, best.pose)
         return [Detection(label, float(best.score), box, int(references.views[index]))]

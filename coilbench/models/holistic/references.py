@@ -1,4 +1,7 @@
-"""The object densities: Gaussians around reference images, with one pooled variance."""
+"""The object densities: Gaussians around reference images, with one pooled variance.
+
+A span is the side of an object's square region, in the scene's pixels.
+"""
 
 from dataclasses import dataclass
 
@@ -23,8 +26,8 @@ class References:
     means : (n, r, r), the object's grey × its coverage of the cell
     clear : (n, r, r), the share of the cell in which a segmented view showed its background
     regions : (n, r, r), the share of the cell that lies in the region I₁
-    boxes : (n, 4), the object's box as x, y, width, height, in sides from the centre
-    sizes : (n,), the square's side in the training images
+    boxes : (n, 4), the object's box as x, y, width, height, in spans from the centre
+    sizes : (n,), the span in the training images
     codes, log_priors, views : (n,), the class, the log of the mixture weight, and the training
         image that is most like it
     """
@@ -43,9 +46,9 @@ class References:
         return self.means + f32(shade) * self.clear
 
     def box(self, index: int, pose: Array) -> Pose:
-        """The object's box, for the square's pose (x, y, side, angle)."""
-        x, y, side, angle = pose.tolist()
-        offset_x, offset_y, width, height = (self.boxes[index] * side).tolist()
+        """The object's box, for the square's pose (x, y, span, angle)."""
+        x, y, span, angle = pose.tolist()
+        offset_x, offset_y, width, height = (self.boxes[index] * span).tolist()
         across, down = (turn(angle) @ (offset_x, offset_y)).tolist()
         return Pose(x + across, y + down, width, height, angle % 360)
 
@@ -56,13 +59,13 @@ class Cut:
 
     mean, clear : as in `References`
     detail : the variance of the pixels about their cell's mean, which no reference can explain
-    size : the square's side in the image
+    span : in the training image
     """
 
     mean: Array
     clear: Array
     detail: float
-    size: float
+    span: float
 
     @classmethod
     def of_view(cls, picture: Picture, mask: Array, angle: float, side: int) -> "Cut":
@@ -93,10 +96,10 @@ def rectangles(boxes: Array, side: int) -> Array:
     """(n, r, r): the share of each cell that lies in the box, widened by a cell on each side."""
     edges = np.arange(side) - side / 2
     centres, reach = boxes[:, :2, None] * side, boxes[:, 2:, None] * side / 2 + 1
-    spans = np.clip(
+    overlaps = np.clip(
         np.minimum(edges + 1, centres + reach) - np.maximum(edges, centres - reach), 0, 1
     )
-    return (spans[:, 1, :, None] * spans[:, 0, None, :]).astype(f32)
+    return (overlaps[:, 1, :, None] * overlaps[:, 0, None, :]).astype(f32)
 
 
 def inscribed_rectangles(coverage: Array) -> Array:

@@ -40,7 +40,7 @@ class Effort:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A reference, its square's pose (x, y, side, angle), and the score."""
+    """A reference, its square's pose (x, y, span, angle), and the score."""
 
     reference: int
     pose: Array
@@ -124,28 +124,28 @@ class Search:
         lost = (cross**2).sum(axis=1) - (codes[0] ** 2).sum(axis=1)
         self.bias = variance / 2 * (lost - (cross**2 / np.maximum(region, 1e-3)).sum(axis=1))
 
-    def find(self, scene: Scene, angle: float | None, sizes: Array) -> Hypothesis:
-        """The best hypothesis. `sizes` (n, 2) holds each reference's least and greatest side."""
-        starts = self._scan(scene, angle or 0.0, sizes)
-        return self.improve(scene, starts, angle is None, sizes)
+    def find(self, scene: Scene, angle: float | None, spans: Array) -> Hypothesis:
+        """The best hypothesis. `spans` (n, 2) holds each reference's least and greatest span."""
+        starts = self._scan(scene, angle or 0.0, spans)
+        return self.improve(scene, starts, angle is None, spans)
 
     def improve(
-        self, scene: Scene, starts: list[tuple[int, Array]], turns: bool, sizes: Array
+        self, scene: Scene, starts: list[tuple[int, Array]], turns: bool, spans: Array
     ) -> Hypothesis:
         """Climb from each (reference, pose); then try every reference at the best poses."""
-        found = [self.climb(scene, *start, turns, sizes) for start in starts]
+        found = [self.climb(scene, *start, turns, spans) for start in starts]
         found.sort(key=lambda hypothesis: -hypothesis.score)
         width = max(1, self.effort.candidates // 16)
         tried = {hypothesis.reference for hypothesis in found[:width]}
         for leader in found[:width]:
             scores = self.scores(scene, leader.pose)
-            scores[(leader.pose[2] < sizes[:, 0] / 1.1) | (leader.pose[2] > sizes[:, 1] * 1.1)] = (
+            scores[(leader.pose[2] < spans[:, 0] / 1.1) | (leader.pose[2] > spans[:, 1] * 1.1)] = (
                 RULED_OUT
             )
             for index in np.argsort(-scores, kind="stable")[:width].tolist():
                 if index not in tried:
                     tried.add(index)
-                    found.append(self.climb(scene, index, leader.pose, turns, sizes))
+                    found.append(self.climb(scene, index, leader.pose, turns, spans))
         return max(found, key=lambda hypothesis: hypothesis.score)
 
     def scores(self, scene: Scene, pose: Array) -> Array:
@@ -153,20 +153,20 @@ class Search:
         sums = self.weights.reshape(len(self.weights), -1) @ scene.cells(pose, self.side).ravel()
         return (pose[2] / self.side) ** 2 * (sums - self.offsets) + self.references.log_priors
 
-    def climb(self, scene: Scene, index: int, pose: Array, turns: bool, sizes: Array) -> Hypothesis:
+    def climb(self, scene: Scene, index: int, pose: Array, turns: bool, spans: Array) -> Hypothesis:
         """The nearest local maximum for one reference."""
         pose = pose.copy()
-        pose[2] = min(max(pose[2], sizes[index, 0]), sizes[index, 1])
+        pose[2] = min(max(pose[2], spans[index, 0]), spans[index, 1])
         level, width = scene.fine_level(pose[2] / self.side)
         shift = pose[2] / self.effort.coarse_side / 2
         steps = np.array([shift, shift, pose[2] * 0.04, 120 / self.effort.angles * turns])
         offset = float(self.offsets[index])
         weights = self.weights[index]
         start = pose.copy()
-        _climb(level, width, weights, offset, pose, steps, sizes[index])
+        _climb(level, width, weights, offset, pose, steps, spans[index])
 
         def judged(at: Array) -> Hypothesis:
-            """On the level of its own size, so that the score depends on the pose alone."""
+            """On the level of its own span, so that the score depends on the pose alone."""
             own = scene.fine_level(at[2] / self.side)
             score = _score(*own, weights, offset, at, np.empty_like(weights))
             return Hypothesis(index, at, score + float(self.references.log_priors[index]))
@@ -174,7 +174,7 @@ class Search:
         # A climb that ends on another level may turn out to have gone down.
         return max(judged(pose), judged(start), key=lambda hypothesis: hypothesis.score)
 
-    def _scan(self, scene: Scene, angle: float, sizes: Array) -> list[tuple[int, Array]]:
+    def _scan(self, scene: Scene, angle: float, spans: Array) -> list[tuple[int, Array]]:
         """The best coarse (reference, pose) pairs, no class taking more than a quarter."""
         effort, turns = self.effort, len(self.angles)
         pyramid = scene.turned_by(angle)
@@ -182,12 +182,12 @@ class Search:
         owners = np.repeat(self.references.codes - self.references.codes[0], turns)
         each = max(1, effort.candidates // 12)  # references at each place
         best, rows = 0.0, []
-        for size in ladder(sizes.min(), sizes.max(), effort.scale_step):
-            fits = (sizes[:, 0] <= size * slack) & (size <= sizes[:, 1] * slack)
+        for span in ladder(spans.min(), spans.max(), effort.scale_step):
+            fits = (spans[:, 0] <= span * slack) & (span <= spans[:, 1] * slack)
             bias = np.where(np.repeat(fits, turns), self.bias, RULED_OUT)
-            cell = size / effort.coarse_side
+            cell = span / effort.coarse_side
             level = pyramid.level(cell)
-            allowed = pyramid.inside(level, cell, size / 4)
+            allowed = pyramid.inside(level, cell, span / 4)
             padded = scene.framed(level, self.bank.side // 2)
             grey, most = padded[..., 0], padded[..., 2]
             if best > 0:
@@ -204,25 +204,25 @@ class Search:
             scores = cell**2 * scores.ravel().astype(float)
             points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
             rows.append(
-                np.column_stack([scores, templates.ravel(), points, np.full(len(scores), size)])
+                np.column_stack([scores, templates.ravel(), points, np.full(len(scores), span)])
             )
             best = max(best, scores.max(initial=0))
         return self._survivors(np.concatenate(rows), angle)
 
     def _survivors(self, table: Array, angle: float) -> list[tuple[int, Array]]:
-        """From rows of score, template, x, y and size: each template's best, within the quotas."""
+        """From rows of score, template, x, y and span: each template's best, within the quotas."""
         table = table[np.argsort(-table[:, 0], kind="stable")]
         table = table[np.sort(np.unique(table[:, 1], return_index=True)[1])]
         codes, wanted = self.references.codes, self.effort.candidates
         room = np.full(codes.max() + 1, max(wanted // 4, wanted // len(np.unique(codes))))
         starts: list[tuple[int, Array]] = []
-        for score, template, x, y, size in table:
+        for score, template, x, y, span in table:
             if len(starts) == wanted or score < RULED_OUT / 1e6:
                 break
             index, turn = divmod(int(template), len(self.angles))
             if room[codes[index]]:
                 room[codes[index]] -= 1
-                starts.append((index, np.array([x, y, size, angle + self.angles[turn]])))
+                starts.append((index, np.array([x, y, span, angle + self.angles[turn]])))
         return starts
 
 
@@ -268,7 +268,7 @@ def _climb(
     offset: float,
     pose: Array,
     steps: Array,
-    sizes: Array,
+    spans: Array,
 ) -> None:
     """Move `pose` uphill along one axis at a time, halving the steps three times."""
     cells = np.empty(weights.shape, f32)
@@ -280,7 +280,7 @@ def _climb(
                 for step in (steps[axis], -steps[axis]):
                     old = pose[axis]
                     pose[axis] += step
-                    pose[2] = min(max(pose[2], sizes[0]), sizes[1])
+                    pose[2] = min(max(pose[2], spans[0]), spans[1])
                     if pose[axis] != old:
                         score = _score(level, width, weights, offset, pose, cells)
                         if score > best:
