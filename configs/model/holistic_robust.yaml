@@ -1,5 +1,5 @@
 # @package _global_
-# An object's size is the square root of its mask's area. A resolution is that size in pixels.
+# An object's girth is the square root of its mask's area. A resolution is that girth in pixels.
 defaults:
   - _scene
   - override /features: pixels
@@ -8,7 +8,7 @@ defaults:
 model:
   _target_: coilbench.models.robust.model.HolisticRobust
   scale_range: ${oc.select:dataset.suggests.scale_range,[0.3,2.0]}
-  least_size: 28.0 # pixels; smaller objects are not searched for
+  least_size: 28.0 # a girth in pixels; smaller objects are not searched for
 
   # Features
   contrast_sigmas: [0.6, 1.6, 2.0] # the band-pass's two blurs, and that of its local energy
@@ -19,7 +19,7 @@ model:
 
   # Proposing
   scan_resolution: 12
-  scan_window: 1.6 # in object sizes
+  scan_window: 1.6 # in object girths
   scale_step: 1.12
   angles: 32
   components: 72 # principal components of the whitened templates
@@ -43,7 +43,7 @@ model:
   grey_weight: 0.15
   outline_weight: 0.5
   spread_exponent: 1.5 # how strongly a reference's correlation on clutter discounts it
-  size_exponent: 0.35
+  size_exponent: 0.35 # a score grows with the girth to this power
   calibration_places: 600 # random poses in clutter at which that correlation is measured
   empty_scenes: 12 # scenes of clutter whose best scores set the threshold
   threshold_margin: 1.3
@@ -51,7 +51,7 @@ model:
 
   # Learning
   duplicate_correlation: 0.96 # a view this like an earlier one is dropped; above 1 keeps all
-  train_size_range: [0.12, 0.7] # the object's size, as a share of the scene's shorter side
+  train_size_range: [0.12, 0.7] # the object's girth, as a share of the scene's shorter side
   max_references: 48 # for each class
   max_rounds: 18
   seeds_per_round: 12

@@ -9,7 +9,7 @@ from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures, all_features
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.robust.propose import ScanLevel
-from coilbench.models.robust.references import Reference, angles_of, poses_at, sizes_of
+from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
 from coilbench.picture import Picture, turn
@@ -43,11 +43,11 @@ def test_features_follow_their_formulas(stage):
 
 
 @given(st.floats(0, 360), st.floats(60, 90))
-def test_the_compiled_measures_are_weighted_correlations(stage, tower, angle, size):
+def test_the_compiled_measures_are_weighted_correlations(stage, tower, angle, girth):
     scene = SceneFeatures(stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)[0], Settings())
-    points, pose = tower[1].points, poses_at(np.array([[128.0, 101]]), np.array([size]), angle)
-    level, cell = scene.level(int(scene.rungs(size / 40)))
-    x, y = (size * turn(angle) @ points[[align.X, align.Y]] + pose[0, :2, None]) / cell + 0.5
+    points, pose = tower[1].points, poses_at(np.array([[128.0, 101]]), np.array([girth]), angle)
+    level, cell = scene.level(int(scene.rungs(girth / 40)))
+    x, y = (girth * turn(angle) @ points[[align.X, align.Y]] + pose[0, :2, None]) / cell + 0.5
     _, *seen, grey = (ndimage.map_coordinates(c, [y, x], order=1) for c in np.moveaxis(level, 2, 0))
     seen, own = turn(-angle) @ seen, points[[align.ACROSS, align.DOWN]]
     weights = points[align.GRADIENT_WEIGHT]
@@ -66,14 +66,14 @@ def test_the_compiled_measures_are_weighted_correlations(stage, tower, angle, si
 def test_alignment_returns_to_the_planted_pose(stage, tower, shift, scale, twist):
     reference, templates = tower
     grey, (true,) = stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)
-    start = poses_at(np.array([[130.0, 100]]), np.array([reference.size * scale]), 30 + twist)
+    start = poses_at(np.array([[130.0, 100]]), np.array([reference.girth * scale]), 30 + twist)
     start[0, :2] += np.array([130, 100]) - (
         reference.box(start[0]).x + shift,
         reference.box(start[0]).y,
     )
     (pose,), _ = templates.fit(SceneFeatures(grey, Settings()), np.array([0]), start, 10, turning=0)
     assert reference.box(pose).distance(true) < 1
-    assert sizes_of(pose) == pytest.approx(reference.size, rel=0.02)
+    assert girths_of(pose) == pytest.approx(reference.girth, rel=0.02)
     assert angles_of(pose) == pytest.approx(30, abs=0.6)
 
 

@@ -14,7 +14,7 @@ from coilbench.models.robust.align import GRADIENTS
 from coilbench.models.robust.propose import Proposer
 from coilbench.models.robust.references import (
     Reference,
-    sizes_of,
+    girths_of,
 )
 from coilbench.models.robust.seed import Seed
 from coilbench.models.robust.settings import Settings
@@ -22,13 +22,13 @@ from coilbench.models.robust.templates import Templates
 from coilbench.models.robust.training_scene import TrainingScene
 from coilbench.picture import Array
 
-_DISC_SIZES = (0.3, 0.19, 0.3, 0.19, 0.42, 0.19)  # of the shorter side, tried in turn
+_DISC_GIRTHS = (0.3, 0.19, 0.3, 0.19, 0.42, 0.19)  # of the shorter side, tried in turn
 _DISC_ANCHORS, _DISC_TRIES = 3, 2  # scenes to cut discs from, and the best discs to try of each
 _DISC_POOL, _LEAST_POOL = 96, 72  # scenes to search
 _DISC_SCALES = (0.62, 1.6)
 _EXPLAINED = 0.92  # the correlation from which a scene has nothing new to show
 _MOST_USED = 0.6  # of a new reference's members, the share that others may have used
-_SIZE_SLACK = 1.3
+_GIRTH_SLACK = 1.3
 _LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
 _CONVINCING_SHARE, _CONVINCING_MATCH = 0.4, 0.8
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
@@ -52,9 +52,9 @@ class Learner:
         self.covariance, self.settings = covariance, settings
         self.turns = scenes[0].angle is None
         self.references: list[Reference] = []
-        self.sizes: list[float] = []  # of the members, as shares of their scenes
+        self.girths: list[float] = []  # of the members, as shares of their scenes
         self._tried: set[int] = set()
-        self._sized = False  # whether `sizes` can be trusted to narrow the search
+        self._girths_trusted = False  # whether `girths` may narrow the search
 
     def learn(self, known: Sequence[Reference] = ()) -> list[Reference]:
         """The references that the scenes add to the `known` ones; empty if nothing recurs."""
@@ -62,17 +62,19 @@ class Learner:
         self._locate(known)
         for _ in range(settings.max_rounds):
             before, located = len(self.references), self.located()
-            self._sized = located >= _LEAST_LOCATED
+            self._girths_trusted = located >= _LEAST_LOCATED
             hopeful = located < _LEAST_LOCATED or (fruitful and located < _MOSTLY)
-            share = float(np.median(self.sizes)) if self._sized and self.sizes else None
+            share = float(np.median(self.girths)) if self._girths_trusted and self.girths else None
             if seeds := self._grown_seeds():
-                self._develop(seeds, self._pool(None), self._size_range())
+                self._develop(seeds, self._pool(None), self._girth_range())
             elif (
                 hopeful
-                and attempts < len(_DISC_SIZES)
-                and self._try_discs(share or _DISC_SIZES[attempts])
+                and attempts < len(_DISC_GIRTHS)
+                and self._try_discs(share or _DISC_GIRTHS[attempts])
             ):
-                self._sized = True  # by the new references, for as long as they are looked for
+                self._girths_trusted = (
+                    True  # by the new references, for as long as they are looked for
+                )
                 self._locate(self.references[before:])
                 attempts, fruitful = attempts + 1, len(self.references) > before
             else:
@@ -87,8 +89,8 @@ class Learner:
 
     def convinced(self) -> bool:
         """Whether the references are an object's, and not strokes or corners that recur."""
-        sizes = [reference.size for reference in self.references]
-        if not sizes or np.median(sizes) < self.settings.least_size:
+        girths = [reference.girth for reference in self.references]
+        if not girths or np.median(girths) < self.settings.least_size:
             return False
         clearest = max(scene.correlation for scene in self.scenes)
         return self.located() >= _CONVINCING_SHARE and clearest >= _CONVINCING_MATCH
@@ -104,11 +106,11 @@ class Learner:
         extra = self.rng.permutation(len(rest))[: max(0, _LEAST_POOL - len(waiting))]
         return waiting + [rest[index] for index in extra]
 
-    def _size_range(self) -> tuple[float, float]:
-        if len(self.sizes) < 2 or not self._sized:
+    def _girth_range(self) -> tuple[float, float]:
+        if len(self.girths) < 2 or not self._girths_trusted:
             return self.settings.train_size_range[0], self.settings.train_size_range[1]
-        low, high = np.quantile(self.sizes, (0.05, 0.95))
-        slack = _SIZE_SLACK if len(self.sizes) > 24 else _SIZE_SLACK**2
+        low, high = np.quantile(self.girths, (0.05, 0.95))
+        slack = _GIRTH_SLACK if len(self.girths) > 24 else _GIRTH_SLACK**2
         return low / slack, high * slack
 
     def _grown_seeds(self) -> list[Seed]:
@@ -128,8 +130,8 @@ class Learner:
             return False
         self._tried |= {anchor.view for anchor in anchors}
         seeds = [seed for anchor in anchors for seed in Seed.discs(anchor, share)]
-        pool, sizes = self._pool(_DISC_POOL), (share * _DISC_SCALES[0], share * _DISC_SCALES[1])
-        poses, scores = self._search([seed.reference for seed in seeds], pool + self.rivals, sizes)
+        pool, girths = self._pool(_DISC_POOL), (share * _DISC_SCALES[0], share * _DISC_SCALES[1])
+        poses, scores = self._search([seed.reference for seed in seeds], pool + self.rivals, girths)
         scores[
             np.array([[scene is seed.anchor for scene in pool + self.rivals] for seed in seeds])
         ] = 0
@@ -145,7 +147,7 @@ class Learner:
         self,
         references: Sequence[Reference],
         scenes: Sequence[TrainingScene],
-        sizes: tuple[float, float],
+        girths: tuple[float, float],
     ) -> tuple[Array, Array]:
         """Each reference's best pose (references, scenes, 6) in each scene, and its correlation."""
         settings, count = self.settings, len(references)
@@ -153,7 +155,7 @@ class Learner:
         medium = Templates.of(references, settings.medium_resolution, settings)
         poses, scores = np.zeros((count, len(scenes), 6)), np.zeros((count, len(scenes)))
         for number, scene in enumerate(scenes):
-            starts = proposer.each(scene.levels(*sizes), 3)
+            starts = proposer.each(scene.levels(*girths), 3)
             fitted, measures = medium.fit(scene.features, *starts, 4, scene.turning)
             correlations = measures[:, GRADIENTS].reshape(count, -1)
             best = correlations.argmax(axis=1)
@@ -164,7 +166,7 @@ class Learner:
     def _locate(self, references: Sequence[Reference]) -> None:
         """Search all the open scenes with finished references."""
         if references and (scenes := self._open()):
-            poses, _ = self._search(references, scenes, self._size_range())
+            poses, _ = self._search(references, scenes, self._girth_range())
             self._note(references, scenes, poses)
 
     def _note(
@@ -172,7 +174,7 @@ class Learner:
     ) -> None:
         """Align the references from `poses`, and let each scene keep the best one yet."""
         fine = Templates.of(references, self.settings.fine_resolution, self.settings)
-        low, high = self._size_range()
+        low, high = self._girth_range()
         for number, scene in enumerate(scenes):
             if scene.used:
                 continue
@@ -180,7 +182,7 @@ class Learner:
             fitted, measures = fine.fit(
                 scene.features, *starts, 3, scene.turning, self.settings.stiffness
             )
-            share = sizes_of(fitted) / scene.side
+            share = girths_of(fitted) / scene.side
             scores = measures[:, GRADIENTS] * ((share >= low) & (share <= high))
             if scores.max() > scene.correlation:
                 best = scores.argmax()
@@ -191,9 +193,9 @@ class Learner:
                 )
 
     def _develop(
-        self, seeds: list[Seed], pool: list[TrainingScene], sizes: tuple[float, float]
+        self, seeds: list[Seed], pool: list[TrainingScene], girths: tuple[float, float]
     ) -> None:
-        poses, scores = self._search([seed.reference for seed in seeds], pool, sizes)
+        poses, scores = self._search([seed.reference for seed in seeds], pool, girths)
         before, matured = len(self.references), []
         for seed, of_seed, its_scores in zip(seeds, poses, scores, strict=True):
             if (moved := self._mature(seed, pool, of_seed, its_scores)) is not None:
@@ -205,13 +207,13 @@ class Learner:
     def _mature(
         self, seed: Seed, pool: list[TrainingScene], poses: Array, scores: Array
     ) -> Array | None:
-        """Keep the seed's reference if it is new and of a likely size; return its poses then."""
+        """Keep the seed's reference if it is new and of a likely girth; return its poses then."""
         matured = None if seed.anchor.used else seed.mature(pool, poses, scores, self.settings)
         if matured is None:
             return None
-        shares = [float(sizes_of(pose)) / member.side for member, pose in matured.alike]
-        low, high = self._size_range()
-        if not low / _SIZE_SLACK <= shares[0] <= high:
+        shares = [float(girths_of(pose)) / member.side for member, pose in matured.alike]
+        low, high = self._girth_range()
+        if not low / _GIRTH_SLACK <= shares[0] <= high:
             return None
         repeated = np.mean([member.used for member, _ in matured.alike]) > _MOST_USED
         for member, pose in matured.alike:
@@ -219,6 +221,6 @@ class Learner:
             member.correlation = max(member.correlation, matured.correlation)
         if repeated:
             return None
-        self.sizes += shares
+        self.girths += shares
         self.references.append(matured.reference)
         return matured.poses

@@ -37,6 +37,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
     default `threshold_margin` × the best score that the references reach in generated clutter.
 
     greys_, masks_ : uint8 (references, 120, 120)
+    sizes_ : (references,), their girths in the training images
     thresholds_ : with the angle given, and with the angle searched
     """
 
@@ -81,7 +82,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
         self.codes_ = np.repeat(np.arange(len(learnt)), [len(found) for found, _ in learnt])
         self.greys_ = np.array([reference.grey for reference in references])
         self.masks_ = np.array([reference.mask for reference in references])
-        self.sizes_ = np.array([reference.size for reference in references])
+        self.sizes_ = np.array([reference.girth for reference in references])
         self.views_ = np.array([reference.view for reference in references])
 
         self._engine = Search(references, self.codes_, self.covariance_, self, self.n_jobs)
@@ -108,9 +109,9 @@ class HolisticRobust(Settings, ScaleSearchModel):
             learner = self._learner(code, pictures, scenes, np.flatnonzero(codes != code))
             found, percent = learner.learn(references), 100 * learner.located()
             if found and learner.convinced():
-                # Scenes show an object at many sizes. Their upper end counts as its size.
-                size = float(np.quantile([reference.size for reference in found], 0.9))
-                references += [replace(reference, size=size) for reference in found]
+                # Scenes show an object at many girths. Their upper end counts as its girth.
+                girth = float(np.quantile([reference.girth for reference in found], 0.9))
+                references += [replace(reference, girth=girth) for reference in found]
             message = "%s: %d references, found in %.0f %% of its scenes"
             log.info(message, self.classes_[code], len(references), percent)
         return references, {
@@ -138,10 +139,10 @@ class HolisticRobust(Settings, ScaleSearchModel):
 
     def _empty_level(self, scenes: list[Array], angle: float | None) -> float:
         """A high value of the best score in a scene of clutter: the mean plus two deviations."""
-        sizes = self._sizes(self.scale_range, SHAPE)
+        girths = self._girths(self.scale_range, SHAPE)
 
         def best(grey: Array) -> float:
-            return self._engine.candidates(SceneFeatures(grey, self), angle, sizes).scores.max(
+            return self._engine.candidates(SceneFeatures(grey, self), angle, girths).scores.max(
                 initial=0
             )
 
@@ -155,7 +156,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
             else self.threshold
         )
 
-    def _sizes(self, scales: Any, shape: tuple[int, ...]) -> Array:
+    def _girths(self, scales: Any, shape: tuple[int, ...]) -> Array:
         largest = max(shape)
         return np.clip(np.outer(self.sizes_, scales), min(self.least_size, largest), largest)
 
@@ -171,7 +172,7 @@ class HolisticRobust(Settings, ScaleSearchModel):
     def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
         search: Search = self._engine
         scene, angle = SceneFeatures(picture.grey, self), self._angle(picture)
-        found = search.candidates(scene, angle, self._sizes(self._scales(picture), scene.shape))
+        found = search.candidates(scene, angle, self._girths(self._scales(picture), scene.shape))
         objects = []
         for best in search.explain(scene, found, self._threshold(angle is None), least, most):
             reference = search.references[best.indices[0]]

@@ -9,7 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from coilbench.compiled import f32, kernel
 from coilbench.models.robust.features import CONTRAST, SceneFeatures, local_contrast
-from coilbench.models.robust.references import FRAME, UNIT, Reference, angles_of, poses_at, sizes_of
+from coilbench.models.robust.references import (
+    FRAME,
+    UNIT,
+    Reference,
+    angles_of,
+    girths_of,
+    poses_at,
+)
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Rendering
 from coilbench.models.scene.bank import RULED_OUT, Bank, Places, principal_axes
@@ -19,7 +26,7 @@ from coilbench.picture import Array, turn
 Starts = tuple[Array, Array]
 """References (n,) and poses (n, 6) to align from."""
 
-_BORDER = 0.3  # of its size: how far inside the scene an object's centre must lie
+_BORDER = 0.3  # of its girth: how far inside the scene an object's centre must lie
 _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
 _CHESSBOARD_WINDOWS = 3000
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
@@ -42,31 +49,31 @@ def window_covariance(scenes: Sequence[Array], settings: Settings) -> Array:
 
 @dataclass(frozen=True)
 class ScanLevel:
-    """A scene's local contrast for objects of one size, with what `Bank.scan` needs."""
+    """A scene's local contrast for objects of one girth, with what `Bank.scan` needs."""
 
-    size: float
+    girth: float
     angle: float
     channels: Array
     allowed: Array
     origin: Array
 
     @classmethod
-    def all_of(cls, scene: SceneFeatures, sizes: Array, angle: float) -> list["ScanLevel"]:
-        """One level for each size, turned so that an object at `angle` stands upright."""
+    def all_of(cls, scene: SceneFeatures, girths: Array, angle: float) -> list["ScanLevel"]:
+        """One level for each girth, turned so that an object at `angle` stands upright."""
         settings, pyramid, levels = scene.settings, scene.turned_by(angle), []
-        for size in sizes.tolist():
-            cell = size / settings.scan_resolution
+        for girth in girths.tolist():
+            cell = girth / settings.scan_resolution
             contrast = local_contrast(pyramid.level(cell), settings)
             padded = cv2.copyMakeBorder(
                 contrast, *[window_side(settings) // 2] * 4, cv2.BORDER_CONSTANT
             )
-            allowed = pyramid.inside(contrast, cell, _BORDER * size)
-            levels.append(cls(size, angle, padded[None], allowed, pyramid.origin))
+            allowed = pyramid.inside(contrast, cell, _BORDER * girth)
+            levels.append(cls(girth, angle, padded[None], allowed, pyramid.origin))
         return levels
 
     def near(self, pose: Array, reach: int, resolution: int) -> "ScanLevel":
         """The level with only the windows within `reach` pixels of a pose's centre allowed."""
-        column, row = np.rint((pose[:2] - self.origin) @ turn(self.angle) * resolution / self.size)
+        column, row = np.rint((pose[:2] - self.origin) @ turn(self.angle) * resolution / self.girth)
         rows, columns = self.allowed.shape
         allowed = np.zeros_like(self.allowed)
         row, column = min(max(int(row), 0), rows - 1), min(max(int(column), 0), columns - 1)
@@ -102,14 +109,14 @@ class Proposer:
         self.bank = Bank(side, basis, _unit(templates @ axes), damping)
         self.screen = _Screen(self.bank, settings) if len(templates) > 2 * settings.screen else None
 
-    def anywhere(self, levels: Sequence[ScanLevel], sizes: Array) -> Starts:
+    def anywhere(self, levels: Sequence[ScanLevel], girths: Array) -> Starts:
         """Each level's best places, with their best references.
 
-        sizes : (references, 2), the least and greatest size at which to try each
+        girths : (references, 2), the least and greatest girth at which to try each
         """
         settings, slack, found = self.settings, self.settings.scale_step, []
         for level in levels:
-            fits = (sizes[:, 0] <= level.size * slack) & (level.size <= sizes[:, 1] * slack)
+            fits = (girths[:, 0] <= level.girth * slack) & (level.girth <= girths[:, 1] * slack)
             bias = np.repeat(np.where(fits, f32(0), RULED_OUT), len(self.angles))
             if self.screen:
                 places, templates, scores = self.screen.scan(level, bias)
@@ -167,21 +174,21 @@ class Proposer:
         return indices[rows], poses[rows]
 
     def around(self, scene: SceneFeatures, pose: Array, count: int) -> Starts:
-        """The `count` best references and their poses, at the place and size of one pose."""
-        size, angle, resolution = sizes_of(pose), angles_of(pose), self.settings.scan_resolution
-        level, cell = scene.level(int(scene.rungs(size / resolution)))
-        axes = turn(float(angle)) * size / resolution / cell
+        """The `count` best references and their poses, at the place and girth of one pose."""
+        girth, angle, resolution = girths_of(pose), angles_of(pose), self.settings.scan_resolution
+        level, cell = scene.level(int(scene.rungs(girth / resolution)))
+        axes = turn(float(angle)) * girth / resolution / cell
         seen = window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
         (templates,), _ = self.bank.best(seen.reshape(1, -1) @ self.bank.basis, count)
         indices, turns = np.divmod(templates, len(self.angles))
         points = np.tile(pose[:2], (len(indices), 1))
-        return indices, poses_at(points, size, angle + self.angles[turns])
+        return indices, poses_at(points, girth, angle + self.angles[turns])
 
     def _poses(self, level: ScanLevel, points: Array, templates: Array) -> Starts:
         indices, turns = np.divmod(templates, len(self.angles))
-        axes = turn(level.angle) * level.size / self.settings.scan_resolution
+        axes = turn(level.angle) * level.girth / self.settings.scan_resolution
         centres = points @ axes.T + level.origin
-        return indices, poses_at(centres, np.array(level.size), level.angle + self.angles[turns])
+        return indices, poses_at(centres, np.array(level.girth), level.angle + self.angles[turns])
 
 
 def joined(found: list[Starts]) -> Starts:

@@ -1,7 +1,9 @@
 """A reference: a grey image with a mask, in a frame that is centred on the object.
 
+An object's girth is the square root of its mask's area.
+
 A pose is six numbers (x, y, a, b, c, d): the frame's centre in the scene, and the matrix
-[[a, b], [c, d]] that takes an offset, measured in object sizes, into the scene.
+[[a, b], [c, d]] that takes an offset, measured in object girths, into the scene.
 """
 
 import math
@@ -16,24 +18,24 @@ from coilbench.picture import Array, Picture, Pose, turn
 from coilbench.segment import box_of
 
 UNIT, FRAME = 48, 120
-"""The object's size, and the frame's side, in the frame's pixels."""
+"""The object's girth, and the frame's side, in the frame's pixels."""
 
 _DARK, _LIFTED = 100, 130  # median greys
-_LONGEST = 2.0  # a thin object's size is raised until it is no longer than this many sizes
+_LONGEST = 2.0  # a thin object's girth is raised until it is no longer than this many girths
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
     """grey, mask : uint8 (FRAME, FRAME); the mask runs from 0 to 255
 
-    size : the object's size in the training images
+    girth : the object's girth in the training images
     view : the training image that it came from
     cut : whether the mask is the object's outline, or only the part of `grey` to compare
     """
 
     grey: Array
     mask: Array
-    size: float
+    girth: float
     view: int
     cut: bool = True
 
@@ -41,16 +43,16 @@ class Reference:
     def of_view(cls, picture: Picture, mask: Array, angle: float, view: int) -> "Reference":
         """From a segmented training image."""
         pose = pose_of(mask, angle)
-        size = float(sizes_of(pose))
+        girth = float(girths_of(pose))
         grey, weight = picture.grey.astype(f32), mask.astype(f32)
         # Among backdrops that are nearly all lighter, a dark object's outline would count as dark
         # on light, and fail on a darker background. So it is lifted to their middle.
         if (median := float(np.median(grey[mask]))) < _DARK:
             grey += (255 - grey) * (_LIFTED - median) / (255 - median)
-        return cls.of_frame(crop(grey, pose), crop(weight, pose, fill=0), size, view)
+        return cls.of_frame(crop(grey, pose), crop(weight, pose, fill=0), girth, view)
 
     @classmethod
-    def of_frame(cls, grey: Array, mask: Array, size: float, view: int) -> "Reference":
+    def of_frame(cls, grey: Array, mask: Array, girth: float, view: int) -> "Reference":
         """From float32 images in the frame. The rim, which the background tints, is repainted."""
         core = cv2.erode(
             (mask > 0.5).astype(f32), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
@@ -61,7 +63,7 @@ class Reference:
         grey, mask = (
             np.clip(np.rint(image), 0, 255).astype(np.uint8) for image in (grey, 255 * mask)
         )
-        return cls(grey * (mask > 0), mask, size, view)
+        return cls(grey * (mask > 0), mask, girth, view)
 
     def box(self, pose: Array) -> Pose:
         """The object's box in a scene."""
@@ -86,14 +88,14 @@ class Reference:
 def pose_of(mask: Array, angle: float) -> Array:
     """The pose of the frame around a mask's centroid."""
     moments = cv2.moments(mask.astype(np.uint8), binaryImage=True)
-    size = max(math.sqrt(moments["m00"]), box_of(mask, angle).size / _LONGEST)
+    girth = max(math.sqrt(moments["m00"]), box_of(mask, angle).size / _LONGEST)
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
-    return np.concatenate([centre, size * turn(angle).ravel()])
+    return np.concatenate([centre, girth * turn(angle).ravel()])
 
 
-def poses_at(points: Array, sizes: Array, angles: Array) -> Array:
-    """(n, 6) from centres (n, 2), sizes (n,) and angles (n,)."""
-    cos, sin = sizes * np.cos(np.radians(angles)), sizes * np.sin(np.radians(angles))
+def poses_at(points: Array, girths: Array, angles: Array) -> Array:
+    """(n, 6) from centres (n, 2), girths (n,) and angles (n,)."""
+    cos, sin = girths * np.cos(np.radians(angles)), girths * np.sin(np.radians(angles))
     return np.column_stack([points, cos, sin, -sin, cos])
 
 
@@ -102,7 +104,7 @@ def axes_of(poses: Array) -> Array:
     return poses[..., 2:].reshape(*poses.shape[:-1], 2, 2)
 
 
-def sizes_of(poses: Array) -> Array:
+def girths_of(poses: Array) -> Array:
     """(...,)."""
     return np.sqrt(np.abs(poses[..., 2] * poses[..., 5] - poses[..., 3] * poses[..., 4]))
 

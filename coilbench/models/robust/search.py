@@ -10,7 +10,7 @@ from coilbench.compiled import kernel
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.propose import Proposer, ScanLevel, Starts, joined
-from coilbench.models.robust.references import Reference, poses_at, sizes_of
+from coilbench.models.robust.references import Reference, girths_of, poses_at
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import RIGID, Templates, points_of
 from coilbench.models.scene.pyramid import ladder
@@ -22,10 +22,10 @@ _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets
 _LEAST_SPREAD = 0.03
 _NEIGHBOURS = 40  # references to try at each leading place
 _FINALISTS_AT_A_PLACE = 6
-_SAME_PLACE = 0.35  # of the larger size
-_SAME_SIZE = 1.4
+_SAME_PLACE = 0.35  # of the larger girth
+_SAME_GIRTH = 1.4
 _LEAST_VISIBLE = 0.5
-_OVERSHOOT = 1.2  # how far beyond its range of sizes alignment may take a reference
+_OVERSHOOT = 1.2  # how far beyond its range of girths alignment may take a reference
 
 
 @dataclass(frozen=True)
@@ -52,20 +52,20 @@ class Candidates:
 
         kinds : (references,), a number that references of one kind share
         """
-        return self[_thin(self.poses, sizes_of(self.poses), kinds[self.indices], most, per_place)]
+        return self[_thin(self.poses, girths_of(self.poses), kinds[self.indices], most, per_place)]
 
 
 @kernel
-def _thin(poses: Array, sizes: Array, kinds: Array, most: int, per_place: int) -> Array:
+def _thin(poses: Array, girths: Array, kinds: Array, most: int, per_place: int) -> Array:
     kept, count = np.empty(min(most, len(poses)), np.intp), 0
     for n in range(len(poses)):
         if count == len(kept):
             break
         same = 0
         for other in kept[:count]:
-            small, large = min(sizes[n], sizes[other]), max(sizes[n], sizes[other])
+            small, large = min(girths[n], girths[other]), max(girths[n], girths[other])
             apart = (poses[n, 0] - poses[other, 0]) ** 2 + (poses[n, 1] - poses[other, 1]) ** 2
-            near = apart < (_SAME_PLACE * large) ** 2 and large < _SAME_SIZE * small
+            near = apart < (_SAME_PLACE * large) ** 2 and large < _SAME_GIRTH * small
             same += near and kinds[n] == kinds[other]
         if same < per_place:
             kept[count] = n
@@ -107,7 +107,7 @@ class Search:
         """
         count, places = len(self.references), -(-self.settings.calibration_places // len(scenes))
         points = rng.uniform(0.2, 0.8, (len(scenes), places, 2))
-        sizes, angles = (
+        girths, angles = (
             40 * 2 ** rng.uniform(0, 1.3, points.shape[:2]),
             rng.uniform(0, 360, points.shape[:2]),
         )
@@ -115,7 +115,7 @@ class Search:
         def squares(n: int) -> Array:
             scene = SceneFeatures(scenes[n], self.settings)
             poses = np.tile(
-                poses_at(points[n] * scene.shape[::-1], sizes[n], angles[n]), (count, 1)
+                poses_at(points[n] * scene.shape[::-1], girths[n], angles[n]), (count, 1)
             )
             indices = np.repeat(np.arange(count), places)
             found = [t.fit(scene, indices, poses)[1][:, GRADIENTS] for t in self.templates]
@@ -124,8 +124,8 @@ class Search:
         mean = np.mean(thread_map(squares, range(len(scenes)), n_jobs, "Calibrating"), axis=0)
         self.spreads = np.maximum(np.sqrt(mean), _LEAST_SPREAD)
 
-    def candidates(self, scene: SceneFeatures, angle: float | None, sizes: Array) -> Candidates:
-        """The fully aligned hypotheses. `sizes` (references, 2) bounds each one's size."""
+    def candidates(self, scene: SceneFeatures, angle: float | None, girths: Array) -> Candidates:
+        """The fully aligned hypotheses. `girths` (references, 2) bounds each one's girth."""
         settings, proposer = self.settings, self.proposer(angle is None)
         each = np.arange(len(self.references))
         anything = np.zeros_like(each)
@@ -135,8 +135,8 @@ class Search:
             indices, poses = starts
             stiffness = turning * min(deforming, 1), deforming
             poses, measures = self.templates[stage].fit(scene, indices, poses, steps, *stiffness)
-            size, (low, high) = sizes_of(poses), sizes[indices].T
-            within = (size * _OVERSHOOT >= low) & (size <= high * _OVERSHOOT)
+            girth, (low, high) = girths_of(poses), girths[indices].T
+            within = (girth * _OVERSHOOT >= low) & (girth <= high * _OVERSHOOT)
             scores = self._scores(stage, indices, poses, measures) * within
             return Candidates(indices, poses, measures, scores).ranked()
 
@@ -146,9 +146,9 @@ class Search:
             )
             return aligned(FINE, (kept.indices, kept.poses), 3)
 
-        rungs = ladder(sizes.min(), sizes.max(), settings.scale_step)
+        rungs = ladder(girths.min(), girths.max(), settings.scale_step)
         levels = ScanLevel.all_of(scene, rungs, angle or 0)
-        found = verified(proposer.anywhere(levels, sizes), settings.survivors)
+        found = verified(proposer.anywhere(levels, girths), settings.survivors)
         leaders = found.thinned(settings.leaders, anything, 2)
         if nearby := [proposer.around(scene, pose, _NEIGHBOURS) for pose in leaders.poses]:
             found += verified(joined(nearby), settings.survivors // 2)
@@ -186,7 +186,7 @@ class Search:
         return objects
 
     def _scores(self, stage: int, indices: Array, poses: Array, measures: Array) -> Array:
-        """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·size^q, where L(r) = -log(1 - r²).
+        """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·girth^q, where L(r) = -log(1 - r²).
 
         For an occluded object, L(r) gives way to the discounted L of its best part.
         """
@@ -199,4 +199,4 @@ class Search:
             settings.grey_weight * evidence[:, GREYS]
             + settings.outline_weight * evidence[:, OUTLINE]
         )
-        return total * sizes_of(poses) ** settings.size_exponent * measures[:, VISIBLE]
+        return total * girths_of(poses) ** settings.size_exponent * measures[:, VISIBLE]

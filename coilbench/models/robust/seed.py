@@ -15,10 +15,10 @@ from coilbench.models.robust.references import (
     Reference,
     angles_of,
     crop,
+    girths_of,
     pose_of,
     poses_at,
     reframed,
-    sizes_of,
 )
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
@@ -60,22 +60,24 @@ class Seed:
     def cut(cls, anchor: TrainingScene, pose: Array, mask: Array, outlined: bool) -> "Seed":
         """What lies under a mask at a pose, which loses any aspect or shear."""
         angle = angles_of(pose) if anchor.angle is None else np.array(anchor.angle)
-        (pose,) = poses_at(pose[None, :2], sizes_of(pose), angle)
+        (pose,) = poses_at(pose[None, :2], girths_of(pose), angle)
         grey = np.rint(crop(anchor.grey, pose)).astype(np.uint8)
         return cls(Reference(grey, mask, 0, anchor.view, cut=False), anchor, pose, outlined)
 
     @classmethod
     def discs(cls, anchor: TrainingScene, share: float) -> list["Seed"]:
-        """A grid of overlapping discs, whose size is this share of the scene's shorter side."""
-        size = share * anchor.side
+        """A grid of overlapping discs, whose girth is this share of the scene's shorter side."""
+        girth = share * anchor.side
         lines = [
             np.linspace(
-                0.8 * size, side - 0.8 * size, max(1, min(8, round((side - size) / (0.6 * size))))
+                0.8 * girth,
+                side - 0.8 * girth,
+                max(1, min(8, round((side - girth) / (0.6 * girth)))),
             )
             for side in anchor.grey.shape[::-1]
         ]
         points = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)
-        poses = poses_at(points, np.full(len(points), size), np.zeros(len(points)))
+        poses = poses_at(points, np.full(len(points), girth), np.zeros(len(points)))
         disc = np.zeros((FRAME, FRAME), np.uint8)
         cv2.circle(disc, (FRAME // 2,) * 2, round(0.56 * UNIT), 255, cv2.FILLED)
         return [cls.cut(anchor, pose, disc, outlined=False) for pose in poses]
@@ -115,9 +117,9 @@ class Seed:
                 agreed.mask, _upright(agreed.mask, poses[rows]) if self.anchor.angle is None else 0
             )
             poses = reframed(poses, inner)
-            size = float(sizes_of(poses[-1])) / self.anchor.zoom
+            girth = float(girths_of(poses[-1])) / self.anchor.zoom
             layers = crop(agreed.grey, inner), crop(agreed.mask.astype(f32), inner, 0)
-            reference = Reference.of_frame(*layers, size, self.anchor.view)
+            reference = Reference.of_frame(*layers, girth, self.anchor.view)
             alike = [(scenes[n], poses[n]) for n in rows[agreed.alike]]
             solid = agreed.bounded and agreed.evidence >= settings.least_evidence
         least = settings.least_agreement if self.outlined else settings.least_first_agreement

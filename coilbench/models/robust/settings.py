@@ -1,6 +1,7 @@
 """The constants of the robust model.
 
-An object's size is the square root of its mask's area. A resolution is that size in pixels.
+`least_size`, `size_exponent` and `train_size_range` concern an object's girth, which
+`references` defines. A resolution is that girth in pixels.
 """
 
 from collections.abc import Sequence

@@ -9,7 +9,7 @@ import numpy as np
 from coilbench.compiled import f32
 from coilbench.models.robust import align
 from coilbench.models.robust.features import ACROSS, CONTRAST, DOWN, SceneFeatures, all_features
-from coilbench.models.robust.references import FRAME, UNIT, Reference, sizes_of
+from coilbench.models.robust.references import FRAME, UNIT, Reference, girths_of
 from coilbench.models.robust.settings import Settings
 from coilbench.picture import Array
 
@@ -125,7 +125,7 @@ class Templates:
         """
         poses, measures = poses.astype(float), np.zeros((len(indices), align.MEASURES))
         solvers, springs = self._solver(turning, deforming)
-        rungs = scene.rungs(np.maximum(sizes_of(poses), 1) / self.resolution)
+        rungs = scene.rungs(np.maximum(girths_of(poses), 1) / self.resolution)
         for rung in set(rungs.tolist()):
             align.fit(
                 *scene.level(rung),

@@ -4,7 +4,7 @@ import numpy as np
 
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.propose import ScanLevel
-from coilbench.models.robust.references import Reference, sizes_of
+from coilbench.models.robust.references import Reference, girths_of
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import RIGID
 from coilbench.models.scene.pyramid import ladder
@@ -34,24 +34,24 @@ class TrainingScene:
         self.pose = np.zeros(6)
         self.parent: Reference | None = None
         low, high = settings.train_size_range
-        self._sizes = ladder(low * self.side, high * self.side, settings.scale_step)
+        self._girths = ladder(low * self.side, high * self.side, settings.scale_step)
         self._levels: dict[float, ScanLevel] = {}
 
     def levels(self, low: float, high: float) -> list[ScanLevel]:
-        """For sizes in this range of shares of the shorter side, or around a sure location."""
+        """For girths in this range of shares of the shorter side, or around a sure location."""
         resolution = self.features.settings.scan_resolution
         if self.correlation < _SURE:
             return self._levels_in(low, high)
-        share = float(sizes_of(self.pose)) / self.side
+        share = float(girths_of(self.pose)) / self.side
         levels = self._levels_in(share / 1.2, share * 1.2)
         return [level.near(self.pose, resolution // 3, resolution) for level in levels]
 
     def _levels_in(self, low: float, high: float) -> list[ScanLevel]:
         distance = np.abs(
-            np.log(np.clip(self._sizes, low * self.side, high * self.side) / self._sizes)
+            np.log(np.clip(self._girths, low * self.side, high * self.side) / self._girths)
         )
-        sizes = self._sizes[distance <= distance.min() + 0.03].tolist()
-        if new := [size for size in sizes if size not in self._levels]:
+        girths = self._girths[distance <= distance.min() + 0.03].tolist()
+        if new := [girth for girth in girths if girth not in self._levels]:
             made = ScanLevel.all_of(self.features, np.array(new), self.angle or 0)
             self._levels.update(zip(new, made, strict=True))
-        return [self._levels[size] for size in sizes]
+        return [self._levels[girth] for girth in girths]
