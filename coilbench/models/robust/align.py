@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compiled import f32, inline, kernel
 from coilbench.models.robust import features
 from coilbench.models.scene.sampling import blend, corner
 from coilbench.picture import Array
@@ -27,6 +27,11 @@ SECTORS, PART_SECTORS = 8, 5
 
 _LEAST_CORRELATION = 0.35  # below it, a fitted gain would make the steps too long
 _SETTLED = 0.04  # pixels
+_GRADIENT_FLOOR, _GREY_FLOOR = f32(1e-3), f32(1)  # added to energies: what is flat correlates at 0
+_TINY = 1e-6  # keeps a divisor above zero
+
+_SEEN_ACROSS, _SEEN_DOWN, _SEEN_GREY, _SHOWN = range(4)
+"""The rows of what the scene has at a template's points. `_SHOWN` is 0 where it is hidden."""
 
 
 def hessian(points: Array) -> Array:
@@ -57,37 +62,30 @@ def fit(
     """Update `poses` and `measures` at `rows`, for the templates that `indices` has there."""
     most = np.diff(starts).max()
     cells, shares = np.empty((2, most), np.uint32), np.empty((2, most), f32)
-    values, strain, pull = np.empty((4, most), f32), np.empty(6), np.empty(6)
+    contrast, seen = np.empty(most, f32), np.empty((4, most), f32)
+    strain, pull = np.empty(6), np.empty(6)
     for row in rows:
         index, pose = indices[row], poses[row]
         first, last = starts[index], starts[index + 1]
+        xs, ys = points[X, first:last], points[Y, first:last]
         strain[:] = 0
         for _ in range(steps):
-            _locate(level, cell, points[X, first:last], points[Y, first:last], pose, cells, shares)
-            for p in range(last - first):
-                place = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
-                values[0, p] = blend(level, *place, features.CONTRAST)
-            _pull(points, first, last, values[0], pull)
+            _locate(level, cell, xs, ys, pose, cells, shares)
+            _sample_contrast(level, cells, shares, len(xs), contrast)
+            _pull(points, first, last, contrast, pull)
             if _step(solvers[index], springs[index], pull, strain, resolution, pose) < _SETTLED:
                 break
-        _locate(level, cell, points[X, first:last], points[Y, first:last], pose, cells, shares)
-        for p in range(last - first):
-            place = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
-            values[0, p] = blend(level, *place, features.ACROSS)
-            values[1, p] = blend(level, *place, features.DOWN)
-            values[2, p] = blend(level, *place, features.GREY)
-        values[3, : last - first] = 1
-        for p in range(last - first if hidden.size else 0):
-            y = min(max(int((cells[0, p] + shares[1, p] - 0.5) * cell), 0), hidden.shape[0] - 1)
-            x = min(max(int((cells[1, p] + shares[0, p] - 0.5) * cell), 0), hidden.shape[1] - 1)
-            values[3, p] = hidden[y, x] == 0
-        _measure(points, first, last, values, pose, measures[row])
+        _locate(level, cell, xs, ys, pose, cells, shares)
+        _sample_gradients_and_greys(level, cells, shares, len(xs), seen)
+        _mark_shown(hidden, cell, cells, shares, len(xs), seen[_SHOWN])
+        _measure(points, first, last, seen, pose, measures[row])
 
 
 @kernel
 def _locate(
     level: Array, cell: float, xs: Array, ys: Array, pose: Array, cells: Array, shares: Array
 ) -> None:
+    """Fill in each point's pixel (row, column), and its shares (right, down) of the next ones."""
     x, y = f32(pose[0] / cell + 0.5), f32(pose[1] / cell + 0.5)  # the frame, less half a pixel
     a, b, c, d = f32(pose[2] / cell), f32(pose[3] / cell), f32(pose[4] / cell), f32(pose[5] / cell)
     height, width = level.shape[:2]
@@ -98,13 +96,46 @@ def _locate(
         rows[p], _, _, downs[p] = corner(f32(0), y + c * xs[p] + d * ys[p], height, width)
 
 
+@inline
+def _sample_contrast(level: Array, cells: Array, shares: Array, count: int, out: Array) -> None:
+    for p in range(count):
+        row, column, right, down = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
+        out[p] = blend(level, row, column, right, down, features.CONTRAST)
+
+
+@inline
+def _sample_gradients_and_greys(
+    level: Array, cells: Array, shares: Array, count: int, seen: Array
+) -> None:
+    for p in range(count):
+        row, column, right, down = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
+        seen[_SEEN_ACROSS, p] = blend(level, row, column, right, down, features.ACROSS)
+        seen[_SEEN_DOWN, p] = blend(level, row, column, right, down, features.DOWN)
+        seen[_SEEN_GREY, p] = blend(level, row, column, right, down, features.GREY)
+
+
+@inline
+def _mark_shown(
+    hidden: Array, cell: float, cells: Array, shares: Array, count: int, shown: Array
+) -> None:
+    """An empty `hidden` hides nothing."""
+    if not hidden.size:
+        shown[:count] = 1
+        return
+    height, width = hidden.shape
+    for p in range(count):
+        y = min(max(int((cells[0, p] + shares[1, p] - 0.5) * cell), 0), height - 1)
+        x = min(max(int((cells[1, p] + shares[0, p] - 0.5) * cell), 0), width - 1)
+        shown[p] = hidden[y, x] == 0
+
+
 @kernel
 def _pull(points: Array, first: int, last: int, seen: Array, pull: Array) -> None:
     """Σ w J (seen / gain - template)."""
     xs, ys = points[X, first:last], points[Y, first:last]
     weights, own = points[CONTRAST_WEIGHT, first:last], points[CONTRAST, first:last]
     slopes_x, slopes_y = points[SLOPE_X, first:last], points[SLOPE_Y, first:last]
-    cross, theirs, ours = f32(0), f32(1e-6), f32(1e-6)
+    cross, theirs, ours = f32(0), f32(_TINY), f32(_TINY)
     for p in range(len(xs)):
         cross += weights[p] * seen[p] * own[p]
         theirs += weights[p] * seen[p] * seen[p]
@@ -116,14 +147,9 @@ def _pull(points: Array, first: int, last: int, seen: Array, pull: Array) -> Non
         across, down = residual * slopes_x[p], residual * slopes_y[p]
         dx, xx, xy = dx + across, xx + across * xs[p], xy + across * ys[p]
         dy, yx, yy = dy + down, yx + down * xs[p], yy + down * ys[p]
-    pull[0], pull[1], pull[2], pull[3], pull[4], pull[5] = (
-        dx,
-        dy,
-        xx + yy,
-        xy - yx,
-        xx - yy,
-        xy + yx,
-    )
+    pull[0], pull[1] = dx, dy  # shift
+    pull[2], pull[3] = xx + yy, xy - yx  # scale and angle
+    pull[4], pull[5] = xx - yy, xy + yx  # aspect and shear
 
 
 @kernel
@@ -150,7 +176,22 @@ def _step(
 
 
 @kernel
-def _measure(points: Array, first: int, last: int, values: Array, pose: Array, out: Array) -> None:
+def _measure(points: Array, first: int, last: int, seen: Array, pose: Array, out: Array) -> None:
+    sums, outline = _gradient_sums(points, first, last, seen, pose)
+    out[GRADIENTS] = _correlation(sums, 0, SECTORS)
+    out[PART] = _best_part(sums)
+    out[OUTLINE] = outline
+    out[GREYS], out[VISIBLE] = _grey_correlation(points, first, last, seen)
+
+
+@inline
+def _gradient_sums(
+    points: Array, first: int, last: int, seen: Array, pose: Array
+) -> tuple[Array, float]:
+    """(SECTORS, 3): each sector's cross term and two energies; and the measure of the outline.
+
+    Both need the scene's gradients turned into the template's frame, so they share one pass.
+    """
     angle = math.atan2(pose[3] - pose[4], pose[2] + pose[5])
     cos, sin = f32(math.cos(angle)), f32(math.sin(angle))
     sums, outline = np.zeros((SECTORS, 3)), f32(0)
@@ -160,35 +201,46 @@ def _measure(points: Array, first: int, last: int, values: Array, pose: Array, o
         weights = points[GRADIENT_WEIGHT, start:stop]
         own_x, own_y = points[ACROSS, start:stop], points[DOWN, start:stop]
         edge_cos, edge_sin = points[OUTLINE_COS, start:stop], points[OUTLINE_SIN, start:stop]
-        seen_x, seen_y, shown = values[0, low:high], values[1, low:high], values[3, low:high]
-        cross, theirs, ours = f32(0), f32(1e-3), f32(1e-3)
+        seen_x, seen_y = seen[_SEEN_ACROSS, low:high], seen[_SEEN_DOWN, low:high]
+        shown = seen[_SHOWN, low:high]
+        cross, theirs, ours = f32(0), _GRADIENT_FLOOR, _GRADIENT_FLOOR
         for p in range(high - low):
             x, y = cos * seen_x[p] - sin * seen_y[p], sin * seen_x[p] + cos * seen_y[p]
             weight = weights[p] * shown[p]
             cross += weight * (x * own_x[p] + y * own_y[p])
-            theirs += weight * (x * x + y * y + f32(1e-3))
+            theirs += weight * (x * x + y * y + _GRADIENT_FLOOR)
             ours += weight * (own_x[p] * own_x[p] + own_y[p] * own_y[p])
             outline += shown[p] * (edge_cos[p] * (x * x - y * y) + f32(2) * edge_sin[p] * x * y)
         sums[sector, 0], sums[sector, 1], sums[sector, 2] = cross, theirs, ours
-    out[GRADIENTS], out[PART], out[OUTLINE] = _correlation(sums, 0, SECTORS), -1, outline
-    for sector in range(SECTORS):
-        out[PART] = max(out[PART], _correlation(sums, sector, PART_SECTORS))
+    return sums, outline
 
-    greys, shown = values[2], values[3]
+
+@inline
+def _best_part(sums: Array) -> float:
+    best = -1.0
+    for sector in range(SECTORS):
+        best = max(best, _correlation(sums, sector, PART_SECTORS))
+    return best
+
+
+@inline
+def _grey_correlation(points: Array, first: int, last: int, seen: Array) -> tuple[float, float]:
+    """Over the points that are shown; and their share of the weight."""
+    greys, shown = seen[_SEEN_GREY], seen[_SHOWN]
     weights, own = points[GREY_WEIGHT, first:last], points[GREY, first:last]
     middle = greys[(last - first) // 2]  # taken out, so that float32 keeps the variance
-    whole, total = f32(0), f32(1e-6)
+    whole, total = f32(0), f32(_TINY)
     their_sum = our_sum = cross = theirs = ours = f32(0)
     for p in range(last - first):
         weight, grey = weights[p] * shown[p], greys[p] - middle
         whole, total = whole + weights[p], total + weight
         their_sum, our_sum = their_sum + weight * grey, our_sum + weight * own[p]
         cross += weight * grey * own[p]
-        theirs += weight * (grey * grey + f32(1))
-        ours += weight * (own[p] * own[p] + f32(1))
+        theirs += weight * (grey * grey + _GREY_FLOOR)
+        ours += weight * (own[p] * own[p] + _GREY_FLOOR)
     variances = (theirs - their_sum**2 / total) * (ours - our_sum**2 / total)
-    out[GREYS] = (cross - their_sum * our_sum / total) / math.sqrt(max(variances, 1e-6))
-    out[VISIBLE] = min(total / whole, 1)
+    covariance = cross - their_sum * our_sum / total
+    return covariance / math.sqrt(max(variances, _TINY)), min(total / whole, 1)
 
 
 @kernel
@@ -197,9 +249,7 @@ def _correlation(sums: Array, first: int, count: int) -> float:
     cross = theirs = ours = 0.0
     for step in range(count):
         sector = (first + step) % SECTORS
-        cross, theirs, ours = (
-            cross + sums[sector, 0],
-            theirs + sums[sector, 1],
-            ours + sums[sector, 2],
-        )
+        cross += sums[sector, 0]
+        theirs += sums[sector, 1]
+        ours += sums[sector, 2]
     return cross / math.sqrt(theirs * ours)

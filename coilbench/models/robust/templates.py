@@ -17,6 +17,8 @@ RIGID = 1e4
 """A stiffness that holds a parameter still."""
 
 _NOTHING_HIDDEN = np.zeros((0, 0), np.uint8)
+_LEAST_MASK, _LEAST_EDGE = 0.2, 0.05  # a point needs this much mask, or of its squared slope
+_TINY = 1e-6  # keeps a sum of weights above zero
 
 
 @dataclass(frozen=True)
@@ -45,35 +47,80 @@ class Rendering:
         own = grey / np.maximum(mask, 1e-3) if reference.cut else grey
         return cls(own, mask, copies.mean(axis=0), copies.var(axis=0))
 
+    @property
+    def girth(self) -> float:
+        """The object's, in these pixels: the resolution, but for the rounding of the side."""
+        return len(self.mask) * UNIT / FRAME
+
 
 def points_of(reference: Reference, resolution: int, settings: Settings) -> Array:
     """float32 (align.FIELDS, p): the pixels of the mask and its outline."""
     image = Rendering.of(reference, resolution, settings)
-    side, discount = len(image.mask), f32(settings.outline_discount)
-    scale = side * UNIT / FRAME
-    edge_y, edge_x = np.array(np.gradient(image.mask * f32(reference.cut)))
-    edge = edge_x**2 + edge_y**2
-    slope_y, slope_x = np.array(np.gradient(image.features[..., CONTRAST]))
-    y, x = (np.indices((side, side)) + 0.5 - side / 2) / scale
-    keep = (image.mask > 0.2) | (edge > 0.05)
-    keep[side // 2, side // 2] = True
-    mask, features, variance = image.mask[keep], image.features[keep], image.variance[keep]
-    core = np.maximum(2 * mask - 1, 0) + 1e-6
-    grey = image.grey[keep] - np.average(image.grey[keep], weights=core)
+    edge_y, edge_x = np.gradient(image.mask * f32(reference.cut))
+    keep = _kept_pixels(image.mask, edge_x, edge_y)
+    x, y = _offsets(image, keep)
 
-    points = np.empty((align.FIELDS, len(mask)), f32)
-    points[[align.X, align.Y]] = x[keep], y[keep]
-    points[align.CONTRAST_WEIGHT] = mask / (1 + discount * variance[:, CONTRAST])
-    points[align.GRADIENT_WEIGHT] = mask / (1 + discount * variance[:, [ACROSS, DOWN]].sum(axis=1))
-    points[[align.CONTRAST, align.ACROSS, align.DOWN]] = features[:, [CONTRAST, ACROSS, DOWN]].T
-    points[[align.SLOPE_X, align.SLOPE_Y]] = scale * slope_x[keep], scale * slope_y[keep]
-    points[[align.GREY_WEIGHT, align.GREY]] = core, grey
-    # The outline's direction as a doubled angle, which is the same for either polarity.
-    outline = np.array([(edge_x**2 - edge_y**2)[keep], (2 * edge_x * edge_y)[keep]])
-    points[[align.OUTLINE_COS, align.OUTLINE_SIN]] = outline / (edge[keep].sum() + 1e-6)
-    around = np.argsort(np.arctan2(y[keep], x[keep]), kind="stable")
+    points = np.empty((align.FIELDS, len(x)), f32)
+    points[[align.X, align.Y]] = x, y
+    points[[align.CONTRAST, align.ACROSS, align.DOWN]] = _features(image, keep)
+    points[[align.CONTRAST_WEIGHT, align.GRADIENT_WEIGHT]] = _weights(image, keep, settings)
+    points[[align.SLOPE_X, align.SLOPE_Y]] = _contrast_slopes(image, keep)
+    points[[align.GREY_WEIGHT, align.GREY]] = _weighted_greys(image, keep)
+    points[[align.OUTLINE_COS, align.OUTLINE_SIN]] = _outline(edge_x[keep], edge_y[keep])
+    return points[:, _by_sector(x, y)]
+
+
+def _kept_pixels(mask: Array, edge_x: Array, edge_y: Array) -> Array:
+    """The mask, its outline, and the centre, so that there is always a point."""
+    keep = (mask > _LEAST_MASK) | (edge_x**2 + edge_y**2 > _LEAST_EDGE)
+    middle = len(mask) // 2
+    keep[middle, middle] = True
+    return keep
+
+
+def _offsets(image: Rendering, keep: Array) -> tuple[Array, Array]:
+    """x and y from the centre, in girths."""
+    y, x = (np.indices(keep.shape) + 0.5 - len(keep) / 2) / image.girth
+    return x[keep], y[keep]
+
+
+def _features(image: Rendering, keep: Array) -> Array:
+    return image.features[keep][:, [CONTRAST, ACROSS, DOWN]].T
+
+
+def _weights(image: Rendering, keep: Array, settings: Settings) -> tuple[Array, Array]:
+    """Of the contrast and of the gradient: the mask, discounted where the backdrop shows."""
+    mask, variance = image.mask[keep], image.variance[keep]
+    discount = f32(settings.outline_discount)
+    of_contrast = mask / (1 + discount * variance[:, CONTRAST])
+    of_gradient = mask / (1 + discount * variance[:, [ACROSS, DOWN]].sum(axis=1))
+    return of_contrast, of_gradient
+
+
+def _contrast_slopes(image: Rendering, keep: Array) -> tuple[Array, Array]:
+    """Along x and y, per girth."""
+    slope_y, slope_x = np.gradient(image.features[..., CONTRAST])
+    return image.girth * slope_x[keep], image.girth * slope_y[keep]
+
+
+def _weighted_greys(image: Rendering, keep: Array) -> tuple[Array, Array]:
+    """Weights that leave out the rim, and the greys less their weighted mean."""
+    weights = np.maximum(2 * image.mask[keep] - 1, 0) + _TINY
+    greys = image.grey[keep]
+    return weights, greys - np.average(greys, weights=weights)
+
+
+def _outline(edge_x: Array, edge_y: Array) -> Array:
+    """(2, p): the outline's direction as a doubled angle, which is the same for either polarity."""
+    doubled = np.array([edge_x**2 - edge_y**2, 2 * edge_x * edge_y])
+    return doubled / ((edge_x**2 + edge_y**2).sum() + _TINY)
+
+
+def _by_sector(x: Array, y: Array) -> Array:
+    """The order that puts points into equal sectors, and keeps their order within each."""
+    around = np.argsort(np.arctan2(y, x), kind="stable")
     ends = len(around) * np.arange(1, align.SECTORS) // align.SECTORS
-    return points[:, np.concatenate([np.sort(sector) for sector in np.split(around, ends)])]
+    return np.concatenate([np.sort(sector) for sector in np.split(around, ends)])
 
 
 def distinct(references: Sequence[Reference], settings: Settings) -> list[Reference]:
@@ -124,13 +171,26 @@ class Templates:
         hidden : uint8 in the scene's pixels, non-zero where another object already explains them
         """
         poses, measures = poses.astype(float), np.zeros((len(indices), align.MEASURES))
+        indices = np.ascontiguousarray(indices)
         solvers, springs = self._solver(turning, deforming)
         rungs = scene.rungs(np.maximum(girths_of(poses), 1) / self.resolution)
         for rung in set(rungs.tolist()):
+            level, cell = scene.level(rung)
+            rows = np.flatnonzero(rungs == rung)
             align.fit(
-                *scene.level(rung),
-                *(self.points, self.starts, solvers, springs, self.resolution, steps, hidden),
-                *(np.flatnonzero(rungs == rung), np.ascontiguousarray(indices), poses, measures),
+                level,
+                cell,
+                self.points,
+                self.starts,
+                solvers,
+                springs,
+                self.resolution,
+                steps,
+                hidden,
+                rows,
+                indices,
+                poses,
+                measures,
             )
         return poses, measures
 
