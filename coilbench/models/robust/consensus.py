@@ -12,11 +12,28 @@ from coilbench.picture import Array
 from coilbench.segment import largest_region
 
 _OUTSIDE = -1e4  # marks what lies beyond a scene's border
-_PRIOR = 1.5  # the log-odds that the mask so far is right, shared among the alike members
-_OUTLIERS = 0.05
-_CAUCHY = 12  # greys
-_SAME_VIEW = 6  # greys of residual, beyond which a member shows another view
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+_LEAST_CORE = 50  # pixels
+_GREY_SIGMA, _TEXTURE_SIGMA, _EVIDENCE_SIGMA, _PRIOR_SIGMA = 0.8, 1.0, 1.0, 2.5  # of blurs
+
+_CAUCHY = 12  # greys
+_MATCHING_PASSES = 4
+_SPREAD_FLOOR = 4  # greys², which holds the gain of a flat object near 1
+_LEAST_GAIN, _MOST_GAIN = 0.5, 2.0
+_ALIKE_FACTOR, _ALIKE_SLACK = 1.6, 0.7  # from the least residual to the most that is alike
+_SAME_VIEW = 6  # greys of residual, beyond which a member shows another view
+
+_LEAST_FOR_MEDIAN = 5  # alike members
+_LEAST_NOISE, _NOISE_PER_RESIDUAL = 2, 1.5  # a member's deviation on the object, in greys
+_NOISE_PER_SHIFT = 10  # greys of noise that go with a misalignment of one pixel
+_MOST_TEXTURE = 400  # (greys per pixel)²
+_MOST_EXPONENT = 30
+_HISTOGRAM_WINDOW = 17  # greys
+_OUTLIERS = 0.05
+_UNSEEN = -1  # the log-likelihood ratio beyond a scene's border
+
+_PRIOR = 1.5  # the log-odds that the mask so far is right, shared among the alike members
+_MOST_TOUCHING = 0.2  # the share of a bounded mask's rim that may lie on a border
 
 
 @dataclass(frozen=True)
@@ -36,6 +53,30 @@ class Consensus:
     bounded: bool
 
 
+@dataclass(frozen=True)
+class _Members:
+    """The scenes under the frame, in the lighting of the first.
+
+    greys, smooth, present : (members, FRAME, FRAME); `present` is False beyond a scene's border
+    residuals : (members,), the median difference from the first in the core of the mask
+    alike : as in `Consensus`
+    """
+
+    greys: Array
+    smooth: Array
+    present: Array
+    residuals: Array
+    alike: Array
+
+    @classmethod
+    def of(cls, crops: Array, present: Array, core: Array) -> "_Members":
+        greys = np.array([_matched(image, crops[0], core) for image in crops])
+        smooth = np.array([_blurred(image, _GREY_SIGMA) for image in greys])
+        residuals = np.median(np.abs(smooth[:, core] - smooth[0, core]), axis=1)
+        most = min(_ALIKE_FACTOR * residuals[1:].min() + _ALIKE_SLACK, _SAME_VIEW)
+        return cls(greys, smooth, present, residuals, residuals <= most)
+
+
 def consensus(
     greys: Sequence[Array], poses: Array, guess: Array, outlined: bool
 ) -> Consensus | None:
@@ -43,76 +84,115 @@ def consensus(
 
     guess : the mask so far. If it is `outlined`, it decides where few members leave a doubt.
     """
+    crops, present = _cropped(greys, poses)
+    core = _eroded(guess) & present[0]
+    if core.sum() < _LEAST_CORE:
+        return None
+    members = _Members.of(crops, present, core)
+    grey = np.median(members.greys[members.alike], axis=0).astype(f32)
+    evidence = _evidence(members, grey, around=~_dilated(guess))
+    log_odds = _blurred(evidence, _EVIDENCE_SIGMA)
+    if outlined:
+        log_odds = log_odds + _prior(guess) / members.alike.sum()
+    mask = _region_on_core(log_odds > 0, core)
+    if mask is None:
+        return None
+    bounded = _is_bounded(mask, members)
+    return Consensus(grey, mask, float(evidence[mask].mean()), members.alike, bounded)
+
+
+def _cropped(greys: Sequence[Array], poses: Array) -> tuple[Array, Array]:
+    """What lies under the frame in each scene, and where the frame is inside that scene."""
     crops = np.array([crop(grey, pose, _OUTSIDE) for grey, pose in zip(greys, poses, strict=True)])
-    present = crops >= 0
-    crops = np.maximum(crops, 0)
-    core = cv2.erode(guess.astype(np.uint8), _DISC).astype(bool) & present[0]
-    if core.sum() < 50:
-        return None
-    matched = np.array([_matched(image, crops[0], core) for image in crops])
-    smooth = np.array([cv2.GaussianBlur(image, (0, 0), 0.8) for image in matched])
-    residuals = np.median(np.abs(smooth[:, core] - smooth[0, core]), axis=1)
-    alike = residuals <= min(1.6 * residuals[1:].min() + 0.7, _SAME_VIEW)
-    grey = np.median(matched[alike], axis=0).astype(f32)
+    return np.maximum(crops, 0), crops >= 0
 
-    # Each member is compared with the first, or where there are enough alike, with their median.
-    others, around = smooth[1:], ~cv2.dilate(guess.astype(np.uint8), _DISC).astype(bool)
-    centre = cv2.GaussianBlur(grey, (0, 0), 0.8) if alike.sum() >= 5 else smooth[0]
+
+def _evidence(members: _Members, median: Array, around: Array) -> Array:
+    """Each pixel's log-likelihood ratio of object against clutter, averaged over the others.
+
+    They are compared with the first member, or where there are enough alike, with their median.
+    """
+    alike_count = members.alike.sum()
+    centre = members.smooth[0]
+    if alike_count >= _LEAST_FOR_MEDIAN:
+        centre = _blurred(median, _GREY_SIGMA)
+    others, present = members.smooth[1:], members.present[1:]
+    as_object = _object_density(others, centre, members.residuals[1:])
+    pairs = zip(others, present, strict=True)
+    as_clutter = np.array([_clutter_density(image, around & has) for image, has in pairs])
+    ratios = np.log((1 - _OUTLIERS) * as_object / as_clutter + _OUTLIERS)
+    ratios = np.where(present & members.present[0], ratios, _UNSEEN)
+    weights = np.where(members.alike[1:], 1, 1 / max(alike_count - 1, 1) ** 2)
+    return np.average(ratios, axis=0, weights=weights).astype(f32)
+
+
+def _object_density(images: Array, centre: Array, residuals: Array) -> Array:
+    """A Gaussian around `centre`, which is wider for a poorer match and where there is texture."""
     slope_y, slope_x = np.gradient(centre)
-    texture = cv2.GaussianBlur(slope_x**2 + slope_y**2, (0, 0), 1)
-    noise = (2 + 1.5 * residuals[1:, None, None]).astype(f32)
-    variance = noise**2 + (noise / 10) ** 2 * np.minimum(texture, 400)
-    density = np.exp(-np.minimum((others - centre) ** 2 / (2 * variance), 30)) / np.sqrt(
-        2 * np.pi * variance
-    )
-    clutter = np.array(
-        [
-            _clutter_density(image, around & has)
-            for image, has in zip(others, present[1:], strict=True)
-        ]
-    )
-    ratios = np.log((1 - _OUTLIERS) * density / clutter + _OUTLIERS)
-    ratios = np.where(present[1:] & present[0], ratios, -1)
-    weights = np.where(alike[1:], 1, 1 / max(alike.sum() - 1, 1) ** 2)
-    evidence = np.average(ratios, axis=0, weights=weights).astype(f32)
-
-    prior = (
-        (2 * cv2.GaussianBlur(guess.astype(f32), (0, 0), 2.5) - 1) * outlined * _PRIOR / alike.sum()
-    )
-    agreed = (cv2.GaussianBlur(evidence, (0, 0), 1.0) + prior > 0).astype(np.uint8)
-    agreed = cv2.morphologyEx(agreed, cv2.MORPH_OPEN, _DISC)
-    count, regions = cv2.connectedComponents(agreed)
-    if count < 2:
-        return None
-    best = 1 + np.bincount(regions[core], minlength=count)[1:].argmax()
-    mask = largest_region(
-        cv2.morphologyEx((regions == best).astype(np.uint8), cv2.MORPH_CLOSE, _DISC)
-    )
-    inner = np.zeros((FRAME, FRAME), np.uint8)
-    inner[1:-1, 1:-1] = present[0][1:-1, 1:-1] & present[1:][residuals[1:].argmin()][1:-1, 1:-1]
-    rim = mask & ~cv2.erode(mask.astype(np.uint8), _DISC, borderValue=0).astype(bool)
-    touching = rim & ~cv2.erode(inner, _DISC).astype(bool)
-    return Consensus(
-        grey, mask, float(evidence[mask].mean()), alike, touching.sum() < 0.2 * rim.sum()
-    )
+    texture = np.minimum(_blurred(slope_x**2 + slope_y**2, _TEXTURE_SIGMA), _MOST_TEXTURE)
+    noise = (_LEAST_NOISE + _NOISE_PER_RESIDUAL * residuals[:, None, None]).astype(f32)
+    variance = noise**2 + (noise / _NOISE_PER_SHIFT) ** 2 * texture
+    exponent = np.minimum((images - centre) ** 2 / (2 * variance), _MOST_EXPONENT)
+    return np.exp(-exponent) / np.sqrt(2 * np.pi * variance)
 
 
 def _clutter_density(image: Array, around: Array) -> Array:
     """How likely each pixel's grey is as clutter: half as around the object, half uniform."""
     greys = np.clip(image, 0, 255).astype(np.intp)
-    counts = np.convolve(np.bincount(greys[around], minlength=256), np.ones(17) / 17, "same")
+    window = np.ones(_HISTOGRAM_WINDOW) / _HISTOGRAM_WINDOW
+    counts = np.convolve(np.bincount(greys[around], minlength=256), window, "same")
     return (0.5 * counts / max(counts.sum(), 1) + 0.5 / 256).astype(f32)[greys]
+
+
+def _prior(guess: Array) -> Array:
+    """Log-odds that pass smoothly from `_PRIOR` inside the mask to its negative outside."""
+    return (2 * _blurred(guess.astype(f32), _PRIOR_SIGMA) - 1) * _PRIOR
+
+
+def _region_on_core(agreed: Array, core: Array) -> Array | None:
+    """The connected region that covers most of the core, without specks and gaps."""
+    opened = cv2.morphologyEx(agreed.astype(np.uint8), cv2.MORPH_OPEN, _DISC)
+    count, regions = cv2.connectedComponents(opened)
+    if count < 2:
+        return None
+    best = 1 + np.bincount(regions[core], minlength=count)[1:].argmax()
+    closed = cv2.morphologyEx((regions == best).astype(np.uint8), cv2.MORPH_CLOSE, _DISC)
+    return largest_region(closed)
+
+
+def _is_bounded(mask: Array, members: _Members) -> bool:
+    """Whether the rim is mostly clear of the borders of the frame and the two most alike scenes."""
+    nearest = 1 + members.residuals[1:].argmin()
+    in_both = members.present[0] & members.present[nearest]
+    inner = np.zeros((FRAME, FRAME), bool)
+    inner[1:-1, 1:-1] = in_both[1:-1, 1:-1]
+    rim = mask & ~cv2.erode(mask.astype(np.uint8), _DISC, borderValue=0).astype(bool)
+    touching = rim & ~_eroded(inner)
+    return touching.sum() < _MOST_TOUCHING * rim.sum()
 
 
 def _matched(image: Array, target: Array, core: Array) -> Array:
     """The image under the gain and offset that best give `target`, with Cauchy weights."""
     x, y = image[core], target[core]
     gain, offset = 1.0, float(np.median(y - x))
-    for _ in range(4):
+    for _ in range(_MATCHING_PASSES):
         weights = 1 / (1 + ((gain * x + offset - y) / _CAUCHY) ** 2)
         weights /= weights.sum()
         mean_x, mean_y = float(weights @ x), float(weights @ y)
-        spreads = float(weights @ (y - mean_y) ** 2) + 4, float(weights @ (x - mean_x) ** 2) + 4
-        gain = min(max((spreads[0] / spreads[1]) ** 0.5, 0.5), 2.0)
+        spread_x = float(weights @ (x - mean_x) ** 2) + _SPREAD_FLOOR
+        spread_y = float(weights @ (y - mean_y) ** 2) + _SPREAD_FLOOR
+        gain = min(max((spread_y / spread_x) ** 0.5, _LEAST_GAIN), _MOST_GAIN)
         offset = mean_y - gain * mean_x
     return gain * image + offset
+
+
+def _blurred(image: Array, sigma: float) -> Array:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+def _eroded(mask: Array) -> Array:
+    return cv2.erode(mask.astype(np.uint8), _DISC).astype(bool)
+
+
+def _dilated(mask: Array) -> Array:
+    return cv2.dilate(mask.astype(np.uint8), _DISC).astype(bool)

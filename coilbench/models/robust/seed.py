@@ -8,7 +8,7 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.robust.align import GRADIENTS, OUTLINE
-from coilbench.models.robust.consensus import consensus
+from coilbench.models.robust.consensus import Consensus, consensus
 from coilbench.models.robust.references import (
     FRAME,
     UNIT,
@@ -30,6 +30,11 @@ _ROUNDS = {True: 2, False: 4}  # by whether the seed is outlined
 _LEAST_OUTLINE = 0.1
 _ONE_WAY = 0.97  # the mean resultant length of angles that agree
 _LEAST_PIXELS = 100
+_FAIR = 0.6  # the share of the best correlation that a member needs
+_STEPS = 6
+_STIFFER = 3  # than in recognition, against aspect and shear
+_DISC_RADIUS, _DISC_MARGIN, _DISC_SPACING = 0.56, 0.8, 0.6  # in girths
+_MOST_DISCS_IN_LINE = 8
 
 
 @dataclass(frozen=True)
@@ -68,18 +73,10 @@ class Seed:
     def discs(cls, anchor: TrainingScene, share: float) -> list["Seed"]:
         """A grid of overlapping discs, whose girth is this share of the scene's shorter side."""
         girth = share * anchor.side
-        lines = [
-            np.linspace(
-                0.8 * girth,
-                side - 0.8 * girth,
-                max(1, min(8, round((side - girth) / (0.6 * girth)))),
-            )
-            for side in anchor.grey.shape[::-1]
-        ]
+        lines = [_disc_centres(side, girth) for side in anchor.grey.shape[::-1]]
         points = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)
         poses = poses_at(points, np.full(len(points), girth), np.zeros(len(points)))
-        disc = np.zeros((FRAME, FRAME), np.uint8)
-        cv2.circle(disc, (FRAME // 2,) * 2, round(0.56 * UNIT), 255, cv2.FILLED)
+        disc = _disc_mask()
         return [cls.cut(anchor, pose, disc, outlined=False) for pose in poses]
 
     def mature(
@@ -90,42 +87,74 @@ class Seed:
         The result is None unless it looks like an object: two patches of clutter can agree by
         chance, but less well, and without a common outline.
         """
-        shortlist = np.array(
-            [n for n in np.argsort(-scores) if pool[n] is not self.anchor][:_SHORTLIST]
-        )
+        shortlist = self._shortlist(pool, scores)
         if not len(shortlist):
             return None
-        reference, scenes, poses = (
-            self.reference,
-            [*pool, self.anchor],
-            np.vstack([poses, self.pose]),
-        )
+        listed = [pool[n] for n in shortlist]
+        scenes, anchor_row = [*pool, self.anchor], len(pool)
+        poses = np.vstack([poses, self.pose])
+        reference = self.reference
         for _ in range(_ROUNDS[self.outlined]):
-            poses[shortlist], measures = _aligned(
-                reference, [pool[n] for n in shortlist], poses[shortlist], settings
-            )
-            ranked = np.argsort(-measures[:, GRADIENTS])[:_MEMBERS]
-            best = measures[ranked[0]]
-            fair = measures[ranked, GRADIENTS] >= min(best[GRADIENTS], 0.6 * best[GRADIENTS])
-            rows = np.array([len(pool), *shortlist[ranked[fair]]])
-            agreed = consensus(
-                [scenes[n].grey for n in rows], poses[rows], reference.mask > 127, self.outlined
-            )
+            poses[shortlist], measures = _aligned(reference, listed, poses[shortlist], settings)
+            fair = _fair_matches(measures)
+            rows = np.array([anchor_row, *shortlist[fair]])
+            greys = [scenes[n].grey for n in rows]
+            agreed = consensus(greys, poses[rows], reference.mask > 127, self.outlined)
             if agreed is None or agreed.mask.sum() < _LEAST_PIXELS:
                 return None
-            inner = pose_of(
-                agreed.mask, _upright(agreed.mask, poses[rows]) if self.anchor.angle is None else 0
-            )
+            inner = self._frame_around(agreed.mask, poses[rows])
             poses = reframed(poses, inner)
-            girth = float(girths_of(poses[-1])) / self.anchor.zoom
-            layers = crop(agreed.grey, inner), crop(agreed.mask.astype(f32), inner, 0)
-            reference = Reference.of_frame(*layers, girth, self.anchor.view)
-            alike = [(scenes[n], poses[n]) for n in rows[agreed.alike]]
-            solid = agreed.bounded and agreed.evidence >= settings.least_evidence
+            reference = self._reference_of(agreed, inner, poses[anchor_row])
+        assert agreed is not None
+        best = measures[fair[0]]
+        if not self._is_object(agreed, best, settings):
+            return None
+        alike = [(scenes[n], poses[n]) for n in rows[agreed.alike]]
+        return Matured(reference, poses[:anchor_row], alike, float(best[GRADIENTS]))
+
+    def _shortlist(self, pool: Sequence[TrainingScene], scores: Array) -> Array:
+        """The indices of the pool's best scenes other than the anchor."""
+        others = [n for n in np.argsort(-scores) if pool[n] is not self.anchor]
+        return np.array(others[:_SHORTLIST])
+
+    def _frame_around(self, mask: Array, member_poses: Array) -> Array:
+        """The pose of an upright frame around the mask, in the old frame's pixels."""
+        angle = _upright(mask, member_poses) if self.anchor.angle is None else 0
+        return pose_of(mask, angle)
+
+    def _reference_of(self, agreed: Consensus, inner: Array, pose: Array) -> Reference:
+        """The consensus in the frame `inner`, which lies at `pose` in the anchor."""
+        grey = crop(agreed.grey, inner)
+        mask = crop(agreed.mask.astype(f32), inner, fill=0)
+        girth = float(girths_of(pose)) / self.anchor.zoom
+        return Reference.of_frame(grey, mask, girth, self.anchor.view)
+
+    def _is_object(self, agreed: Consensus, best: Array, settings: Settings) -> bool:
+        """By the consensus, and by the measures of the `best` match."""
         least = settings.least_agreement if self.outlined else settings.least_first_agreement
-        if solid and best[GRADIENTS] >= least and best[OUTLINE] >= _LEAST_OUTLINE:
-            return Matured(reference, poses[:-1], alike, float(best[GRADIENTS]))
-        return None
+        solid = agreed.bounded and agreed.evidence >= settings.least_evidence
+        return solid and best[GRADIENTS] >= least and best[OUTLINE] >= _LEAST_OUTLINE
+
+
+def _disc_centres(side: int, girth: float) -> Array:
+    """Evenly spaced along one side of a scene."""
+    count = round((side - girth) / (_DISC_SPACING * girth))
+    margin = _DISC_MARGIN * girth
+    return np.linspace(margin, side - margin, max(1, min(_MOST_DISCS_IN_LINE, count)))
+
+
+def _disc_mask() -> Array:
+    mask = np.zeros((FRAME, FRAME), np.uint8)
+    cv2.circle(mask, (FRAME // 2, FRAME // 2), round(_DISC_RADIUS * UNIT), 255, cv2.FILLED)
+    return mask
+
+
+def _fair_matches(measures: Array) -> Array:
+    """The rows, best first, that correlate nearly as well as the best one, which always counts."""
+    correlations = measures[:, GRADIENTS]
+    ranked = np.argsort(-correlations)[:_MEMBERS]
+    best = correlations[ranked[0]]
+    return ranked[correlations[ranked] >= min(best, _FAIR * best)]
 
 
 def _aligned(
@@ -133,8 +162,9 @@ def _aligned(
 ) -> tuple[Array, Array]:
     """Poses and measures after an affine fit, which lets a member show a slightly other view."""
     fine, first = Templates.of([reference], settings.fine_resolution, settings), np.zeros(1, int)
+    deforming = _STIFFER * settings.stiffness
     fits = [
-        fine.fit(scene.features, first, pose[None], 6, scene.turning, 3 * settings.stiffness)
+        fine.fit(scene.features, first, pose[None], _STEPS, scene.turning, deforming)
         for scene, pose in zip(scenes, poses, strict=True)
     ]
     return np.vstack([pose for pose, _ in fits]), np.vstack([measures for _, measures in fits])
