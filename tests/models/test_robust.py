@@ -8,8 +8,8 @@ from coilbench.errors import UserError
 from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures, all_features
 from coilbench.models.robust.model import HolisticRobust
-from coilbench.models.robust.propose import ScanLevel
 from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
+from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
 from coilbench.picture import Picture, turn

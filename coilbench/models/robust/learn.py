@@ -12,11 +12,8 @@ import numpy as np
 
 from coilbench.models.robust.align import GRADIENTS
 from coilbench.models.robust.propose import Proposer
-from coilbench.models.robust.references import (
-    Reference,
-    girths_of,
-)
-from coilbench.models.robust.seed import Seed
+from coilbench.models.robust.references import Reference, girths_of
+from coilbench.models.robust.seed import Matured, Seed
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
 from coilbench.models.robust.training_scene import TrainingScene
@@ -26,6 +23,10 @@ _DISC_GIRTHS = (0.3, 0.19, 0.3, 0.19, 0.42, 0.19)  # of the shorter side, tried 
 _DISC_ANCHORS, _DISC_TRIES = 3, 2  # scenes to cut discs from, and the best discs to try of each
 _DISC_POOL, _LEAST_POOL = 96, 72  # scenes to search
 _DISC_SCALES = (0.62, 1.6)
+_OWN_MATCHES, _RIVAL_MATCHES = 3, 2  # the best scenes of each kind, by which a disc is judged
+_RIVAL_WEIGHT = 0.8
+_LEVELS_TRIED = 3  # for each reference in each scene
+_MEDIUM_STEPS, _FINE_STEPS = 4, 3
 _EXPLAINED = 0.92  # the correlation from which a scene has nothing new to show
 _MOST_USED = 0.6  # of a new reference's members, the share that others may have used
 _GIRTH_SLACK = 1.3
@@ -58,25 +59,19 @@ class Learner:
 
     def learn(self, known: Sequence[Reference] = ()) -> list[Reference]:
         """The references that the scenes add to the `known` ones; empty if nothing recurs."""
-        settings, attempts, fruitful = self.settings, 0, True
+        settings = self.settings
+        attempts, fruitful = 0, True
         self._locate(known)
         for _ in range(settings.max_rounds):
-            before, located = len(self.references), self.located()
-            self._girths_trusted = located >= _LEAST_LOCATED
-            hopeful = located < _LEAST_LOCATED or (fruitful and located < _MOSTLY)
-            share = float(np.median(self.girths)) if self._girths_trusted and self.girths else None
+            self._girths_trusted = self.located() >= _LEAST_LOCATED
             if seeds := self._grown_seeds():
                 self._develop(seeds, self._pool(None), self._girth_range())
-            elif (
-                hopeful
-                and attempts < len(_DISC_GIRTHS)
-                and self._try_discs(share or _DISC_GIRTHS[attempts])
-            ):
-                self._girths_trusted = (
-                    True  # by the new references, for as long as they are looked for
-                )
-                self._locate(self.references[before:])
-                attempts, fruitful = attempts + 1, len(self.references) > before
+            elif self._worth_discs(attempts, fruitful) and (anchors := self._disc_anchors()):
+                new = self._try_discs(anchors, self._disc_share(attempts))
+                self._girths_trusted = True  # by the new references, while they are looked for
+                self._locate(new)
+                attempts += 1
+                fruitful = bool(new)
             else:
                 break
             if len(self.references) >= settings.max_references:
@@ -121,27 +116,49 @@ class Learner:
         chosen = [surer[(2 * n + 1) * len(surer) // (2 * count)] for n in range(count)]
         return [Seed.cut(s, s.pose, s.parent.mask, True) for s in chosen if s.parent]
 
-    def _try_discs(self, share: float) -> bool:
-        """Try the discs that best tell this class from others; return whether there were any."""
+    def _worth_discs(self, attempts: int, fruitful: bool) -> bool:
+        """After so many attempts with discs, of which the last was `fruitful` or not."""
+        located = self.located()
+        hopeful = located < _LEAST_LOCATED or (fruitful and located < _MOSTLY)
+        return hopeful and attempts < len(_DISC_GIRTHS)
+
+    def _disc_anchors(self) -> list[TrainingScene]:
+        """Open scenes to cut discs from. One serves again only while the object is not found."""
         anchors = [s for s in self._open() if s.view not in self._tried][:_DISC_ANCHORS]
         if not anchors and self.located() < _LEAST_LOCATED:
             anchors = self._open()[:_DISC_ANCHORS]
-        if not anchors or len(self.scenes) < 2:
-            return False
+        return anchors if len(self.scenes) > 1 else []
+
+    def _disc_share(self, attempts: int) -> float:
+        """The next discs' girth, as a share of the shorter side."""
+        if self._girths_trusted and self.girths:
+            return float(np.median(self.girths))
+        return _DISC_GIRTHS[attempts]
+
+    def _try_discs(self, anchors: list[TrainingScene], share: float) -> list[Reference]:
+        """Try the discs that best tell this class from others; return the new references."""
         self._tried |= {anchor.view for anchor in anchors}
         seeds = [seed for anchor in anchors for seed in Seed.discs(anchor, share)]
-        pool, girths = self._pool(_DISC_POOL), (share * _DISC_SCALES[0], share * _DISC_SCALES[1])
-        poses, scores = self._search([seed.reference for seed in seeds], pool + self.rivals, girths)
-        scores[
-            np.array([[scene is seed.anchor for scene in pool + self.rivals] for seed in seeds])
-        ] = 0
-        merit = np.sort(scores[:, : len(pool)], axis=1)[:, -3:].mean(axis=1)
-        if self.rivals:
-            merit -= 0.8 * np.sort(scores[:, len(pool) :], axis=1)[:, -2:].mean(axis=1)
+        pool = self._pool(_DISC_POOL)
+        poses, scores = self._search_discs(seeds, pool + self.rivals, share)
+        own_scores, rival_scores = np.hsplit(scores, [len(pool)])
+        ranked = np.argsort(-_merits(own_scores, rival_scores))
+        before = len(self.references)
         for anchor in anchors:
-            for n in [n for n in np.argsort(-merit) if seeds[n].anchor is anchor][:_DISC_TRIES]:
-                self._mature(seeds[n], pool, poses[n, : len(pool)], scores[n, : len(pool)])
-        return True
+            of_anchor = [n for n in ranked if seeds[n].anchor is anchor]
+            for n in of_anchor[:_DISC_TRIES]:
+                self._mature(seeds[n], pool, poses[n, : len(pool)], own_scores[n])
+        return self.references[before:]
+
+    def _search_discs(
+        self, seeds: list[Seed], scenes: list[TrainingScene], share: float
+    ) -> tuple[Array, Array]:
+        """Like `_search`, but a disc scores nothing in the scene that it was cut from."""
+        girths = share * _DISC_SCALES[0], share * _DISC_SCALES[1]
+        poses, scores = self._search([seed.reference for seed in seeds], scenes, girths)
+        at_home = np.array([[scene is seed.anchor for scene in scenes] for seed in seeds])
+        scores[at_home] = 0
+        return poses, scores
 
     def _search(
         self,
@@ -155,8 +172,8 @@ class Learner:
         medium = Templates.of(references, settings.medium_resolution, settings)
         poses, scores = np.zeros((count, len(scenes), 6)), np.zeros((count, len(scenes)))
         for number, scene in enumerate(scenes):
-            starts = proposer.each(scene.levels(*girths), 3)
-            fitted, measures = medium.fit(scene.features, *starts, 4, scene.turning)
+            starts = proposer.each(scene.levels(*girths), _LEVELS_TRIED)
+            fitted, measures = medium.fit(scene.features, *starts, _MEDIUM_STEPS, scene.turning)
             correlations = measures[:, GRADIENTS].reshape(count, -1)
             best = correlations.argmax(axis=1)
             poses[:, number] = fitted.reshape(count, -1, 6)[np.arange(count), best]
@@ -174,23 +191,24 @@ class Learner:
     ) -> None:
         """Align the references from `poses`, and let each scene keep the best one yet."""
         fine = Templates.of(references, self.settings.fine_resolution, self.settings)
-        low, high = self._girth_range()
+        girths = self._girth_range()
         for number, scene in enumerate(scenes):
-            if scene.used:
-                continue
-            starts = np.arange(len(references)), poses[:, number]
-            fitted, measures = fine.fit(
-                scene.features, *starts, 3, scene.turning, self.settings.stiffness
-            )
-            share = girths_of(fitted) / scene.side
-            scores = measures[:, GRADIENTS] * ((share >= low) & (share <= high))
-            if scores.max() > scene.correlation:
-                best = scores.argmax()
-                scene.correlation, scene.pose, scene.parent = (
-                    scores[best],
-                    fitted[best],
-                    references[best],
-                )
+            if not scene.used:
+                fitted, scores = self._fit_within(girths, fine, scene, poses[:, number])
+                best = int(scores.argmax())
+                scene.keep_if_better(references[best], fitted[best], scores[best])
+
+    def _fit_within(
+        self, girths: tuple[float, float], templates: Templates, scene: TrainingScene, poses: Array
+    ) -> tuple[Array, Array]:
+        """Each template's aligned pose and its correlation, which is 0 outside `girths`."""
+        each = np.arange(len(poses))
+        fitted, measures = templates.fit(
+            scene.features, each, poses, _FINE_STEPS, scene.turning, self.settings.stiffness
+        )
+        low, high = girths
+        shares = girths_of(fitted) / scene.side
+        return fitted, measures[:, GRADIENTS] * ((shares >= low) & (shares <= high))
 
     def _develop(
         self, seeds: list[Seed], pool: list[TrainingScene], girths: tuple[float, float]
@@ -208,19 +226,40 @@ class Learner:
         self, seed: Seed, pool: list[TrainingScene], poses: Array, scores: Array
     ) -> Array | None:
         """Keep the seed's reference if it is new and of a likely girth; return its poses then."""
-        matured = None if seed.anchor.used else seed.mature(pool, poses, scores, self.settings)
+        if seed.anchor.used:
+            return None
+        matured = seed.mature(pool, poses, scores, self.settings)
         if matured is None:
             return None
         shares = [float(girths_of(pose)) / member.side for member, pose in matured.alike]
-        low, high = self._girth_range()
-        if not low / _GIRTH_SLACK <= shares[0] <= high:
+        if not self._is_likely(shares[0]):
             return None
-        repeated = np.mean([member.used for member, _ in matured.alike]) > _MOST_USED
+        repeated = _is_repeated(matured)
         for member, pose in matured.alike:
-            member.used, member.pose = True, pose
-            member.correlation = max(member.correlation, matured.correlation)
+            member.use(pose, matured.correlation)
         if repeated:
             return None
         self.girths += shares
         self.references.append(matured.reference)
         return matured.poses
+
+    def _is_likely(self, share: float) -> bool:
+        """Whether the object may have this girth, as a share of the shorter side."""
+        low, high = self._girth_range()
+        return low / _GIRTH_SLACK <= share <= high
+
+
+def _is_repeated(matured: Matured) -> bool:
+    return bool(np.mean([member.used for member, _ in matured.alike]) > _MOST_USED)
+
+
+def _merits(own_scores: Array, rival_scores: Array) -> Array:
+    """(discs,): how much better each matches its own class's scenes than the rivals, if any."""
+    merits = _mean_of_best(own_scores, _OWN_MATCHES)
+    if rival_scores.size:
+        merits -= _RIVAL_WEIGHT * _mean_of_best(rival_scores, _RIVAL_MATCHES)
+    return merits
+
+
+def _mean_of_best(scores: Array, count: int) -> Array:
+    return np.sort(scores, axis=1)[:, -count:].mean(axis=1)

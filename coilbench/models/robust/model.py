@@ -10,8 +10,8 @@ from coilbench.errors import UserError, some
 from coilbench.models.robust.clutter import SHAPE, clutter
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.learn import Learner
-from coilbench.models.robust.propose import window_covariance
 from coilbench.models.robust.references import Reference
+from coilbench.models.robust.scan_level import window_covariance
 from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import distinct
@@ -150,11 +150,9 @@ class HolisticRobust(Settings, ScaleSearchModel):
         return float(np.mean(scores) + 2 * np.std(scores))
 
     def _threshold(self, turns: bool) -> float:
-        return (
-            self.threshold_margin * self.thresholds_[turns]
-            if self.threshold is None
-            else self.threshold
-        )
+        if self.threshold is not None:
+            return self.threshold
+        return self.threshold_margin * self.thresholds_[turns]
 
     def _girths(self, scales: Any, shape: tuple[int, ...]) -> Array:
         largest = max(shape)

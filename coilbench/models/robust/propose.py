@@ -1,86 +1,29 @@
 """Step 1: where might each reference be? Whitened templates are scanned over local contrast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from coilbench.compiled import f32, kernel
-from coilbench.models.robust.features import CONTRAST, SceneFeatures, local_contrast
-from coilbench.models.robust.references import (
-    FRAME,
-    UNIT,
-    Reference,
-    angles_of,
-    girths_of,
-    poses_at,
-)
+from coilbench.models.robust.features import CONTRAST, SceneFeatures
+from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
+from coilbench.models.robust.scan_level import ScanLevel, window_side
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Rendering
 from coilbench.models.scene.bank import RULED_OUT, Bank, Places, principal_axes
-from coilbench.models.scene.sampling import reduced, turned, window
+from coilbench.models.scene.sampling import turned, window
 from coilbench.picture import Array, turn
 
 Starts = tuple[Array, Array]
 """References (n,) and poses (n, 6) to align from."""
 
-_BORDER = 0.3  # of its girth: how far inside the scene an object's centre must lie
 _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
 _CHESSBOARD_WINDOWS = 3000
+_WINDOWS_PER_FOLLOWED = 20  # on a chessboard, so that a tenth of one colour is followed up
+_FOLLOWED_PER_PLACE = 3  # at the least
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
-
-
-def window_side(settings: Settings) -> int:
-    """The scan window's side in pixels, which is even."""
-    return 2 * round(settings.scan_window * settings.scan_resolution / 2)
-
-
-def window_covariance(scenes: Sequence[Array], settings: Settings) -> Array:
-    """(side², side²): the covariance of scan windows in grey scenes."""
-    side, windows = window_side(settings), []
-    for number, grey in enumerate(scenes):
-        contrast = local_contrast(reduced(grey.astype(f32), 2.5 + number % 3), settings)
-        windows.append(sliding_window_view(contrast, (side, side))[::3, ::3].reshape(-1, side**2))
-    samples = np.concatenate(windows)
-    return samples.T @ samples / len(samples)
-
-
-@dataclass(frozen=True)
-class ScanLevel:
-    """A scene's local contrast for objects of one girth, with what `Bank.scan` needs."""
-
-    girth: float
-    angle: float
-    channels: Array
-    allowed: Array
-    origin: Array
-
-    @classmethod
-    def all_of(cls, scene: SceneFeatures, girths: Array, angle: float) -> list["ScanLevel"]:
-        """One level for each girth, turned so that an object at `angle` stands upright."""
-        settings, pyramid, levels = scene.settings, scene.turned_by(angle), []
-        for girth in girths.tolist():
-            cell = girth / settings.scan_resolution
-            contrast = local_contrast(pyramid.level(cell), settings)
-            padded = cv2.copyMakeBorder(
-                contrast, *[window_side(settings) // 2] * 4, cv2.BORDER_CONSTANT
-            )
-            allowed = pyramid.inside(contrast, cell, _BORDER * girth)
-            levels.append(cls(girth, angle, padded[None], allowed, pyramid.origin))
-        return levels
-
-    def near(self, pose: Array, reach: int, resolution: int) -> "ScanLevel":
-        """The level with only the windows within `reach` pixels of a pose's centre allowed."""
-        column, row = np.rint((pose[:2] - self.origin) @ turn(self.angle) * resolution / self.girth)
-        rows, columns = self.allowed.shape
-        allowed = np.zeros_like(self.allowed)
-        row, column = min(max(int(row), 0), rows - 1), min(max(int(column), 0), columns - 1)
-        allowed[
-            max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1
-        ] = True
-        return replace(self, allowed=allowed)
 
 
 class Proposer:
@@ -94,19 +37,12 @@ class Proposer:
     ) -> None:
         self.settings, self.count = settings, len(references)
         self.angles = np.arange(settings.angles) * 360 / settings.angles if turns else np.zeros(1)
-        side, resolution = window_side(settings), settings.scan_resolution
-        renderings = [Rendering.of(reference, resolution, settings) for reference in references]
-        masked = np.array([r.features[..., CONTRAST] * r.mask for r in renderings])
-        cell = masked.shape[1] * UNIT / FRAME / resolution
-        values, vectors = np.linalg.eigh(covariance)
-        whiten = ((vectors / np.sqrt(values + values.mean())) @ vectors.T).astype(f32)
-        templates = _unit(turned(masked, self.angles, side, cell).reshape(-1, side**2) @ whiten)
-        sample = np.random.default_rng(0).permutation(len(templates))[:_MOST_SAMPLED]
-        axes = principal_axes(templates[sample], settings.components)
+        whiten = _whitening(covariance)
+        templates = _unit(_turned_contrasts(references, self.angles, settings) @ whiten)
+        axes = _sampled_axes(templates, settings.components)
         basis = whiten @ axes
-        typical = float(np.sqrt(np.trace(basis.T @ covariance @ basis)))
-        damping = float(settings.scan_damping), _CALM * typical
-        self.bank = Bank(side, basis, _unit(templates @ axes), damping)
+        damping = _damping(basis, covariance, settings)
+        self.bank = Bank(window_side(settings), basis, _unit(templates @ axes), damping)
         self.screen = _Screen(self.bank, settings) if len(templates) > 2 * settings.screen else None
 
     def anywhere(self, levels: Sequence[ScanLevel], girths: Array) -> Starts:
@@ -114,23 +50,7 @@ class Proposer:
 
         girths : (references, 2), the least and greatest girth at which to try each
         """
-        settings, slack, found = self.settings, self.settings.scale_step, []
-        for level in levels:
-            fits = (girths[:, 0] <= level.girth * slack) & (level.girth <= girths[:, 1] * slack)
-            bias = np.repeat(np.where(fits, f32(0), RULED_OUT), len(self.angles))
-            if self.screen:
-                places, templates, scores = self.screen.scan(level, bias)
-            else:
-                places = self.peaks(level, bias)
-                templates, scores = self.bank.best(
-                    places.codes, settings.references_per_place, bias
-                )
-            best = _peaks(places.points, scores[:, 0])[: settings.places]
-            rows, columns = np.nonzero(scores[best] > RULED_OUT / 2)
-            found.append(
-                self._poses(level, places.points[best][rows], templates[best][rows, columns])
-            )
-        return joined(found)
+        return joined([self._starts_on(level, self._bias(level, girths)) for level in levels])
 
     def peaks(self, level: ScanLevel, bias: Array) -> Places:
         """A level's best local maxima.
@@ -141,21 +61,12 @@ class Proposer:
         count, keep = int(level.allowed.sum()), self.settings.places
         if count < _CHESSBOARD_WINDOWS:
             return self.bank.scan(level.channels, level.allowed, keep, bias)
-        rows, columns = np.ogrid[: level.allowed.shape[0], : level.allowed.shape[1]]
-        white = (rows + columns) % 2 == 0
-        most = max(count // 20, 3 * keep)
+        most = max(count // _WINDOWS_PER_FOLLOWED, _FOLLOWED_PER_PLACE * keep)
+        white = _white_squares(level.allowed.shape)
         first = self.bank.scan(level.channels, level.allowed & white, most, bias, peaks=False)
-        beside = np.zeros(white.shape, np.uint8)
-        beside[first.points[:, 1], first.points[:, 0]] = 1
-        black = level.allowed & ~white & (cv2.dilate(beside, np.ones((3, 3), np.uint8)) > 0)
-        second = self.bank.scan(level.channels, black, most, bias, peaks=False)
-        both = [
-            np.concatenate(pair)
-            for pair in zip(vars(first).values(), vars(second).values(), strict=True)
-        ]
-        scores, _, points, _ = both
-        best = _peaks(points, scores)[:keep]
-        return Places(*(part[best] for part in both))
+        black = ~white & _beside(first.points, white.shape)
+        second = self.bank.scan(level.channels, level.allowed & black, most, bias, peaks=False)
+        return _peaks_of_both(first, second, keep)
 
     def each(self, levels: Sequence[ScanLevel], count: int) -> Starts:
         """Each reference's best place on its `count` best levels."""
@@ -183,6 +94,26 @@ class Proposer:
         indices, turns = np.divmod(templates, len(self.angles))
         points = np.tile(pose[:2], (len(indices), 1))
         return indices, poses_at(points, girth, angle + self.angles[turns])
+
+    def _bias(self, level: ScanLevel, girths: Array) -> Array:
+        """(templates,): rules out the references whose range of girths is far from the level's."""
+        slack = self.settings.scale_step
+        fits = (girths[:, 0] <= level.girth * slack) & (level.girth <= girths[:, 1] * slack)
+        return np.repeat(np.where(fits, f32(0), RULED_OUT), len(self.angles))
+
+    def _starts_on(self, level: ScanLevel, bias: Array) -> Starts:
+        places, templates, scores = self._scan(level, bias)
+        best = _peaks(places.points, scores[:, 0])[: self.settings.places]
+        rows, columns = np.nonzero(scores[best] > RULED_OUT / 2)
+        return self._poses(level, places.points[best][rows], templates[best][rows, columns])
+
+    def _scan(self, level: ScanLevel, bias: Array) -> tuple[Places, Array, Array]:
+        """Promising windows, and their best templates and scores."""
+        if self.screen:
+            return self.screen.scan(level, bias)
+        places = self.peaks(level, bias)
+        templates, scores = self.bank.best(places.codes, self.settings.references_per_place, bias)
+        return places, templates, scores
 
     def _poses(self, level: ScanLevel, points: Array, templates: Array) -> Starts:
         indices, turns = np.divmod(templates, len(self.angles))
@@ -223,6 +154,54 @@ class _Screen:
             places.codes, among, count, bias[self.order], self.clusters
         )
         return places, self.order[found], scores
+
+
+def _whitening(covariance: Array) -> Array:
+    """The inverse square root, with the mean eigenvalue added so that noise is not amplified."""
+    values, vectors = np.linalg.eigh(covariance)
+    return ((vectors / np.sqrt(values + values.mean())) @ vectors.T).astype(f32)
+
+
+def _turned_contrasts(references: Sequence[Reference], angles: Array, settings: Settings) -> Array:
+    """(references × angles, side²): the local contrast within each mask, as a scan window."""
+    side, resolution = window_side(settings), settings.scan_resolution
+    renderings = [Rendering.of(reference, resolution, settings) for reference in references]
+    masked = np.array([r.features[..., CONTRAST] * r.mask for r in renderings])
+    cell = renderings[0].girth / resolution
+    return turned(masked, angles, side, cell).reshape(-1, side**2)
+
+
+def _sampled_axes(templates: Array, components: int) -> Array:
+    sample = np.random.default_rng(0).permutation(len(templates))[:_MOST_SAMPLED]
+    return principal_axes(templates[sample], components)
+
+
+def _damping(basis: Array, covariance: Array, settings: Settings) -> tuple[float, float]:
+    """`Bank.damping`, from the typical length of a code in clutter."""
+    typical = float(np.sqrt(np.trace(basis.T @ covariance @ basis)))
+    return float(settings.scan_damping), _CALM * typical
+
+
+def _white_squares(shape: tuple[int, ...]) -> Array:
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    return (rows + columns) % 2 == 0
+
+
+def _beside(points: Array, shape: tuple[int, ...]) -> Array:
+    """bool of `shape`: the points (x, y) and their eight neighbours."""
+    marked = np.zeros(shape, np.uint8)
+    marked[points[:, 1], points[:, 0]] = 1
+    return cv2.dilate(marked, np.ones((3, 3), np.uint8)) > 0
+
+
+def _peaks_of_both(first: Places, second: Places, keep: int) -> Places:
+    """The `keep` best local maxima among the windows of two scans."""
+    scores = np.concatenate([first.scores, second.scores])
+    groups = np.concatenate([first.groups, second.groups])
+    points = np.concatenate([first.points, second.points])
+    codes = np.concatenate([first.codes, second.codes])
+    best = _peaks(points, scores)[:keep]
+    return Places(scores[best], groups[best], points[best], codes[best])
 
 
 @kernel

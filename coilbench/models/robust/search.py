@@ -1,5 +1,6 @@
 """Recognition: proposals are aligned ever more finely, and the best explain the scene (eq. 2)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -9,8 +10,9 @@ import numpy as np
 from coilbench.compiled import kernel
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.propose import Proposer, ScanLevel, Starts, joined
+from coilbench.models.robust.propose import Proposer, Starts, joined
 from coilbench.models.robust.references import Reference, girths_of, poses_at
+from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import RIGID, Templates, points_of
 from coilbench.models.scene.pyramid import ladder
@@ -21,7 +23,11 @@ MEDIUM, FINE = 0, 1
 _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets the score's scale
 _LEAST_SPREAD = 0.03
 _NEIGHBOURS = 40  # references to try at each leading place
-_FINALISTS_AT_A_PLACE = 6
+_LEADERS_AT_A_PLACE, _FINALISTS_AT_A_PLACE = 2, 6
+_OF_A_CLASS_AT_A_PLACE = 3
+_STEPS, _FINAL_STEPS = 3, 6
+_CALIBRATION_CENTRES = (0.2, 0.8)  # as shares of the scene's sides
+_CALIBRATION_GIRTH, _CALIBRATION_OCTAVES = 40, 1.3  # the least girth, and the range above it
 _SAME_PLACE = 0.35  # of the larger girth
 _SAME_GIRTH = 1.4
 _LEAST_VISIBLE = 0.5
@@ -43,6 +49,10 @@ class Candidates:
     def __add__(self, other: "Candidates") -> "Candidates":
         parts = [(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)]
         return Candidates(*map(np.concatenate, parts)).ranked()
+
+    @property
+    def starts(self) -> Starts:
+        return self.indices, self.poses
 
     def ranked(self) -> "Candidates":
         return self[np.argsort(-self.scores, kind="stable")]
@@ -71,6 +81,37 @@ def _thin(poses: Array, girths: Array, kinds: Array, most: int, per_place: int) 
             kept[count] = n
             count += 1
     return kept[:count]
+
+
+@dataclass(frozen=True)
+class _Query:
+    """A scene to search, and what is known of its objects; see `Search.candidates`."""
+
+    scene: SceneFeatures
+    angle: float | None
+    girths: Array
+
+    def turning(self, deforming: float) -> float:
+        """The angle's stiffness: none where it is searched, else the shape's, up to 1."""
+        return 0.0 if self.angle is None else min(deforming, 1.0)
+
+    def admits(self, indices: Array, poses: Array) -> Array:
+        """bool (n,): whether each pose's girth is near enough to its reference's range."""
+        girths = girths_of(poses)
+        low, high = self.girths[indices].T
+        return (girths * _OVERSHOOT >= low) & (girths <= high * _OVERSHOOT)
+
+
+def _random_poses(scenes: Sequence[Array], count: int, rng: np.random.Generator) -> list[Array]:
+    """(count, 6) for each scene."""
+    shape = len(scenes), count
+    centres = rng.uniform(*_CALIBRATION_CENTRES, (*shape, 2))
+    girths = _CALIBRATION_GIRTH * 2 ** rng.uniform(0, _CALIBRATION_OCTAVES, shape)
+    angles = rng.uniform(0, 360, shape)
+    return [
+        poses_at(centres[n] * scene.shape[::-1], girths[n], angles[n])
+        for n, scene in enumerate(scenes)
+    ]
 
 
 class Search:
@@ -105,58 +146,25 @@ class Search:
 
         Without them a plain reference, which fits many things a little, wins on clutter.
         """
-        count, places = len(self.references), -(-self.settings.calibration_places // len(scenes))
-        points = rng.uniform(0.2, 0.8, (len(scenes), places, 2))
-        girths, angles = (
-            40 * 2 ** rng.uniform(0, 1.3, points.shape[:2]),
-            rng.uniform(0, 360, points.shape[:2]),
+        places = math.ceil(self.settings.calibration_places / len(scenes))
+        poses = _random_poses(scenes, places, rng)
+        squares = thread_map(
+            lambda n: self._mean_squares(scenes[n], poses[n]),
+            range(len(scenes)),
+            n_jobs,
+            "Calibrating",
         )
-
-        def squares(n: int) -> Array:
-            scene = SceneFeatures(scenes[n], self.settings)
-            poses = np.tile(
-                poses_at(points[n] * scene.shape[::-1], girths[n], angles[n]), (count, 1)
-            )
-            indices = np.repeat(np.arange(count), places)
-            found = [t.fit(scene, indices, poses)[1][:, GRADIENTS] for t in self.templates]
-            return (np.reshape(found, (2, count, places)) ** 2).mean(axis=2)
-
-        mean = np.mean(thread_map(squares, range(len(scenes)), n_jobs, "Calibrating"), axis=0)
-        self.spreads = np.maximum(np.sqrt(mean), _LEAST_SPREAD)
+        self.spreads = np.maximum(np.sqrt(np.mean(squares, axis=0)), _LEAST_SPREAD)
 
     def candidates(self, scene: SceneFeatures, angle: float | None, girths: Array) -> Candidates:
         """The fully aligned hypotheses. `girths` (references, 2) bounds each one's girth."""
-        settings, proposer = self.settings, self.proposer(angle is None)
-        each = np.arange(len(self.references))
-        anything = np.zeros_like(each)
-        turning = 0.0 if angle is None else 1.0
-
-        def aligned(stage: int, starts: Starts, steps: int, deforming: float = RIGID) -> Candidates:
-            indices, poses = starts
-            stiffness = turning * min(deforming, 1), deforming
-            poses, measures = self.templates[stage].fit(scene, indices, poses, steps, *stiffness)
-            girth, (low, high) = girths_of(poses), girths[indices].T
-            within = (girth * _OVERSHOOT >= low) & (girth <= high * _OVERSHOOT)
-            scores = self._scores(stage, indices, poses, measures) * within
-            return Candidates(indices, poses, measures, scores).ranked()
-
-        def verified(starts: Starts, most: int) -> Candidates:
-            kept = (
-                aligned(MEDIUM, starts, 3).thinned(2 * most, each, 1).thinned(most, self.codes, 3)
-            )
-            return aligned(FINE, (kept.indices, kept.poses), 3)
-
-        rungs = ladder(girths.min(), girths.max(), settings.scale_step)
-        levels = ScanLevel.all_of(scene, rungs, angle or 0)
-        found = verified(proposer.anywhere(levels, girths), settings.survivors)
-        leaders = found.thinned(settings.leaders, anything, 2)
-        if nearby := [proposer.around(scene, pose, _NEIGHBOURS) for pose in leaders.poses]:
-            found += verified(joined(nearby), settings.survivors // 2)
-        found = found.thinned(len(found.indices), each, 1).thinned(
-            len(found.indices), self.codes, 3
-        )
-        best = found.thinned(settings.finalists, anything, _FINALISTS_AT_A_PLACE)
-        return aligned(FINE, (best.indices, best.poses), 6, settings.stiffness)
+        query = _Query(scene, angle, girths)
+        survivors = self.settings.survivors
+        found = self._verified(query, self._proposed(query), survivors)
+        if nearby := self._around_leaders(query, found):
+            found += self._verified(query, joined(nearby), survivors // 2)
+        finalists = self._finalists(found)
+        return self._aligned(query, FINE, finalists.starts, _FINAL_STEPS, self.settings.stiffness)
 
     def explain(
         self,
@@ -184,6 +192,57 @@ class Search:
             visible = measures[:, VISIBLE] >= _LEAST_VISIBLE
             found = Candidates(rest.indices, poses, measures, scores)[visible].ranked()
         return objects
+
+    def _mean_squares(self, grey: Array, poses: Array) -> Array:
+        """(2, references): the squared correlation at MEDIUM and FINE, averaged over the poses."""
+        scene = SceneFeatures(grey, self.settings)
+        count, places = len(self.references), len(poses)
+        indices = np.repeat(np.arange(count), places)
+        tiled = np.tile(poses, (count, 1))
+        found = [t.fit(scene, indices, tiled)[1][:, GRADIENTS] for t in self.templates]
+        return (np.reshape(found, (2, count, places)) ** 2).mean(axis=2)
+
+    def _proposed(self, query: _Query) -> Starts:
+        rungs = ladder(query.girths.min(), query.girths.max(), self.settings.scale_step)
+        levels = ScanLevel.all_of(query.scene, rungs, query.angle or 0)
+        return self.proposer(query.angle is None).anywhere(levels, query.girths)
+
+    def _verified(self, query: _Query, starts: Starts, most: int) -> Candidates:
+        """Align all the starts at MEDIUM, and the best `most` of them at FINE."""
+        found = self._aligned(query, MEDIUM, starts, _STEPS)
+        kept = self._varied(found, most)
+        return self._aligned(query, FINE, kept.starts, _STEPS)
+
+    def _around_leaders(self, query: _Query, found: Candidates) -> list[Starts]:
+        """The whole bank's best references at each of the best hypotheses."""
+        leaders = self._spread_out(found, self.settings.leaders, _LEADERS_AT_A_PLACE)
+        proposer = self.proposer(query.angle is None)
+        return [proposer.around(query.scene, pose, _NEIGHBOURS) for pose in leaders.poses]
+
+    def _finalists(self, found: Candidates) -> Candidates:
+        varied = self._varied(found, len(found.indices))
+        return self._spread_out(varied, self.settings.finalists, _FINALISTS_AT_A_PLACE)
+
+    def _varied(self, found: Candidates, most: int) -> Candidates:
+        """The best `most`, where one place has each reference once and each class a few times."""
+        each = np.arange(len(self.references))
+        distinct = found.thinned(2 * most, each, 1)
+        return distinct.thinned(most, self.codes, _OF_A_CLASS_AT_A_PLACE)
+
+    def _spread_out(self, found: Candidates, most: int, per_place: int) -> Candidates:
+        """The best `most`, with at most `per_place` of any references at one place."""
+        one_kind = np.zeros(len(self.references), int)
+        return found.thinned(most, one_kind, per_place)
+
+    def _aligned(
+        self, query: _Query, stage: int, starts: Starts, steps: int, deforming: float = RIGID
+    ) -> Candidates:
+        indices, poses = starts
+        poses, measures = self.templates[stage].fit(
+            query.scene, indices, poses, steps, query.turning(deforming), deforming
+        )
+        scores = self._scores(stage, indices, poses, measures) * query.admits(indices, poses)
+        return Candidates(indices, poses, measures, scores).ranked()
 
     def _scores(self, stage: int, indices: Array, poses: Array, measures: Array) -> Array:
         """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·girth^q, where L(r) = -log(1 - r²).

@@ -3,12 +3,12 @@
 import numpy as np
 
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.propose import ScanLevel
 from coilbench.models.robust.references import Reference, girths_of
+from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import RIGID
 from coilbench.models.scene.pyramid import ladder
-from coilbench.picture import Picture
+from coilbench.picture import Array, Picture
 
 _SCENE_SIDE = 224  # pixels on the shorter side; larger scenes are reduced
 _SURE = 0.55  # the correlation from which a scene is searched only around its object
@@ -36,6 +36,18 @@ class TrainingScene:
         low, high = settings.train_size_range
         self._girths = ladder(low * self.side, high * self.side, settings.scale_step)
         self._levels: dict[float, ScanLevel] = {}
+
+    def keep_if_better(self, reference: Reference, pose: Array, correlation: float) -> None:
+        if correlation > self.correlation:
+            self.correlation = correlation
+            self.pose = pose
+            self.parent = reference
+
+    def use(self, pose: Array, correlation: float) -> None:
+        """Become a member of a new reference, which lies at `pose` here."""
+        self.used = True
+        self.pose = pose
+        self.correlation = max(self.correlation, correlation)
 
     def levels(self, low: float, high: float) -> list[ScanLevel]:
         """For girths in this range of shares of the shorter side, or around a sure location."""
