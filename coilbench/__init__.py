@@ -1,28 +1,47 @@
 """An experiment runner for appearance-based object recognition."""
 
+# Everything is imported late, so that `coilbench --help` loads no numerical library.
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from coilbench.evaluation.recogniser import Recogniser
+    from coilbench.runs.run import Run
+
+
+def run(
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    config_dirs: Sequence[str | os.PathLike[str]] = (),
+    **keys: Any,
+) -> Run:
+    """Do what `coilbench run` does, and return the finished run.
+
+    Any config key is a keyword, or a dotted key of `overrides`. `model` may also be a
+    scikit-learn classifier. `config_dirs` holds your own components.
+    """
+    from coilbench.runner import api
+    from coilbench.runner.catalogue import Catalogue
+
+    return api.run({**(overrides or {}), **keys}, Catalogue(config_dirs))
 
 
 def load(
     run: str | os.PathLike[str],
     config_dirs: Sequence[str | os.PathLike[str]] = (),
     n_jobs: int | None = None,
+    classes: Sequence[type] = (),
 ) -> Recogniser:
-    """Open the model of a finished run.
+    """Open the model of a finished run, given as its folder or as `run` returned it.
 
-    `config_dirs` holds your own components, where the run used any.
+    Your own components, where the run used any, are in `config_dirs` or among `classes`.
     """
-    # Imported late, so that `coilbench --help` loads no numerical library.
     from pathlib import Path
 
-    from coilbench.evaluation.recogniser import Recogniser
     from coilbench.runner.catalogue import Catalogue
+    from coilbench.runs.storage import open_recogniser
 
-    return Recogniser.open(Path(run), Catalogue([Path(d) for d in config_dirs]), n_jobs)
+    return open_recogniser(Path(run), Catalogue(config_dirs).trust(classes), n_jobs)

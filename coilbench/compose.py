@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.picture import Array, Picture, Pose, turn
+from coilbench.picture import Array, Box, Picture, Pose, turn
 
 PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD = 14, 35
 """The grey above which a pixel of a COIL-20 view is object."""
@@ -55,9 +55,17 @@ class Cutout:
         x, y = low + rng.random(2) * (high - low)
         return self.pose(x, y, scale, angle)
 
+    def box(self, pose: Pose) -> Box:
+        """The upright box around the object at a pose."""
+        outline = self._scale(pose) * self.hull @ turn(pose.angle).T + (pose.x, pose.y)
+        return Box.around(outline).grown(self._scale(pose) / 2)
+
+    def _scale(self, pose: Pose) -> float:
+        return pose.width / (self.layers.shape[1] - 2 * _MARGIN)
+
     def placed(self, shape: tuple[int, int], pose: Pose) -> Array:
         """The layers in a scene's pixels: float32 (height, width, 2)."""
-        scale = pose.width / (self.layers.shape[1] - 2 * _MARGIN)
+        scale = self._scale(pose)
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         layers = cv2.resize(self.layers, None, fx=scale, fy=scale, interpolation=method)
         centre = np.array(self.layers.shape[1::-1]) / 2 * scale - 0.5

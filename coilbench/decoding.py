@@ -72,10 +72,17 @@ def is_signed(image: Image.Image) -> bool:
     return image.info.get("Software") == SIGNATURE
 
 
+def upright_extent(image: Image.Image) -> tuple[int, int]:
+    """The width and height once the EXIF orientation is applied, as Pillow's are for a TIFF."""
+    stated = image.format != "TIFF" and (image.format != "PNG" or "exif" in image.info)
+    turned = stated and image.getexif().get(Tag.Orientation) in (5, 6, 7, 8)
+    return (image.height, image.width) if turned else image.size
+
+
 def decode(path: Path, side: int | None = None, bits: int | None = None) -> Picture:
     """The picture, at most `side` long. `bits` is the depth of 16-bit files that state none."""
     with opened(path) as image:
-        longest = max(image.size)
+        extent, longest = upright_extent(image), max(image.size)
         if side is not None and longest > 2 * side:  # a JPEG decodes much faster when reduced
             width, height = (-(-length * side // longest) for length in image.size)
             image.draft(None, (width, height))
@@ -84,7 +91,8 @@ def decode(path: Path, side: int | None = None, bits: int | None = None) -> Pict
         huge = upright.width * upright.height > _HUGE_PIXELS
         step = max(1, max(upright.size) // (4 * side)) if side and huge else 1
         pixels, alpha = _flattened(upright, profile, step)
-    return Picture(pixels, alpha, max(pixels.shape[:2]) / longest).shrunk(side)
+    zoom = max(pixels.shape[:2]) / max(extent)
+    return Picture(pixels, alpha, zoom, original=extent).shrunk(side)
 
 
 def _check_header(image: Image.Image) -> None:

@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from coilbench.errors import UserError
+import platformdirs
 
-FORMAT_VERSION = 1
-"""Of a run's folder, in result.json and model.json."""
+from coilbench.errors import UserError
 
 SIGNATURE = "coilbench"
 """The Software tag of the drawings and plots that we write."""
@@ -39,6 +38,13 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def user_folder(kind: str, given: str | Path | None = None) -> Path:
+    """Where "data" or "cache" lives: as given, or by the environment, or in the user's folders."""
+    default = {"data": platformdirs.user_data_dir, "cache": platformdirs.user_cache_dir}[kind]
+    chosen = given or os.environ.get(f"COILBENCH_{kind.upper()}")
+    return Path(chosen or default("coilbench")).expanduser()
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic(path) as file:
@@ -56,20 +62,6 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read {path}: {error}\nCopy the run's folder again.") from error
-
-
-def read_versioned(path: Path) -> dict[str, Any]:
-    """Read a JSON file with a `format_version`, unless a later release wrote it."""
-    content = read_json(path)
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if not isinstance(version, int):
-        raise UserError(f"{path} has no format_version, so coilbench did not write it.")
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this coilbench reads up to version "
-            f"{FORMAT_VERSION}. Upgrade coilbench."
-        )
-    return content
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:

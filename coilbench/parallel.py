@@ -83,6 +83,12 @@ def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def evenly(items: Sequence[Item], most: int) -> list[Item]:
+    """At most `most` of the items, spread over them all."""
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
+
+
 class ThreadLimit:
     """Holds a library to one thread, from the first caller's entry until the last one leaves.
 

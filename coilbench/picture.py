@@ -1,4 +1,4 @@
-"""What passes between the layers: pictures, poses and detections.
+"""What passes between the layers: pictures, boxes, poses and detections.
 
 Coordinates are continuous, with the origin at the image's top left corner, so the first
 pixel's centre is (0.5, 0.5). Angles are in degrees, counter-clockwise on screen.
@@ -7,7 +7,7 @@ pixel's centre is (0.5, 0.5). Angles are in degrees, counter-clockwise on screen
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,14 +23,21 @@ class Picture:
     pixels : uint8 (h, w) grey or (h, w, 3) RGB
     alpha : uint8 (h, w) opacity, or None where the whole picture is opaque
     zoom : this picture's pixels for each pixel of the original
-    angle, size : the object's, in this picture, only where the protocol gives them to the model
+    angle, object_size : of the object in this picture, only where a protocol gives them to a model
+    original : the original's width and height, if this picture is another size
     """
 
     pixels: Array
     alpha: Array | None = None
     zoom: float = 1.0
     angle: float | None = None
-    size: float | None = None
+    object_size: float | None = None
+    original: tuple[int, int] | None = None
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The original's width and height."""
+        return self.original or (self.pixels.shape[1], self.pixels.shape[0])
 
     @cached_property
     def grey(self) -> Array:
@@ -59,16 +66,71 @@ class Picture:
         method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
         pixels = cv2.resize(self.pixels, shape, interpolation=method)
         alpha = None if self.alpha is None else cv2.resize(self.alpha, shape, interpolation=method)
-        return Picture(pixels, alpha, self.zoom * factor)
+        return Picture(pixels, alpha, self.zoom * factor, original=self.extent)
 
     def shrunk(self, side: int | None) -> "Picture":
         """The picture with its longer side at most `side` pixels long."""
         return self if side is None or max(self.pixels.shape[:2]) <= side else self.resized(side)
 
+    def part(self, rows: slice, columns: slice) -> "Picture":
+        """A copy of some of the pixels."""
+        alpha = None if self.alpha is None else self.alpha[rows, columns].copy()
+        return Picture(self.pixels[rows, columns].copy(), alpha, self.zoom)
+
+
+class Box(NamedTuple):
+    """An upright box."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @classmethod
+    def around(cls, points: Any) -> "Box":
+        """The tight box of points (n, 2)."""
+        return cls(*np.min(points, axis=0).tolist(), *np.max(points, axis=0).tolist())
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    def scaled(self, factor: float) -> "Box":
+        """The same box in an image `factor` times as large."""
+        return Box(*(edge * factor for edge in self))
+
+    def grown(self, margin: float) -> "Box":
+        """With `margin` more on each side."""
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def clipped(self, extent: tuple[int, int]) -> "Box":
+        """The part that lies in an image of this width and height."""
+        return Box(*(min(max(v, 0.0), float(n)) for v, n in zip(self, extent * 2, strict=True)))
+
+    def rounded(self, digits: int) -> "Box":
+        return Box(*(round(float(edge), digits) for edge in self))
+
+    def slices(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
+        """The rows and columns that it covers in an array of this shape: at least one of each."""
+
+        def span(low: float, high: float, length: int) -> slice:
+            start = min(max(round(low), 0), length - 1)
+            return slice(start, min(max(round(high), start + 1), length))
+
+        return span(self.top, self.bottom, shape[0]), span(self.left, self.right, shape[1])
+
+    def pose(self) -> "Pose":
+        x, y = (self.left + self.right) / 2, (self.top + self.bottom) / 2
+        return Pose(x, y, self.width, self.height)
+
 
 @dataclass(frozen=True)
 class Pose:
-    """An object's box: its centre, its unrotated width and height, and its angle."""
+    """A box that turns with its object: the centre, the unrotated sides, and the angle."""
 
     x: float
     y: float
@@ -91,6 +153,10 @@ class Pose:
         offsets = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * (self.width, self.height) / 2
         return offsets @ turn(self.angle).T + (self.x, self.y)
 
+    def box(self) -> Box:
+        """The upright box around it."""
+        return Box.around(self.corners())
+
     def distance(self, other: "Pose") -> float:
         """Between the two centres."""
         return math.hypot(self.x - other.x, self.y - other.y)
@@ -98,16 +164,22 @@ class Pose:
 
 @dataclass(frozen=True)
 class Detection:
-    """One object in an image, found or true.
+    """One object that a model finds in an image.
 
     score : higher is surer; the scale is the model's own
     view : the index of the training image that won, where there is one
+    confidence : from 0 to 1, and comparable across classes and images
+    box : around the whole object; by default, around its pose
+    rivals : the same object as other classes, best first
     """
 
     label: str
     score: float = 0.0
     pose: Pose | None = None
     view: int | None = None
+    confidence: float = 1.0
+    box: Box | None = None
+    rivals: tuple["Detection", ...] = ()
 
 
 def turn(angle: float) -> Array:

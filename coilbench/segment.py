@@ -1,4 +1,4 @@
-"""Telling the object from a plain background in a training image. Scenes are never segmented."""
+"""Telling the object from its background in a training image. Test scenes are never segmented."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -11,9 +11,14 @@ from coilbench.picture import Array, Picture, Pose, turn
 LEAST_CONTRAST = 13
 """Greys by which an object differs from the background, where noise asks for no more."""
 
+OUTLINE_POINTS = 16
+
 _PLAIN_BORDER = 0.5  # an object that fills the frame takes the rest
 _PLAIN_IMAGES = 0.7
 _FEW_IMAGES = 20
+_SURE_MIDDLE = 0.25  # of a box's sides
+_LEAST_SPAN = 0.85  # of a box's sides, which its object's mask must reach
+_GRABCUT_ROUNDS = 3
 
 
 class Ground(IntEnum):
@@ -71,6 +76,39 @@ def class_masks(pictures: Sequence[Picture]) -> list[Array | None]:
         scenes = set(map(id, opaque))
     known = tried | dict.fromkeys(scenes)
     return [known[id(p)] if id(p) in known else object_mask(p) for p in pictures]
+
+
+def mask_in_box(picture: Picture, inside: Array) -> Array:
+    """bool (h, w): the object that the box `inside`, a bool (h, w), was drawn around.
+
+    GrabCut parts it from the greys outside the box. Where what remains does not span the box, or
+    nothing lies outside, the mask is the box with its corners rounded off.
+    """
+    left, top, width, height = cv2.boundingRect(inside.astype(np.uint8))
+    y, x = np.indices(inside.shape) + 0.5
+    across, down = np.abs(2 * (x - left) / width - 1), np.abs(2 * (y - top) / height - 1)
+    rounded = across**3 + down**3 <= 1
+    if picture.visible is not None and (picture.visible & inside).any():
+        return picture.visible & inside
+    if min(width, height, (~inside).sum()) < 8:
+        return rounded
+    radii = np.hypot(across, down)
+    rings = radii <= _SURE_MIDDLE, radii <= 1, inside
+    guess = np.select(rings, (cv2.GC_FGD, cv2.GC_PR_FGD, cv2.GC_PR_BGD)).astype(np.uint8)
+    cv2.setRNGSeed(0)
+    cv2.grabCut(picture.rgb, guess, None, None, None, _GRABCUT_ROUNDS, cv2.GC_INIT_WITH_MASK)
+    mask = largest_region(np.isin(guess, (cv2.GC_FGD, cv2.GC_PR_FGD)).astype(np.uint8))
+    spans = np.divide(cv2.boundingRect(mask.astype(np.uint8))[2:], (width, height))
+    return mask if spans.min() > _LEAST_SPAN else rounded
+
+
+def outline_of(mask: Array) -> Array:
+    """(OUTLINE_POINTS, 2): the furthest corner of a mask's pixels in each of as many directions."""
+    outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    pixels = np.concatenate(outlines[0]).reshape(-1, 1, 2)
+    corners = (pixels + np.array([[0, 0], [0, 1], [1, 0], [1, 1]], float)).reshape(-1, 2)
+    angles = np.arange(OUTLINE_POINTS) * 2 * np.pi / OUTLINE_POINTS
+    return corners[(corners @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)]
 
 
 def largest_region(mask: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -41,15 +41,19 @@ _NOUNS = {
 }
 
 
-def check_settings(component: Any, prefix: str) -> None:
-    """Raise a `UserError` for the first field whose value its annotation rules out."""
+def check_settings(component: Any, prefix: str, keys: Mapping[str, str] | None = None) -> None:
+    """Raise a `UserError` for the first field whose value its annotation rules out.
+
+    keys : the config's names of those fields that it calls otherwise
+    """
     if not is_dataclass(component):
         return
     hints = get_type_hints(type(component), include_extras=True)
     for field in fields(component):
         value, hint = getattr(component, field.name), hints[field.name]
         if not _fits(value, hint):
-            raise UserError(f"{prefix}{field.name} must be {_describe(hint)}, not {value!r}.")
+            key = (keys or {}).get(field.name, field.name)
+            raise UserError(f"{prefix}{key} must be {_describe(hint)}, not {value!r}.")
 
 
 def _fits(value: Any, hint: Any) -> bool:

@@ -11,12 +11,12 @@ MAX_CHARACTERS = 200_000
 """Of a file, also once its aliases are expanded."""
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping as plain data."""
+def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
+    """A YAML mapping as plain data, or with each value `as_text`, so that 007 stays 007."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_CHARACTERS + 1)
-        reader = YAML(typ="safe", pure=True)
+        reader = YAML(typ="base" if as_text else "safe", pure=True)
         if len(text) > MAX_CHARACTERS or _expands_too_far(root := reader.compose(text)):
             raise UserError(
                 f"{path} is past the limit of {MAX_CHARACTERS:,} characters, with its aliases "

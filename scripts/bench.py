@@ -10,10 +10,9 @@ import bench_scenes
 import bench_vectors
 
 from coilbench.errors import UserError, unknown
-from coilbench.files import write_text
+from coilbench.files import user_folder, write_text
 from coilbench.parallel import cores
 from coilbench.reports.markup import markdown_table
-from coilbench.runner.config import folder_setting
 from coilbench.runs.provenance import cpu
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
@@ -41,7 +40,7 @@ def main(names: list[str]) -> int:
         raise unknown("benchmark", name, BENCHMARKS)
     met = True
     for name in names or BENCHMARKS:
-        figures = list(BENCHMARKS[name](folder_setting({"data_dir": None}, "data")))
+        figures = list(BENCHMARKS[name](user_folder("data")))
         machine = f"{cores(None)} cores of {cpu()}"
         rows = [[name, *figure.cells(), machine] for figure in figures]
         print(markdown_table([HEADER, *rows]), end="\n\n", flush=True)

@@ -33,8 +33,8 @@ def _fitted(model: SceneModel, samples: Sequence[Sample]) -> SceneModel:
 
 
 def _seconds_each(model: SceneModel, scenes: list[Picture]) -> float:
-    model.detect(scenes[:2], 1, 1)
-    return timed(partial(model.detect, scenes, 1, 1))[0] / len(scenes)
+    model.detect(scenes[:2])
+    return timed(partial(model.detect, scenes))[0] / len(scenes)
 
 
 def holistic_search(data_dir: Path) -> Iterator[Figure]:
@@ -44,7 +44,7 @@ def holistic_search(data_dir: Path) -> Iterator[Figure]:
         model, scenes = Holistic(rotation="known", n_jobs=1), _pictures(data.test[::18])
         ours = _seconds_each(_fitted(model, data.train), scenes)
         means, grey = model.references_["means"], scenes[0].grey.astype(np.float32)
-        spans = model.references_["sizes"]
+        spans = model.references_["spans"]
         theirs = 0.0
         for span in ladder(0.3 * spans.min(), 2 * spans.max(), model.scale_step):
             templates = [

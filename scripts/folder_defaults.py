@@ -12,9 +12,9 @@ import numpy as np
 from measure import cold_run
 
 from coilbench.datasets.coil.coil100 import Coil100
+from coilbench.files import user_folder
 from coilbench.picture import Array
 from coilbench.reports.markup import markdown_table
-from coilbench.runner.config import folder_setting
 
 
 def hand_held(rgb: Array, rng: np.random.Generator) -> Array:
@@ -28,7 +28,7 @@ def hand_held(rgb: Array, rng: np.random.Generator) -> Array:
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    views = Coil100().load(folder_setting({"data_dir": None}, "data"), 0).train
+    views = Coil100().load(user_folder("data"), 0).train
     rows = [["Features", "Errors in 800"]]
     with tempfile.TemporaryDirectory() as root:
         for index, view in enumerate(views):

@@ -6,6 +6,7 @@ import numpy as np
 
 from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
+from coilbench.evaluation.decision import Decision
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.reports.draw import marked
 
@@ -21,7 +22,7 @@ def main() -> None:
     objects = [(piece, piece.cutout.pose(*PLACES[index])) for index, piece in pieces.items()]
     staging = Staging((250, 680), [Backdrop(scribbles, "scribbles")])
     scene = staging.scene("", objects, np.random.default_rng(0)).image.read()
-    picture = marked(scene, model.detect([scene])[0])
+    picture = marked(scene, Decision(model.usual_confidence()).answers(model.detect([scene])[0]))
     picture.save(Path(__file__).parents[1] / "docs" / "demo.png", optimize=True)
 
 

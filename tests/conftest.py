@@ -5,6 +5,7 @@ import os
 import socket
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,6 +15,8 @@ from PIL import Image
 
 from coilbench.cli.main import main
 from coilbench.datasets.generated.demo import Demo
+from coilbench.datasets.own.folder import Folder
+from coilbench.evaluation.split import Split
 
 settings.register_profile(
     "quick",
@@ -110,6 +113,17 @@ class Cli:
 @pytest.fixture
 def cli(capsys):
     return Cli(capsys)
+
+
+@pytest.fixture(scope="session")
+def split():
+    """Splits a user's images as a run does; gives the parts, with the first fold's sets."""
+
+    def parts(seed=0, train=None, test=None, **settings):
+        made = Split(**settings).parts(Folder(train, test).load(Path(), seed), seed)
+        return SimpleNamespace(**vars(made), **made.folds[0]._asdict())
+
+    return parts
 
 
 @pytest.fixture(scope="session")

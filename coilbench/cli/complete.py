@@ -2,7 +2,7 @@
 
 import os
 
-from coilbench.cli.main import COMMANDS
+from coilbench.cli.parsers import COMMANDS
 from coilbench.errors import UserError
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import GROUPS, Catalogue

@@ -7,12 +7,13 @@ from coilbench.datasets.coil.collections import Collection
 from coilbench.datasets.images import ImageFile
 from coilbench.datasets.own.export import export
 from coilbench.errors import UserError
+from coilbench.files import user_folder
 from coilbench.parallel import thread_map
 from coilbench.reports.markup import markdown_table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.components import build, load_data
-from coilbench.runner.config import Config, folder_setting, make_config
+from coilbench.runner.components import build_dataset, load_parts
+from coilbench.runner.config import Config, make_config
 
 
 def command(options: Namespace) -> int:
@@ -26,11 +27,9 @@ def command(options: Namespace) -> int:
         name: make_config([*settings, overrides.Setting("dataset", name)], catalogue)
         for name in names or catalogue.files("dataset")
     }
-    needs = {
-        name: getattr(build(c["dataset"], "dataset."), "needs", ()) for name, c in configs.items()
-    }
+    needs = {name: getattr(build_dataset(c)[0], "needs", ()) for name, c in configs.items()}
     config = next(iter(configs.values()))
-    data_dir = folder_setting(config, "data")
+    data_dir = user_folder("data", config["data_dir"])
     if options.action == "list":
         rows = [
             [
@@ -56,7 +55,7 @@ def command(options: Namespace) -> int:
             problems.append(str(error))
     for name in names:
         if not needs[name] and options.action == "check":
-            data = load_data(configs[name])
+            data = build_dataset(configs[name])[0].load(data_dir, config["seed"])
             thread_map(
                 lambda s: s.image.read(8), data.train + data.test, config["n_jobs"], "Checking"
             )
@@ -78,7 +77,7 @@ def _state(collection: Collection, data_dir: Path) -> str:
 
 def _check(collection: Collection, config: Config) -> int:
     """Decode every image of a collection, and count them."""
-    files = collection.files(folder_setting(config, "data"))
+    files = collection.files(user_folder("data", config["data_dir"]))
     return len(thread_map(lambda f: ImageFile(f).read(8), files, config["n_jobs"], "Checking"))
 
 
@@ -89,5 +88,5 @@ def _export(names: list[str], settings: list[overrides.Setting], catalogue: Cata
         )
     config = make_config([*settings, overrides.Setting("dataset", names[0])], catalogue)
     folder = Path(config["output_dir"] or f"outputs/{names[0]}")
-    print(*export(load_data(config), folder, config["n_jobs"]), sep="\n")
+    print(*export(*load_parts(config).folds[0], folder, config["n_jobs"]), sep="\n")
     return 0

@@ -9,13 +9,14 @@ from pathlib import Path
 from coilbench.cli.rows import row_writer
 from coilbench.datasets.images import ImageFile, find_images, is_drawing
 from coilbench.errors import UserError
-from coilbench.evaluation.recogniser import Recogniser
+from coilbench.evaluation.decision import Decision
 from coilbench.files import atomic
-from coilbench.models.base import BLOCK
+from coilbench.models.vector.prototypes import BLOCK
 from coilbench.parallel import cores, progress, thread_map
 from coilbench.picture import Detection, Picture
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.scoring import detection_cells, detection_header
+from coilbench.runs.predictions import detection_cells, detection_columns
+from coilbench.runs.storage import open_recogniser
 
 _BATCH_BYTES = 16 * 2**20
 
@@ -23,14 +24,15 @@ log = logging.getLogger(__name__)
 
 
 def command(options: Namespace) -> int:
-    recogniser = Recogniser.open(options.run, Catalogue(options.config_dir), options.n_jobs)
-    counts = options.min_objects, options.max_objects
-    recogniser.check_counts(*counts)
+    asked = _decision(options)
+    recogniser = open_recogniser(options.run, Catalogue(options.config_dir).trust(), options.n_jobs)
+    decision = recogniser.decide(asked)
     failures: list[UserError] = []
     images = _images(options.paths, options.draw, failures)
     targets = _drawing_targets(images, options.draw) if options.draw else {}
     bits = options.bits or recogniser.bits
     localises = recogniser.model.takes == "images"
+    columns = ["image", *detection_columns(localises), *["object", "rank"] * (options.top > 1)]
 
     def read(name: str) -> Picture | UserError:
         try:
@@ -40,15 +42,14 @@ def command(options: Namespace) -> int:
 
     try:
         with row_writer(options.csv) as write, progress("Predicting", len(images)) as bar:
-            write([("image", *detection_header(localises))])
+            write([columns])
             for names in _batches(list(images), localises, cores(options.n_jobs)):
                 read_in = dict(zip(names, thread_map(read, names, options.n_jobs), strict=True))
                 failures += [item for item in read_in.values() if isinstance(item, UserError)]
                 pictures = {n: item for n, item in read_in.items() if isinstance(item, Picture)}
-                found = recogniser.predict_pictures(list(pictures.values()), *counts)
+                found = recogniser.predict_pictures(list(pictures.values()), decision, options.top)
                 for name, objects in zip(pictures, found, strict=True):
-                    listed: Sequence[Detection | None] = objects if objects else [None]
-                    write((name, *detection_cells(item, localises)) for item in listed)
+                    write([row.get(c, "") for c in columns] for row in _rows(name, objects))
                     if options.draw:
                         _draw(ImageFile(Path(name), bits), objects, targets[name])
                 bar.update(len(names))
@@ -56,6 +57,27 @@ def command(options: Namespace) -> int:
         for failure in failures:
             log.error("coilbench: %s", failure)
     return int(bool(failures))
+
+
+def _decision(options: Namespace) -> Decision:
+    least, most = options.min_objects or 0, options.max_objects
+    if least < 0 or (most is not None and most < max(least, 1)):
+        raise UserError("--max-objects must be at least 1, and --min-objects from 0 up to it.")
+    if not 0 <= (options.min_confidence or 0) <= 1:
+        raise UserError(f"--min-confidence must be from 0 to 1, not {options.min_confidence:g}.")
+    if options.top < 1:
+        raise UserError(f"--top must be at least 1, not {options.top}.")
+    return Decision(options.min_confidence, options.min_objects, most)
+
+
+def _rows(image: str, objects: Sequence[Detection]) -> list[dict[str, object]]:
+    """One for each class of each object, or one that names only the image."""
+    rows = [
+        {"image": image, **detection_cells(each), "object": number, "rank": rank}
+        for number, found in enumerate(objects, 1)
+        for rank, each in enumerate((found, *found.rivals), 1)
+    ]
+    return rows or [{"image": image}]
 
 
 def _batches(names: list[str], localises: bool, threads: int) -> Iterator[list[str]]:

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
+from coilbench.reports.summary import summary
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import make_config
 from coilbench.runner.config_file import config_yaml, from_file
-from coilbench.runs.run import Run
 
 
 def command(options: Namespace) -> int:
@@ -20,7 +20,7 @@ def command(options: Namespace) -> int:
         return 0
     from coilbench.runner.experiment import run  # late, so that a typo is answered at once
 
-    print(Run.read(run(config, catalogue)).summary())
+    print(summary(run(config, catalogue)))
     return 0
 
 

@@ -1,13 +1,14 @@
 """The contract of a dataset."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from coilbench.picture import Detection, Picture
+from coilbench.annotation import Annotation
+from coilbench.picture import Picture
 
 
 class Source(Protocol):
@@ -38,19 +39,39 @@ class Rendered:
 
 @dataclass(frozen=True)
 class Sample:
-    """One image of a dataset.
+    """An image, the objects in it, and its group.
 
-    angle : the object's, for models that are run with the rotation known
-    truth : the objects with their true poses, for scoring
-    group : samples that share one are near-duplicates, and are left out or kept together
+    label : one object of this class is somewhere in the image. It is empty where `annotations`
+        lists the objects, and where there are none.
+    angle : the labelled object's, for models that are run with the rotation known
+    group : samples that share one show the same view or set-up, and are never parted
+    answer : where the labelled object is. Unlike `annotations`, it is for scoring alone.
+    tags : what else the samples can be grouped by, such as a listing's columns
     """
 
     name: str
     label: str
     image: Source
     angle: float | None = None
-    truth: tuple[Detection, ...] = ()
+    annotations: tuple[Annotation, ...] = ()
     group: str | None = None
+    answer: Annotation | None = None
+    tags: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def objects(self) -> tuple[Annotation, ...]:
+        """All that a model may learn of the image's objects."""
+        return (Annotation(self.label),) if self.label else self.annotations
+
+    @property
+    def labels(self) -> set[str]:
+        """The classes of the objects that count."""
+        return {each.label for each in self.objects if not each.ignored}
+
+    @property
+    def boxed(self) -> bool:
+        """Whether its objects have boxes."""
+        return any(each.box for each in self.annotations)
 
 
 @dataclass(frozen=True)
@@ -58,23 +79,22 @@ class Data:
     """A loaded dataset.
 
     caveat : printed beside every figure, where the images are not the published ones
-    several : test images hold any number of objects, listed in `Sample.truth`
-    refit : `test` was held out of the user's images, so the saved model learns from both
-    left_out : the training image that each unused test image nearly repeats, by name
+    parted : the dataset vouches for `train` and `test` as they are, as a published one does.
+        Otherwise they may share near-duplicates, and an empty `test` is still to be held out.
     """
 
     train: list[Sample]
     test: list[Sample]
     caveat: str = ""
-    several: bool = False
-    refit: bool = False
-    left_out: dict[str, str] = field(default_factory=dict)
+    parted: bool = True
 
 
 class Dataset(Protocol):
-    """A class whose constructor stores the keys of its YAML file, and which can `load`.
+    """Lists samples, and knows nothing of models.
 
-    It may also name in `needs` the downloads that `coilbench data fetch` should get for it.
+    Its constructor stores the keys of its YAML file. Under `facts`, that file may say what is true
+    of the images, such as that objects are upright; a model's file decides what follows from that.
+    It may name in `needs` the downloads that `coilbench data fetch` should get for it.
     """
 
     def load(self, data_dir: Path, seed: int) -> Data:

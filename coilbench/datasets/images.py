@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from natsort import natsorted
 
-from coilbench.decoding import RAW_SUFFIXES, decode, is_signed, opened
+from coilbench.decoding import RAW_SUFFIXES, decode, is_signed, opened, upright_extent
 from coilbench.errors import UserError
 from coilbench.picture import Picture
 
@@ -23,9 +23,13 @@ _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 
 
 class Header(NamedTuple):
-    """What a file says before it is decoded. `ours` marks a drawing or a plot of coilbench's."""
+    """What a file says before it is decoded.
 
-    size: tuple[int, int]
+    extent : the upright image's width and height
+    ours : whether it is a drawing or a plot of coilbench's
+    """
+
+    extent: tuple[int, int]
     ours: bool
 
 
@@ -49,7 +53,7 @@ class ImageFile:
     def header(self) -> Header:
         """Raises a `UserError` for a file that is past the limits, or of a kind that is refused."""
         with opened(self.path) as image:
-            return Header(image.size, is_signed(image))
+            return Header(upright_extent(image), is_signed(image))
 
     def read(self, side: int | None = None) -> Picture:
         return decode(self.path, side, self.bits)
@@ -81,6 +85,11 @@ def check_count(count: int, where: Path) -> None:
     """Refuse more images than a dataset may hold."""
     if count > MAX_IMAGES:
         raise UserError(f"{where} holds more than the limit of {MAX_IMAGES:,} images. Split it.")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, without clutter, in natural order."""
+    return natsorted((e for e in folder.iterdir() if not is_clutter(e.name)), key=str)
 
 
 def find_images(folder: Path) -> list[Path]:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import numpy as np
 
-from coilbench.datasets.base import Data, Sample, Source
+from coilbench.datasets.base import Sample, Source
+from coilbench.evaluation.parts import Fold, Parts
 from coilbench.picture import Picture
 from coilbench.settings import Between, Share
 
@@ -23,14 +24,15 @@ class Corruption:
     occlusion: Share = 0
     brightness: Annotated[float, Between(0, 10)] = 1
 
-    def apply(self, data: Data, seed: int) -> Data:
+    def apply(self, parts: Parts, seed: int) -> Parts:
         if self == Corruption():
-            return data
-        return replace(
-            data,
-            test=[replace(s, image=_Corrupted(s.image, self, seed)) for s in data.test],
-            caveat="; ".join(filter(None, [data.caveat, "corrupted test images"])),
-        )
+            return parts
+
+        def damaged(test: list[Sample]) -> list[Sample]:
+            return [replace(s, image=_Corrupted(s.image, self, seed)) for s in test]
+
+        folds = [Fold(train, damaged(test)) for train, test in parts.folds]
+        return replace(parts, folds=folds, caveat=parts.caveat_with("corrupted test images"))
 
     def damage(self, picture: Picture, rng: np.random.Generator) -> Picture:
         """The damaged copy of one picture."""
@@ -42,12 +44,6 @@ class Corruption:
         if self.noise:
             pixels += self.noise * rng.standard_normal(pixels.shape, np.float32)
         return replace(picture, pixels=np.clip(np.rint(pixels), 0, 255).astype(np.uint8))
-
-
-def undamaged(sample: Sample) -> Sample:
-    """The sample as it was before any corruption."""
-    image = sample.image
-    return replace(sample, image=image.source) if isinstance(image, _Corrupted) else sample
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ def find_duplicates(
 ) -> tuple[list[int], list[int | None]]:
     """The first of each sample's group, and for each of `others` a sample that it repeats, if any.
 
-    A group is a chain of near-duplicates in one class, as the frames of a video are.
+    A group is a chain of near-duplicates in one class, as the frames of a video are. Images without
+    a label of their own, such as annotated scenes, count as one class.
     `others` have no effect on the groups.
     """
     everything, count = [*samples, *others], len(samples)
@@ -46,7 +47,11 @@ class _Album:
     def __init__(self, samples: Sequence[Sample], own: int, n_jobs: int | None) -> None:
         self.own = own
         self.digests = [sample.image.digest for sample in samples]
-        self.thumbnails = thread_map(_thumbnail, samples, n_jobs)
+        distinct = dict(zip(self.digests, samples, strict=True))
+        made = dict(
+            zip(distinct, thread_map(_thumbnail, list(distinct.values()), n_jobs), strict=True)
+        )
+        self.thumbnails = [made[digest] for digest in self.digests]
         self.signatures = np.array([image.signature() for image in self.thumbnails])
         self.misses: list[dict[int, float]] = [{} for _ in samples]  # distances, by group
         self.firsts = np.arange(own)  # of each one's group, once `groups` has found them

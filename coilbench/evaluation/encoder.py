@@ -1,9 +1,8 @@
 """Turning images into what a model takes: joined cue vectors, or whole pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from coilbench.errors import UserError
 from coilbench.features.base import Cue, Pipeline
 from coilbench.parallel import chunks, progress, thread_map
 from coilbench.picture import Array, Picture
-from coilbench.runs.cache import CueCache
 
 SHARD = 1024
 """Images that are encoded, cached and classified together."""
@@ -22,28 +20,39 @@ _BATCH = 16
 _MOST_TRAINING_PIXELS = 4_000_000_000
 
 
+class Cache(Protocol):
+    """One cue's vectors, by the digests of their images."""
+
+    def get(self, digests: Sequence[str]) -> dict[int, Array]:
+        """Those that it has, by position in `digests`."""
+
+    def put(self, digests: Sequence[str], vectors: Array) -> None: ...
+
+
+Caches = Callable[[Cue, int], Cache]
+"""Gives the cache of a cue on pictures of some side."""
+
+
 class VectorEncoder:
     """Encodes samples as a float32 array (n, bins), through the cache where there is one.
 
-    sizes : the length of each cue, known after the first `encode`
+    lengths : of each cue, known after the first `encode`
     """
 
     chunk = SHARD
 
-    def __init__(self, pipeline: Pipeline, n_jobs: int | None, cache_dir: Path | None) -> None:
-        self.pipeline, self.n_jobs, self.cache_dir = pipeline, n_jobs, cache_dir
-        self.sizes: dict[str, int] = {}
-        self._caches: dict[str, CueCache] = {}
+    def __init__(self, pipeline: Pipeline, n_jobs: int | None, caches: Caches | None) -> None:
+        self.pipeline, self.n_jobs, self.caches = pipeline, n_jobs, caches
+        self.lengths: dict[str, int] = {}
+        self._caches: dict[str, Cache] = {}
 
     def calibrate(self, train: Sequence[Sample]) -> None:
         """Let the cues learn from the training images."""
         cues = self.pipeline.cues
         surveys = {name: survey for name, cue in cues.items() if (survey := cue.survey())}
         if surveys:
-            surveyor = VectorEncoder(
-                replace(self.pipeline, cues=surveys), self.n_jobs, self.cache_dir
-            )
-            ends = surveyor.encode(train), np.cumsum(list(surveyor.sizes.values()))[:-1]
+            surveyor = VectorEncoder(replace(self.pipeline, cues=surveys), self.n_jobs, self.caches)
+            ends = surveyor.encode(train), np.cumsum(list(surveyor.lengths.values()))[:-1]
             surveyed = zip(surveys, np.split(*ends, axis=1), strict=True)
             learnt = {name: cues[name].calibrated(values) for name, values in surveyed}
             self.pipeline = replace(self.pipeline, cues=cues | learnt)
@@ -61,24 +70,24 @@ class VectorEncoder:
 
     def of_pictures(self, pictures: Sequence[Picture]) -> Array:
         """The vectors of pictures that are already decoded."""
-        sized = [picture.resized(self.pipeline.size) for picture in pictures]
+        sized = [picture.resized(self.pipeline.side) for picture in pictures]
         return np.hstack([_extract(name, cue, sized) for name, cue in self.pipeline.cues.items()])
 
     @property
     def side(self) -> int:
         """The longest side at which images need to be read."""
-        return self.pipeline.size
+        return self.pipeline.side
 
     def _encode(self, samples: Sequence[Sample]) -> Array:
-        cues, size = self.pipeline.cues, self.pipeline.size
+        cues, side = self.pipeline.cues, self.pipeline.side
         digests = [sample.image.digest for sample in samples]
-        if self.cache_dir and not self._caches:
-            self._caches = {name: CueCache(self.cache_dir, cue, size) for name, cue in cues.items()}
+        if self.caches and not self._caches:
+            self._caches = {name: self.caches(cue, side) for name, cue in cues.items()}
         known = {name: self._caches[name].get(digests) if self._caches else {} for name in cues}
         lacking = {name: [i for i in range(len(samples)) if i not in known[name]] for name in cues}
 
         def extract(batch: Sequence[int]) -> None:
-            pictures = {i: samples[i].image.read(size).resized(size) for i in batch}
+            pictures = {i: samples[i].image.read(side).resized(side) for i in batch}
             for name, cue in cues.items():
                 if needed := [i for i in batch if i not in known[name]]:
                     vectors = _extract(name, cue, [pictures[i] for i in needed])
@@ -90,7 +99,7 @@ class VectorEncoder:
         for name, cache in self._caches.items():
             if lacking[name]:
                 cache.put([digests[i] for i in lacking[name]], parts[name][lacking[name]])
-        self.sizes = {name: part.shape[1] for name, part in parts.items()}
+        self.lengths = {name: part.shape[1] for name, part in parts.items()}
         return np.hstack(list(parts.values()))
 
 
@@ -108,7 +117,7 @@ class ImageEncoder:
 
     def __init__(self, pipeline: Pipeline, n_jobs: int | None) -> None:
         self.pipeline, self.n_jobs, self.side = pipeline, n_jobs, pipeline.whole_side()
-        self.sizes: dict[str, int] = {}
+        self.lengths: dict[str, int] = {}
 
     def calibrate(self, train: Sequence[Sample]) -> None:
         """Refuse a training set that would not fit in memory."""
@@ -123,15 +132,16 @@ class ImageEncoder:
     def _pixels(self, sample: Sample) -> int:
         if not isinstance(sample.image, ImageFile):
             return sample.image.read(self.side).grey.size
-        width, height = sample.image.header.size
+        width, height = sample.image.header.extent
         return round(width * height * min(1, (self.side or 0) / max(width, height)) ** 2)
 
     def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> list[Picture]:
         def read(sample: Sample) -> Picture:
             (picture,) = self.of_pictures([sample.image.read(self.side)])
-            pose = sample.truth[0].pose if "size" in given else None
+            pose = sample.answer.pose if "size" in given and sample.answer else None
             angle = sample.angle if "angle" in given else None
-            return replace(picture, angle=angle, size=pose.size * picture.zoom if pose else None)
+            size = pose.size * picture.zoom if pose else None
+            return replace(picture, angle=angle, object_size=size)
 
         return thread_map(read, samples, self.n_jobs, "Images")
 
@@ -144,12 +154,17 @@ Encoder = VectorEncoder | ImageEncoder
 
 
 def make_encoder(
-    takes: str, pipeline: Pipeline, n_jobs: int | None, cache_dir: Path | None = None
+    takes: str, pipeline: Pipeline, n_jobs: int | None, caches: Caches | None = None
 ) -> Encoder:
     """The encoder for a model's `takes`."""
     if takes == "images":
+        if pipeline.whole_side() is None:
+            raise UserError(
+                "This model searches whole images, and these features give only vectors.\n"
+                "Use features=pixels, or a model for vectors: usgmrf, sgmrf, nearest, svm."
+            )
         return ImageEncoder(pipeline, n_jobs)
-    return VectorEncoder(pipeline, n_jobs, cache_dir)
+    return VectorEncoder(pipeline, n_jobs, caches)
 
 
 def bytes_of(inputs: Any) -> int:

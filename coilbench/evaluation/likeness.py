@@ -36,7 +36,7 @@ class Thumbnail:
     def of(cls, picture: Picture) -> "Thumbnail":
         double = cv2.resize(picture.rgb, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_AREA)
         pixels = cv2.resize(_blur(double, 0.7), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-        return cls(pixels, tuple(round(n / picture.zoom) for n in picture.pixels.shape[:2]))
+        return cls(pixels, picture.extent[::-1])
 
     def signature(self) -> Array:
         """The coarse spectrum, of unit length. Shifts and exposure hardly change it."""

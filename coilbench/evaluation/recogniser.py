@@ -1,9 +1,8 @@
-"""A fitted model with its cues, ready for new images."""
+"""A fitted model with its cues and its decision, ready for new images."""
 
-import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,106 +10,90 @@ import numpy as np
 
 from coilbench.datasets.images import ImageFile
 from coilbench.errors import UserError
-from coilbench.evaluation.encoder import Encoder, make_encoder
+from coilbench.evaluation.decision import Decision
+from coilbench.evaluation.encoder import Encoder
 from coilbench.models.base import Model
 from coilbench.parallel import chunks, one_thread_libraries, thread_map
 from coilbench.picture import Array, Detection, Picture
-from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.components import offer
-from coilbench.runs.folder import MODEL_FILES, altered
-from coilbench.runs.run import Run
-from coilbench.runs.storage import INCONSISTENT, damaged, load_model
 
 
 @dataclass
 class Recogniser:
-    """What `coilbench.load` returns. `bits` is the depth of 16-bit files that state none."""
+    """What `coilbench.load` returns.
+
+    decision : the run's own; the model's threshold stands where it sets none
+    bits : the depth of 16-bit files that state none
+    """
 
     encoder: Encoder
     model: Model
+    decision: Decision = field(default_factory=Decision)
     bits: int | None = None
-
-    @classmethod
-    def open(cls, run: Path, catalogue: Catalogue, n_jobs: int | None = None) -> "Recogniser":
-        """The recogniser of a finished run's folder."""
-        if not (run / "result.json").is_file():
-            raise UserError(
-                f"{run} is not a finished run: it has no result.json. Give the output_dir of a "
-                "`coilbench run` that ended."
-            )
-        result = Run.read(run).result
-        pipeline, model = load_model(run, catalogue)
-        offer(model, n_jobs=n_jobs)
-        recogniser = cls(make_encoder(model.takes, pipeline, n_jobs), model, result.get("bits"))
-        if "files" not in result:
-            recogniser._try_out(run, result)
-        elif strangers := altered(run, result, MODEL_FILES):
-            raise damaged(run, f"{' and '.join(strangers)}: changed, or from another run")
-        return recogniser
-
-    def _try_out(self, run: Path, result: dict[str, Any]) -> None:
-        """Check a model whose run holds no digests: it must be what the result says, and work."""
-        if not type(self.model).__module__.startswith("coilbench."):
-            return  # a user's own model promises none of this
-        try:
-            stated = result.get("refit", result)["parameters"], result["n_classes"]
-            if _rounded((self.model.chosen(), len(self.model.classes_))) != _rounded(stated):
-                raise ValueError("it is from another run than result.json")
-            self.model.check_state()
-            self.predict(np.indices((96, 96, 3)).prod(axis=0).astype(np.uint8), 1, 1)
-        except UserError:
-            raise
-        except INCONSISTENT as error:
-            raise damaged(run, str(error).splitlines()[0]) from error
 
     def predict(
         self,
         image: str | os.PathLike[str] | Array,
-        min_objects: int = 0,
+        min_objects: int | None = None,
         max_objects: int | None = None,
+        min_confidence: float | None = None,
+        top: int = 1,
     ) -> list[Detection]:
-        """The objects in an image file, or in a uint8 grey or RGB array, surest first."""
+        """The objects in an image file, or in a uint8 grey or RGB array, surest first.
+
+        top : each comes with the next `top` - 1 classes as its `rivals`
+        """
         if not isinstance(image, np.ndarray):
             picture = ImageFile(Path(image), self.bits).read(self.encoder.side)
         elif image.dtype == np.uint8 and image.ndim in (2, 3) and image.shape[2:] in ((), (3,)):
             picture = Picture(np.ascontiguousarray(image)).shrunk(self.encoder.side)
         else:
             raise UserError("An image array must be uint8, and (h, w) grey or (h, w, 3) RGB.")
-        return self.predict_pictures([picture], min_objects, max_objects)[0]
+        asked = Decision(min_confidence, min_objects, max_objects)
+        return self.predict_pictures([picture], asked, top)[0]
 
     def predict_pictures(
-        self, pictures: Sequence[Picture], min_objects: int = 0, max_objects: int | None = None
+        self, pictures: Sequence[Picture], asked: Decision, top: int = 1
     ) -> list[list[Detection]]:
         """The objects in each decoded picture."""
-        self.check_counts(min_objects, max_objects)
+        decision = self.decide(asked)
+        if top < 1:
+            raise UserError(f"top must be at least 1, not {top}.")
         with one_thread_libraries():
             parts: Any = thread_map(
                 self.encoder.of_pictures, chunks(pictures, 16), self.encoder.n_jobs
             )
             inputs = [item for part in parts for item in part]
-            return self.detect(inputs, min_objects, max_objects) if inputs else []
+            return list(map(decision.answers, self.candidates(inputs, top) if inputs else []))
 
-    def check_counts(self, min_objects: int, max_objects: int | None) -> None:
-        """Refuse numbers of objects that this model cannot report."""
-        if min_objects < 0 or (max_objects is not None and max_objects < max(min_objects, 1)):
-            raise UserError("--max-objects must be at least 1, and --min-objects from 0 up to it.")
-        if min_objects > 1 and not self.model.counts_objects:
-            raise UserError(
-                "This run's model names one object in each image, so --min-objects cannot exceed "
-                "1. model=holistic_robust finds several."
-            )
+    def decide(self, asked: Decision) -> Decision:
+        """What is asked, over the run's decision, over the model's threshold."""
+        decision = asked.over(self.decision).over(Decision(self.model.usual_confidence()))
+        check_counts(decision, self.model)
+        return decision
 
-    def detect(
-        self, inputs: Any, min_objects: int, max_objects: int | None
-    ) -> list[list[Detection]]:
-        """The objects in encoded inputs, with poses in the pixels of the original images."""
-        found = self.model.detect(inputs, min_objects, max_objects)
+    def candidates(self, inputs: Any, top: int = 1) -> list[list[Detection]]:
+        """Those of encoded inputs, surest first, in the pixels of the original images."""
         return [
-            [replace(o, pose=o.pose.scaled(1 / item.zoom)) if o.pose else o for o in objects]
-            for item, objects in zip(inputs, found, strict=True)
+            sorted((_as_reported(each, item) for each in found), key=lambda each: -each.confidence)
+            for item, found in zip(inputs, self.model.detect(inputs, top), strict=True)
         ]
 
 
-def _rounded(content: Any) -> Any:
-    """JSON data to four digits, as a figure that is derived anew depends on the processor."""
-    return json.loads(json.dumps(content), parse_float=lambda text: f"{float(text):.4g}")
+def check_counts(decision: Decision, model: Model) -> None:
+    """Refuse to ask for more objects than the model can tell apart."""
+    if (decision.min_objects or 0) > 1 and not model.counts_objects:
+        raise UserError(
+            "This model names one object in each image, so --min-objects cannot exceed 1. "
+            "model=holistic_robust finds several."
+        )
+
+
+def _as_reported(found: Detection, item: Any) -> Detection:
+    """With the digits that files hold, so that a run scores just what `predict` writes."""
+    rivals = tuple(_as_reported(rival, item) for rival in found.rivals)
+    found = replace(found, confidence=float(f"{found.confidence:.6g}"), rivals=rivals)
+    box = found.box or (found.pose.box() if found.pose else None)
+    if box is None:
+        return found
+    pose = (found.pose or box.pose()).scaled(1 / item.zoom)
+    return replace(found, pose=pose, box=box.scaled(1 / item.zoom).clipped(item.extent).rounded(1))

@@ -1,116 +1,176 @@
-"""Parting a user's images into a training and a test set that do not overlap."""
+"""Parting samples into training and test sets that give nothing away."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from natsort import natsorted
 
 from coilbench.datasets.base import Data, Sample
+from coilbench.datasets.checks import checked, classes_of
 from coilbench.errors import UserError, some
-from coilbench.evaluation.duplicates import find_duplicates
+from coilbench.evaluation.groups import DUPLICATES, check_copies, grouped
+from coilbench.evaluation.parts import Fold, Parts
 from coilbench.segment import Ground, ground_of, object_mask
+from coilbench.settings import Between, check_settings
 
-Burst = list[Sample]
+Group = list[Sample]
 
 _GROUND_SIDE = 320
+_SEVERAL = "\0"  # the stratum of groups that are not of one class
 
 log = logging.getLogger(__name__)
 
 
-def checked(data: Data) -> Data:
-    """`data`, unless its test set has a class that training lacks, or a training file."""
-    known = {sample.label for sample in data.train}
-    tested = {s.label for s in data.test} | {o.label for s in data.test for o in s.truth}
-    if strangers := natsorted(tested - known - {""}):
-        raise UserError(
-            f"Test classes are missing from training: {some(map(repr, strangers))}.\n"
-            f"The training classes are {some(map(repr, natsorted(known)), 12)}."
-        )
-    trained = {sample.image.digest: sample.name for sample in data.train}
-    shared = [s for s in data.test if s.image.digest in trained]
-    if shared:
-        pairs = [f"{s.name} (in training as {trained[s.image.digest]})" for s in shared]
-        raise UserError(
-            f"The same file is in both the training and the test set: {some(pairs, 3)}.\n"
-            "Remove it from one, or the error rate means nothing."
-        )
-    return data
+@dataclass(frozen=True)
+class Split:
+    """Turns a dataset's samples into training and test parts, and keeps each group on one side.
+
+    The parts are those that the dataset gives, or else `test_share` of each class's groups is held
+    out, or else each group is tested once in `folds` folds. It knows nothing of models.
+
+    group_by : "duplicates", or a tag of the samples. Near-duplicates stay together under any.
+    """
+
+    test_share: Annotated[float, Between(0, 0.9)] = 0.25
+    folds: Annotated[int, Between(2, 1000)] | None = None
+    group_by: str = DUPLICATES
+
+    def parts(self, data: Data, seed: int, n_jobs: int | None = None) -> Parts:
+        check_settings(self, "dataset.")
+        if self.folds and data.test:
+            raise UserError(
+                "dataset.folds tests every training image in turn, and this dataset has a test set "
+                "too.\nLeave out dataset.test, and give dataset.train a set without splits."
+            )
+        if data.parted and not self.folds:
+            return Parts([Fold(data.train, data.test)], data.caveat)
+        if data.test:
+            return self._given(checked(data), n_jobs)
+        check_copies(data.train)
+        samples, _ = grouped(data.train, (), self.group_by, n_jobs)
+        strata, rng = _strata(samples), np.random.default_rng(seed)
+        if shared := len(samples) - len({sample.group for sample in samples}):
+            log.info("%d images share a group with others, and stay on its side", shared)
+        if self.folds:
+            folds = [_fold(samples, held) for held in _dealt(samples, strata, self.folds, rng)]
+            return Parts(folds, data.caveat, samples)
+        fold = _fold(samples, _held_out(samples, strata, self.test_share, rng))
+        if self.test_share and not fold.test and self.group_by != DUPLICATES:
+            raise UserError(
+                f"With dataset.group_by={self.group_by}, no group can be held out without taking a "
+                "class's last images.\nEach class needs images in at least two groups."
+            )
+        return Parts([fold], data.caveat, fold.train + fold.test if fold.test else None)
+
+    def _given(self, data: Data, n_jobs: int | None) -> Parts:
+        """The user's own split, less the test images that belong with a training image."""
+        train, relatives = grouped(data.train, data.test, self.group_by, n_jobs)
+        matches = list(zip(data.test, relatives, strict=True))
+        left_out = {sample.name: relative.name for sample, relative in matches if relative}
+        kept = [sample for sample, relative in matches if relative is None]
+        if not kept:
+            pairs = some((f"{name} (like {original})" for name, original in left_out.items()), 3)
+            raise UserError(
+                f"Every test image is a near-duplicate of a training image, or in its group: "
+                f"{pairs}.\nTest on photos that were taken separately."
+            )
+        return Parts([Fold(train, kept)], data.caveat, left_out=left_out)
 
 
-def given(train: list[Sample], test: list[Sample], n_jobs: int | None) -> Data:
-    """The user's own split, less the test images that nearly repeat a training image."""
-    checked(Data(train, test))
-    firsts, originals = find_duplicates(train, test, n_jobs)
-    matches = list(zip(test, originals, strict=True))
-    left_out = {sample.name: train[index].name for sample, index in matches if index is not None}
-    kept = [sample for sample, index in matches if index is None]
-    pairs = some((f"{name} (like {original})" for name, original in left_out.items()), 3)
-    if not kept:
-        raise UserError(
-            f"Every test image is a near-duplicate of a training image: {pairs}.\n"
-            "Test on photos that were taken separately."
-        )
-    return Data(_grouped(train, firsts), kept, left_out=left_out)
-
-
-def held_out(samples: list[Sample], share: float, seed: int, n_jobs: int | None) -> Data:
-    """Hold out `share` of each class's distinct views, but never its last one."""
-    _check_copies(samples)
-    samples = _grouped(samples, find_duplicates(samples, (), n_jobs)[0])
-    by_class: dict[str, dict[str, Burst]] = defaultdict(lambda: defaultdict(list))
-    for sample in samples:
-        by_class[sample.label][str(sample.group)].append(sample)
-    rng = np.random.default_rng(seed)
-    held = set()
-    for label in natsorted(by_class):
-        names = sorted(by_class[label])
-        bursts = [by_class[label][names[index]] for index in rng.permutation(len(names))]
-        count = min(max(round(share * len(bursts)), int(share > 0)), len(bursts) - 1)
-        held |= {burst[0].group for burst in _sparing_the_plainest(bursts, count)}
-    if repeats := len(samples) - sum(map(len, by_class.values())):
-        log.info("%d images nearly repeat others, and stay on their side of the split", repeats)
-    return Data(
-        [sample for sample in samples if sample.group not in held],
-        [sample for sample in samples if sample.group in held],
-        refit=bool(held),
+def _fold(samples: list[Sample], held: list[Group]) -> Fold:
+    names = {group[0].group for group in held}
+    return Fold(
+        [s for s in samples if s.group not in names], [s for s in samples if s.group in names]
     )
 
 
-def _check_copies(samples: Sequence[Sample]) -> None:
-    first: dict[str, Sample] = {}
+def _strata(samples: list[Sample]) -> dict[str, list[Group]]:
+    """The groups that can be tested, by class.
+
+    Where scenes have boxes, those are the test, and images with a label alone always train.
+    """
+    by_name = defaultdict(list)
     for sample in samples:
-        original = first.setdefault(sample.image.digest, sample)
-        if original.label != sample.label:
-            raise UserError(
-                f"The same file is in two classes: {original.name} and {sample.name}. Remove one."
-            )
+        by_name[str(sample.group)].append(sample)
+    groups = [by_name[name] for name in sorted(by_name)]
+    if any(sample.boxed for sample in samples):
+        groups = [g for g in groups if all(sample.boxed or not sample.objects for sample in g)]
+    mixed = any(len(classes_of(group)) > 1 for group in groups)
+    strata = defaultdict(list)
+    for group in groups:
+        labels = classes_of(group)
+        together = len(labels) > 1 or (labels and mixed and not group[0].label)
+        strata[_SEVERAL if together else min(labels, default="")].append(group)
+    return {name: strata[name] for name in natsorted(strata)}
 
 
-def _grouped(samples: Sequence[Sample], firsts: Sequence[int]) -> list[Sample]:
-    """The samples in groups that are named by content, so that renaming files changes nothing."""
-    names: dict[int, str] = {}
-    for sample, first in zip(samples, firsts, strict=True):
-        names[first] = min(names.get(first, sample.image.digest), sample.image.digest)
-    return [replace(s, group=names[first]) for s, first in zip(samples, firsts, strict=True)]
+def _groups_of_each_class(samples: list[Sample]) -> Counter[str]:
+    return Counter(label for label, _ in {(c, s.group) for s in samples for c in s.labels})
 
 
-def _sparing_the_plainest(bursts: list[Burst], count: int) -> list[Burst]:
+def _held_out(
+    samples: list[Sample], strata: dict[str, list[Group]], share: float, rng: np.random.Generator
+) -> list[Group]:
+    """`share` of each stratum's groups, but never a class's last one."""
+    left, held = _groups_of_each_class(samples), list[Group]()
+    for name, stratum in strata.items():
+        groups = [stratum[index] for index in rng.permutation(len(stratum))]
+        count = min(max(round(share * len(groups)), int(share > 0)), len(groups) - 1)
+        enough = len(held) + count
+        of_views = name and name == groups[0][0].label
+        for group in _sparing_the_plainest(groups, count) if of_views else groups:
+            labels = classes_of(group)
+            if len(held) < enough and all(left[label] > 1 for label in labels):
+                held.append(group)
+                left.subtract(labels)
+    return held
+
+
+def _dealt(
+    samples: list[Sample], strata: dict[str, list[Group]], count: int, rng: np.random.Generator
+) -> list[list[Group]]:
+    """The groups in `count` folds. Each goes where there is least of its rarest class."""
+    groups = [group for stratum in strata.values() for group in stratum]
+    if len(groups) < count:
+        raise UserError(
+            f"dataset.folds={count} needs that many groups of images, and there are {len(groups)}. "
+            "Use fewer folds."
+        )
+    spread = _groups_of_each_class(samples)
+    shuffled = [groups[index] for index in rng.permutation(len(groups))]
+    ranked = [(min(((spread[c], c) for c in classes_of(g)), default=(0, "")), g) for g in shuffled]
+    folds: list[list[Group]] = [[] for _ in range(count)]
+    seen, images = [Counter[str]() for _ in folds], [0] * count
+    for (_, rarest), group in sorted(ranked, key=lambda item: item[0]):
+        fold = min(range(count), key=lambda n: (seen[n][rarest], images[n]))
+        folds[fold].append(group)
+        seen[fold].update(classes_of(group) or [""])
+        images[fold] += len(group)
+    if stranded := [c for c in natsorted(spread) if any(each[c] == spread[c] for each in seen)]:
+        raise UserError(
+            f"All images of {some(map(repr, stranded))} fall into one fold, which would test a "
+            "class that it has not learnt.\nAdd a group of it, or leave out dataset.folds."
+        )
+    return folds
+
+
+def _sparing_the_plainest(groups: list[Group], count: int) -> list[Group]:
     """The first `count`, unless training would lose its best view of the object alone.
 
     The scene models learn otherwise from such a view, so the figure would be another model's.
     """
 
-    def ground(burst: Burst) -> Ground:
-        picture = min(burst, key=lambda s: s.image.digest).image.read(_GROUND_SIDE)
+    def ground(group: Group) -> Ground:
+        picture = min(group, key=lambda s: s.image.digest).image.read(_GROUND_SIDE)
         return ground_of(picture, object_mask(picture))
 
-    grounds = [ground(burst) for burst in bursts[:count]]
+    grounds = [ground(group) for group in groups[:count]]
     best = max(grounds, default=Ground.CLUTTER)
-    if best == Ground.CLUTTER or any(ground(burst) >= best for burst in bursts[count:]):
-        return bursts[:count]
+    if best == Ground.CLUTTER or any(ground(group) >= best for group in groups[count:]):
+        return groups[:count]
     return [
-        burst for index, burst in enumerate(bursts[: count + 1]) if index != grounds.index(best)
+        group for index, group in enumerate(groups[: count + 1]) if index != grounds.index(best)
     ]

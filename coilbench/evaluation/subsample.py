@@ -5,36 +5,41 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coilbench.datasets.base import Data, Sample
+from coilbench.datasets.base import Sample
+from coilbench.datasets.checks import classes_of
+from coilbench.evaluation.parts import Fold, Parts
 from coilbench.settings import Count
 
 
 @dataclass
 class Subsample:
-    """Keeps at most `classes` classes, and at most `train` and `test` images of each."""
+    """Keeps at most `classes` classes, and at most `train` and `test` images of each.
+
+    Annotated scenes count as one class, and are kept if all their objects are of the kept classes.
+    """
 
     classes: Count | None = None
     train: Count | None = None
     test: Count | None = None
 
-    def apply(self, data: Data, seed: int) -> Data:
+    def apply(self, parts: Parts, seed: int) -> Parts:
         if self == Subsample():
-            return data
+            return parts
         rng = np.random.default_rng([seed, 1])
-        labels = sorted({sample.label for sample in data.train})
-        tested = {sample.label for sample in data.test}
+        labels = sorted(classes_of(s for fold in parts.folds for s in fold.train))
+        tested = {sample.label for fold in parts.folds for sample in fold.test}
         shuffled = [labels[index] for index in rng.permutation(len(labels))]
         kept = set(sorted(shuffled, key=lambda label: label not in tested)[: self.classes])
 
-        def wanted(sample: Sample) -> bool:
-            return {o.label for o in sample.truth} <= kept if data.several else sample.label in kept
+        def thinned(samples: list[Sample], most: int | None) -> list[Sample]:
+            return _thin([sample for sample in samples if sample.labels <= kept], most, rng)
 
-        return replace(
-            data,
-            train=_thin([sample for sample in data.train if sample.label in kept], self.train, rng),
-            test=_thin([sample for sample in data.test if wanted(sample)], self.test, rng),
-            caveat="; ".join(filter(None, [data.caveat, "a subsample"])),
-        )
+        folds = [
+            Fold(thinned(f.train, self.train), thinned(f.test, self.test)) for f in parts.folds
+        ]
+        left = {sample.name: sample for fold in folds for sample in fold.train + fold.test}
+        refit = list(left.values()) if parts.refit else None
+        return replace(parts, folds=folds, refit=refit, caveat=parts.caveat_with("a subsample"))
 
 
 def _thin(samples: list[Sample], most: int | None, rng: np.random.Generator) -> list[Sample]:

@@ -30,6 +30,8 @@ class Dinov2(Cue):
     source: str = "facebook/dinov2-small"
     side: Annotated[int, Between(14, 1036)] = 126
 
+    stored_as = "coilbench/dinov2"
+
     def __post_init__(self) -> None:
         if not (find_spec("torch") and find_spec("transformers")):
             raise UserError(

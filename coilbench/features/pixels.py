@@ -20,6 +20,8 @@ class Pixels(Cue):
     side: Annotated[int, Between(2, 128)] = 32
     scene_side: Annotated[int, Between(32, 2048)] = 640
 
+    stored_as = "coilbench/pixels"
+
     def extract(self, picture: Picture) -> Array:
         small = cv2.resize(picture.grey, (self.side, self.side), interpolation=cv2.INTER_AREA)
         return small.ravel() / 255

@@ -14,6 +14,7 @@ from scipy.stats import binom
 from coilbench.errors import UserError
 from coilbench.reports.pages import write_page
 from coilbench.reports.plots import comparison_plots
+from coilbench.reports.summary import is_detection
 from coilbench.runs.run import Run
 
 ALL_PAIRS_UP_TO = 20
@@ -52,6 +53,7 @@ def write_comparison(runs: Sequence[Run], path: Path) -> None:
             )
         ),
         plots=comparison_plots(tested, names[: len(tested)]) if tested else [],
+        by_box=any(map(is_detection, runs)),
         tests=_tests(tested, names),
         all_pairs_up_to=ALL_PAIRS_UP_TO,
     )

@@ -2,9 +2,10 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,36 +13,37 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from coilbench.files import SIGNATURE, atomic
+from coilbench.reports.cells import Cell
 from coilbench.runs.run import Run
 
-if TYPE_CHECKING:
-    from coilbench.reports.tables import Table
-
 _PLAIN_TEXT: Any = {"text.parse_math": False}  # a `$` in a name is not mathematics
+_MOST_NAMED = 10  # classes, which is as many as there are colours
 
 
-def draw_table(table: "Table", path: Path) -> None:
-    """Write the table's figure as PNG."""
-    rows = list(dict.fromkeys(cell.row for cell in table.cells))
-    columns = list(dict.fromkeys(cell.column for cell in table.cells))
-    caveats = dict.fromkeys(run.result["caveat"] for cell in table.cells for run in cell.runs)
+def draw_table(title: str, kind: str, cells: Sequence[Cell], path: Path) -> None:
+    """Write a table's figure as PNG; see `Table.figure`."""
+    rows = list(dict.fromkeys(cell.row for cell in cells))
+    columns = list(dict.fromkeys(cell.column for cell in cells))
+    caveats = dict.fromkeys(run.result["caveat"] for cell in cells for run in cell.runs)
     with matplotlib.rc_context(_PLAIN_TEXT):
-        draw = _references if table.figure == "references" else _errors
-        figure = draw(table, rows, columns)
-        figure.suptitle(table.title)
+        if kind == "references":
+            figure = _references(cells, rows, columns)
+        else:
+            figure = _errors(cells, rows, columns, kind)
+        figure.suptitle(title)
         figure.supxlabel("\n".join(f"Data: {c}" for c in caveats if c), fontsize="small")
         with atomic(path) as file:
             figure.savefig(file, format="png", dpi=100, metadata={"Software": SIGNATURE})
 
 
-def _errors(table: "Table", rows: list[str], columns: list[str]) -> Figure:
+def _errors(cells: Sequence[Cell], rows: list[str], columns: list[str], kind: str) -> Figure:
     figure = Figure(figsize=(max(8, len(columns)), 5), layout="constrained")
     axes = figure.subplots()
     for number, row in enumerate(rows):
-        cells = [cell for cell in table.cells if cell.row == row and cell.values("error_percent")]
-        places = np.array([columns.index(cell.column) for cell in cells])
-        errors = [cell.mean("error_percent") or 0 for cell in cells]
-        if table.figure == "lines":
+        own = [cell for cell in cells if cell.row == row and cell.values("error_percent")]
+        places = np.array([columns.index(cell.column) for cell in own])
+        errors = [cell.mean("error_percent") or 0 for cell in own]
+        if kind == "lines":
             axes.plot(places, errors, marker="osD^v"[number % 5], label=row)
         else:
             width = 0.8 / len(rows)
@@ -55,11 +57,11 @@ def _errors(table: "Table", rows: list[str], columns: list[str]) -> Figure:
     return figure
 
 
-def _references(table: "Table", rows: list[str], columns: list[str]) -> Figure:
+def _references(cells: Sequence[Cell], rows: list[str], columns: list[str]) -> Figure:
     """For each cell, the first class's mean image before and after training."""
     figure = Figure(figsize=(2.6 * len(columns), 4.6 * len(rows) + 0.8), layout="constrained")
     grid = figure.subplots(2 * len(rows), len(columns), squeeze=False)
-    for cell in table.cells:
+    for cell in cells:
         details = cell.runs[0].details
         learnt = Image.open(io.BytesIO(base64.b64decode(details["references"][0]["pictures"][0])))
         images = {"initial": np.array(details["initial_mean"]), "learnt": np.asarray(learnt)}
@@ -97,7 +99,31 @@ def comparison_plots(runs: Sequence[Run], names: Sequence[str]) -> list[tuple[st
         ]
 
 
+def precision_recall_plot(curves: dict[str, list[float]], point: tuple[Any, Any]) -> str:
+    """Base64 SVG: each class's precision by recall, their mean, and the threshold's `point`."""
+    recalls = np.linspace(0, 100, len(next(iter(curves.values()))))
+    with matplotlib.rc_context(_PLAIN_TEXT):
+        figure = Figure(figsize=(8, 4.4), layout="constrained")
+        axes = figure.subplots()
+        named = len(curves) <= _MOST_NAMED
+        lines = [
+            axes.plot(recalls, 100 * np.array(curve), lw=1, color=None if named else "0.75")[0]
+            for curve in curves.values()
+        ]
+        legend = list(zip(lines, curves, strict=True)) if named else [(lines[0], "Each class")]
+        mean = 100 * np.mean(list(curves.values()), axis=0)
+        legend.append((axes.plot(recalls, mean, "k", lw=2.5)[0], "Their mean"))
+        if None not in point:
+            legend.append((axes.plot(*point, "ko", mfc="w", ms=9)[0], "All, at the threshold"))
+        axes.legend(*zip(*legend, strict=True), loc="upper left", bbox_to_anchor=(1, 1))
+        axes.set(xlabel="Recall (%)", ylabel="Precision (%)", xlim=(-2, 102), ylim=(-2, 102))
+        axes.grid(alpha=0.3)
+        return _svg(figure)
+
+
 def _svg(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg")
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
+        figure.savefig(buffer, format="svg")
     return base64.b64encode(buffer.getvalue()).decode()

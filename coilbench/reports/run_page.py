@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,27 @@ from natsort import natsorted
 
 from coilbench.files import flattened
 from coilbench.reports.pages import write_page
-from coilbench.runs.run import FIGURES, Run
+from coilbench.reports.summary import FIGURES, decision_text, is_detection, spread_lines
+from coilbench.runs.run import Run
 
 MOST_CONFUSIONS = 15
 
 
-def write_run_page(folder: Path, result: dict[str, Any]) -> None:
-    """Write the page from the folder's files and `result`, which is written after it."""
-    run = Run(folder, result)
-    pairs = run.label_pairs()
+def write_run_page(run: Run) -> None:
+    """Write the page from the run's result and its other files."""
+    result, folder, pairs = run.result, run.folder, run.label_pairs()
     totals = Counter(true for true, _ in pairs if true)
-    confusions = Counter(pair for pair in pairs if pair[0] != pair[1])
-    ranked = sorted(natsorted(confusions.items()), key=lambda item: -item[1])
+    mistaken = run.details["confused"] if is_detection(run) else (p for p in pairs if p[0] != p[1])
+    ranked = sorted(natsorted(Counter(map(tuple, mistaken)).items()), key=lambda item: -item[1])
     errors = Counter(true for true, found in pairs if true != found)
     write_page(
         folder / "report.html",
         "run.html",
         result=result,
         details=run.details,
+        detection=_detection(run) if is_detection(run) else None,
+        answers=decision_text(run),
+        spread=spread_lines(run),
         figures={
             title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None
         },
@@ -39,6 +41,12 @@ def write_run_page(folder: Path, result: dict[str, Any]) -> None:
         heatmaps=[h for surface in run.details.get("surfaces", []) for h in _heatmaps(surface)],
         config=(folder / "config.yaml").read_text(encoding="utf-8"),
     )
+
+
+def _detection(run: Run) -> dict[str, Any]:
+    from coilbench.reports.plots import precision_recall_plot  # late: Matplotlib is slow to import
+
+    return {"plot": precision_recall_plot(run.details["curves"], (run.recall, run.precision))}
 
 
 def _heatmaps(surface: dict[str, Any]) -> Iterator[dict[str, Any]]:

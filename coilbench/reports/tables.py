@@ -1,6 +1,5 @@
 """Tables of error rates, ours beside the published, as Markdown, CSV and LaTeX."""
 
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,37 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from coilbench.files import csv_text, write_text
+from coilbench.reports.cells import Cell
 from coilbench.reports.markup import latex_table, markdown_table, markdown_text
-from coilbench.runs.run import FIGURES, Run
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One place in a table, with a run for each seed."""
-
-    row: str
-    column: str
-    published: float | None
-    runs: list[Run]
-
-    def values(self, figure: str) -> list[float]:
-        """The figure in each run that has it."""
-        return [value for run in self.runs if (value := run.figure(figure)) is not None]
-
-    def mean(self, figure: str) -> float | None:
-        """Over the seeds."""
-        values = self.values(figure)
-        return round(statistics.fmean(values), 4) if values else None
-
-    def text(self, figure: str) -> str:
-        """The mean, with the range over several seeds, and for the error the published figure."""
-        values = self.values(figure)
-        text = f"{statistics.fmean(values):.2f}" if values else ""
-        if len(values) > 1:
-            text += f", {min(values):.2f}–{max(values):.2f}"
-        if figure == "error_percent" and self.published is not None:
-            text += f" ({self.published:.2f})"
-        return text
+from coilbench.reports.summary import FIGURES
+from coilbench.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -71,7 +43,7 @@ class Table:
         if self.figure:
             from coilbench.reports.plots import draw_table  # late: Matplotlib is slow to import
 
-            draw_table(self, folder / f"{self.name}.png")
+            draw_table(self.title, self.figure, self.cells, folder / f"{self.name}.png")
             blocks.append(f"![{markdown_text(self.title)}]({self.name}.png)")
             latex.append(rf"\includegraphics[width=\linewidth]{{{self.name}.png}} % needs graphicx")
         markdown = "\n\n".join(blocks) + "\n"
@@ -139,12 +111,12 @@ def write_sweep_table(
     folder: Path, jobs: Sequence[tuple[dict[str, str], Run | None, str | None]]
 ) -> str:
     """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
-    figures = ("error_percent", "errors", "n_test", "caveat")
-    rows: list[list[Any]] = [
-        [*jobs[0][0], "error_percent", "errors", "n_test", "data", "status", "run"]
-    ]
+    by_box = any(run and run.result.get("objective") == "detection" for _, run, _ in jobs)
+    figures = ("error_percent", "errors", "n_test")
+    last = ("ap50", "ap", "precision", "recall") if by_box else ()
+    rows: list[list[Any]] = [[*jobs[0][0], *figures, *last, "data", "status", "run"]]
     for swept, run, failure in jobs:
-        values = [run.result[name] if run else None for name in figures]
+        values = [run.result.get(name) if run else None for name in (*figures, *last, "caveat")]
         status = "finished" if run else f"failed: {str(failure).splitlines()[0]}"
         rounded = [round(value, 4) if isinstance(value, float) else value for value in values]
         rows.append([*swept.values(), *rounded, status, run.folder.name if run else None])

@@ -1,14 +1,16 @@
 """What the config folders offer: the groups' choices, the tables, and the classes they name."""
 
+import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module, resources
+from collections.abc import Iterator, Sequence
+from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from natsort import natsorted
 
 from coilbench.errors import UserError, unknown
-from coilbench.files import flattened
+from coilbench.runs.trust import Trust
 from coilbench.yaml_files import read_yaml
 
 GROUPS = ("dataset", "features", "model", "experiment")
@@ -19,26 +21,14 @@ def package_configs() -> Path:
     return Path(str(resources.files("coilbench.configs")))
 
 
-def import_class(target: str) -> type:
-    """The class at a dotted path that a trusted config file gave."""
-    module, _, name = target.rpartition(".")
-    try:
-        return getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"Cannot import {target}: {error}.\nYour own Python files belong in the folder that "
-            "--config-dir names."
-        ) from error
-
-
 class Catalogue:
     """The package's configs, and those in the user's folders, whose Python files become importable.
 
     These files are the only ones whose `_target_` is ever imported.
     """
 
-    def __init__(self, user_dirs: Sequence[Path] = ()) -> None:
-        self.user_dirs = [folder.expanduser().resolve() for folder in user_dirs]
+    def __init__(self, user_dirs: Sequence[str | os.PathLike[str]] = ()) -> None:
+        self.user_dirs = [Path(folder).expanduser().resolve() for folder in user_dirs]
         for folder in self.user_dirs:
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder.")
@@ -60,13 +50,19 @@ class Catalogue:
             read_yaml(files[name])  # Hydra's reader has no limits
         return files[name]
 
-    def trusted_class(self, group: str, name: str) -> type:
-        """The class called `name` among those that the group's files name."""
-        for path in self.files(group).values():
-            for key, value in flattened(read_yaml(path)):
-                if key.endswith("_target_") and value.rpartition(".")[2] == name:
-                    return import_class(value)
-        raise UserError(
-            f"The run needs the class '{name}', which no {group} config names. If it is your own "
-            "and you trust it, give its folder with --config-dir."
-        )
+    def trust(self, classes: Sequence[type] = ()) -> Trust:
+        """In what the files of cues and models name, and in `classes`."""
+        targets = {
+            f"{group}/{name}": list(_targets(read_yaml(path)))
+            for group in ("features", "model")
+            for name, path in self.files(group).items()
+        }
+        return Trust(targets, classes)
+
+
+def _targets(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and "_target_" in node:
+        yield str(node["_target_"])
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _targets(child)

@@ -1,46 +1,75 @@
-"""Building a config's dataset, cues and model, and refusing pairings that cannot work."""
+"""Building a config's dataset, split, cues, model and decision."""
 
 import inspect
+from dataclasses import fields
 from typing import Any
 
-from coilbench.datasets.base import Data, Dataset
+from hydra.errors import HydraException
+from hydra.utils import instantiate
+
+from coilbench.datasets.base import Dataset
 from coilbench.errors import UserError, unknown
 from coilbench.evaluation.corrupt import Corruption
+from coilbench.evaluation.decision import FORCED_CHOICE, Decision
+from coilbench.evaluation.parts import Parts
+from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
 from coilbench.features.base import Pipeline
-from coilbench.models.base import Model
-from coilbench.models.baselines.foreign import Foreign
-from coilbench.runner.catalogue import import_class
-from coilbench.runner.config import Config, folder_setting
+from coilbench.files import user_folder
+from coilbench.models.base import Model, offer
+from coilbench.models.baselines.foreign import as_model
+from coilbench.runner.config import Config, holds_component
+from coilbench.runs.trust import import_target
 from coilbench.settings import check_settings
+
+_NOT_SETTINGS = ("_target_", "_args_", "_convert_", "_recursive_", "name", "facts")
 
 
 def build(node: dict[str, Any], prefix: str) -> Any:
     """The object of a config node's `_target_`, with its settings checked."""
     if "_target_" not in node:
         raise UserError(f"The config of {prefix.rstrip('.')} has no _target_ that names its class.")
-    kind = import_class(node["_target_"])
-    settings = {key: value for key, value in node.items() if key not in ("_target_", "name")}
+    kind = import_target(node["_target_"])
+    settings = {key: _built(v, prefix + key) for key, v in node.items() if key not in _NOT_SETTINGS}
     accepted = inspect.signature(kind).parameters
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
         for key in settings.keys() - accepted.keys():
             raise unknown("key", prefix + key, [prefix + name for name in accepted])
-    component = kind(**settings)
+    component = kind(*_built(node.get("_args_", []), f"{prefix}_args_"), **settings)
     check_settings(component, prefix)
     return component
 
 
-def load_data(config: Config) -> Data:
-    """The config's dataset, subsampled and corrupted as it asks."""
-    dataset: Dataset = build(config["dataset"], "dataset.")
+def _built(value: Any, key: str) -> Any:
+    """A setting, with the components inside it built."""
+    try:
+        return instantiate(value, _convert_="all") if holds_component(value) else value
+    except HydraException as error:
+        raise UserError(f"Cannot build {key}: {' '.join(str(error).splitlines()[:2])}") from error
+
+
+def build_dataset(config: Config) -> tuple[Dataset, Split]:
+    """The keys of a `Split` stand among the dataset's, unless the dataset takes them itself."""
+    node = dict(config["dataset"])
+    own = (
+        inspect.signature(import_target(node["_target_"])).parameters if "_target_" in node else {}
+    )
+    split = {f.name: node.pop(f.name) for f in fields(Split) if f.name in node.keys() - own.keys()}
+    return build(node, "dataset."), Split(**split)
+
+
+def load_parts(config: Config) -> Parts:
+    """The config's dataset, split, subsampled and corrupted as it asks."""
+    (dataset, split), seed = build_dataset(config), config["seed"]
     subsample, corruption = Subsample(**config["subsample"]), Corruption(**config["corrupt"])
-    check_settings(subsample, "subsample.")
-    check_settings(corruption, "corrupt.")
-    if getattr(dataset, "n_jobs", 0) is None:
-        vars(dataset)["n_jobs"] = config["n_jobs"]
-    seed = config["seed"]
-    data = dataset.load(folder_setting(config, "data"), seed)
-    return corruption.apply(subsample.apply(data, seed), seed)
+    for component, prefix in (
+        (split, "dataset."),
+        (subsample, "subsample."),
+        (corruption, "corrupt."),
+    ):
+        check_settings(component, prefix)
+    data = dataset.load(user_folder("data", config["data_dir"]), seed)
+    return corruption.apply(subsample.apply(split.parts(data, seed, config["n_jobs"]), seed), seed)
 
 
 def build_pipeline(node: dict[str, Any]) -> Pipeline:
@@ -56,58 +85,19 @@ def build_pipeline(node: dict[str, Any]) -> Pipeline:
         raise unknown("key", f"features.{key}", [f"features.{name}" for name in (*cues, "size")])
     if not cues:
         raise UserError(f"features={node['name']} names no cue with a _target_.")
-    pipeline = Pipeline(cues, node.get("size", Pipeline.size))
-    check_settings(pipeline, "features.")
+    pipeline = Pipeline(cues, node.get("size", Pipeline.side))
+    check_settings(pipeline, "features.", {"side": "size"})
     return pipeline
 
 
 def build_model(config: Config) -> Model:
     """The config's model; any other scikit-learn classifier is wrapped to become one."""
     model = build(config["model"], "model.")
-    unset = {"n_jobs": config["n_jobs"], "random_state": config["seed"]}
-    if not isinstance(model, Model):
-        unset.pop("n_jobs")
-    if not hasattr(model, "get_params"):
-        raise UserError(f"model={config['model']['name']} is not a scikit-learn estimator.")
-    offer(model, **{key: value for key, value in unset.items() if config["model"].get(key) is None})
-    return model if isinstance(model, Model) else Foreign(model)
+    if isinstance(model, Model) and config["model"].get("random_state") is None:
+        offer(model, random_state=config["seed"])
+    return as_model(model, config["seed"], config["n_jobs"])
 
 
-def offer(model: Any, **values: Any) -> None:
-    """Set those of `values` that the model has a setting for."""
-    model.set_params(**{key: v for key, v in values.items() if key in model.get_params(deep=False)})
-
-
-def check_features(config: Config, pipeline: Pipeline, model: Model) -> None:
-    """Refuse cues that the model cannot use."""
-    if model.takes == "images" and pipeline.whole_side() is None:
-        raise UserError(
-            f"model={config['model']['name']} searches whole images, and "
-            f"features={config['features']['name']} gives only vectors.\n"
-            "Use features=pixels, or a model for vectors: usgmrf, sgmrf, nearest, svm."
-        )
-
-
-def check_data(config: Config, data: Data, model: Model) -> None:
-    """Refuse a dataset that asks what the model cannot answer, or lacks what it must be given."""
-    dataset, name = f"dataset={config['dataset']['name']}", f"model={config['model']['name']}"
-    if not data.train:
-        raise UserError(f"{dataset} has no training images.")
-    if data.several and not model.counts_objects:
-        raise UserError(
-            f"{dataset} has any number of objects in a scene, and {name} always names exactly "
-            "one.\nUse model=holistic_robust."
-        )
-    for samples, training in ((data.train, True), (data.test, False), (data.test, data.refit)):
-        given = model.given(training)
-        if "angle" in given and (lacking := [s for s in samples if s.angle is None]):
-            raise UserError(
-                f"The rotation is set to known, but {dataset} gives no angle for "
-                f"{lacking[0].name}.\nSet model.rotation and model.train_rotation to search or "
-                "none, or use a listing with an angle column."
-            )
-        if "size" in given and (lacking := [s for s in samples if not s.truth]):
-            raise UserError(
-                f"The scale is set to known, but {dataset} gives no size for {lacking[0].name}.\n"
-                "Use model.train_scale=search, or a listing with x, y and size columns."
-            )
+def protocol_of(config: Config) -> Decision:
+    """A forced choice, where the dataset states that each test image holds one object."""
+    return FORCED_CHOICE if config["dataset"].get("facts", {}).get("one_object") else Decision()

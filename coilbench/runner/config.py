@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-import platformdirs
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -25,10 +24,10 @@ from coilbench.settings import Between, Count, check_settings
 
 Config = dict[str, Any]
 COMPONENTS = ("dataset", "features", "model")
-PROTOCOL = (*COMPONENTS, "subsample", "corrupt")
+PROTOCOL = (*COMPONENTS, "subsample", "corrupt", "decision")
 """With `seed`, the keys that decide a run's result."""
 
-HIDDEN = ("_target_", "suggests", "published")
+HIDDEN = ("_target_", "_convert_", "_recursive_", "facts", "from_facts", "suggests", "published")
 
 
 @dataclass
@@ -64,7 +63,8 @@ def make_config(settings: Sequence[Setting], catalogue: Catalogue) -> Config:
         raise UserError(f"The config is incomplete: {str(error).splitlines()[0]}") from error
     for group in COMPONENTS:
         plain[group] = {**plain[group], "name": names_of[group]}
-        plain[group].pop("suggests", None)
+        for table in ("from_facts", "suggests"):  # which only interpolations read
+            plain[group].pop(table, None)
     plain["n_jobs"] = None if plain["n_jobs"] == -1 else plain["n_jobs"]
     check_settings(_General(plain["seed"], plain["n_jobs"]), "")
     return plain
@@ -91,7 +91,7 @@ def _apply(config: DictConfig, setting: Setting) -> None:
     key, value = setting.key, setting.value
     valid = keys_of(OmegaConf.to_container(config))
     group = key.partition(".")[0]
-    extends = setting.new and group in COMPONENTS and not key.endswith(HIDDEN)
+    extends = setting.new and group in COMPONENTS and not set(key.split(".")) & set(HIDDEN)
     if key not in valid and not extends:
         near = [name for name in valid if name.startswith(f"{group}.")]
         elsewhere = [name for name in valid if name.endswith(f".{key}")]
@@ -123,16 +123,30 @@ def _literal(value: Any) -> Any:
     return value
 
 
+def holds_component(node: Any) -> bool:
+    """Whether a `_target_` stands anywhere in it."""
+    if isinstance(node, dict):
+        return "_target_" in node or any(map(holds_component, node.values()))
+    return isinstance(node, list) and any(map(holds_component, node))
+
+
+def public(node: Any) -> Any:
+    """What a user can set. A list of components becomes a dict by position, and names no class."""
+    if isinstance(node, list) and holds_component(node):
+        node = dict(enumerate(node))
+    if not isinstance(node, dict):
+        return node
+    shown = {key: public(node[key]) for key in sorted(node, key=lambda key: key != "name")}
+    return {
+        key: value
+        for key, value in shown.items()
+        if key not in HIDDEN and not (value == {} and holds_component(node[key]))
+    }
+
+
 def keys_of(node: Any) -> list[str]:
     """The dotted keys that a user can set."""
-    return [key for key, _ in flattened(node) if not set(key.split(".")) & set(HIDDEN)]
-
-
-def folder_setting(config: Config, kind: str) -> Path:
-    """Where "data" or "cache" lives."""
-    default = {"data": platformdirs.user_data_dir, "cache": platformdirs.user_cache_dir}[kind]
-    given = config[f"{kind}_dir"] or os.environ.get(f"COILBENCH_{kind.upper()}")
-    return Path(given or default("coilbench")).expanduser()
+    return [key for key, _ in flattened(public(node))]
 
 
 def published_figure(config: Config, catalogue: Catalogue) -> float | None:

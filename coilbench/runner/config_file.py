@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from coilbench.errors import UserError
 from coilbench.files import flattened, is_absolute
 from coilbench.runner.catalogue import GROUPS
-from coilbench.runner.config import HIDDEN, Config
+from coilbench.runner.config import Config, public
 from coilbench.runner.overrides import Setting, is_path
 from coilbench.runs import places
 from coilbench.yaml_files import read_yaml
@@ -23,16 +23,9 @@ log = logging.getLogger(__name__)
 
 def config_yaml(config: Config) -> str:
     """The config as text. It names no class and no output folder."""
-
-    def public(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        keys = sorted(node, key=lambda key: key != "name")
-        return {key: public(node[key]) for key in keys if key not in (*HIDDEN, "output_dir")}
-
     writer, text = YAML(), io.StringIO()
     writer.default_flow_style = None
-    writer.dump(public(config), text)
+    writer.dump({key: v for key, v in public(config).items() if key != "output_dir"}, text)
     return text.getvalue()
 
 

@@ -31,11 +31,11 @@ def _work(stem: Path) -> dict[str, str]:
 
     order = read_json(stem.with_suffix(".job.json"))
     try:
-        catalogue = Catalogue([Path(folder) for folder in order["config_dirs"]])
-        folder = run_under(Path(order["parent"]), order["name"], order["config"], catalogue)
+        catalogue = Catalogue(order["config_dirs"])
+        run = run_under(Path(order["parent"]), order["name"], order["config"], catalogue)
     except UserError as error:
         return {"failure": str(error)}
-    return {"folder": str(folder)}
+    return {"folder": str(run.folder)}
 
 
 if __name__ == "__main__":

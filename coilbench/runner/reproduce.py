@@ -7,12 +7,12 @@ from typing import Any
 
 from coilbench.errors import UserError
 from coilbench.files import shortened
-from coilbench.reports.tables import Cell, Table
+from coilbench.reports.cells import Cell
+from coilbench.reports.tables import Table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import Config, make_config, published_figure
 from coilbench.runner.experiment import run_under
-from coilbench.runs.run import Run
 from coilbench.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
@@ -67,11 +67,11 @@ class Reproduction:
         runs = self.folder / "runs"
         for number, (row, column, published, configs) in enumerate(self.cells, 1):
             log.info("%s, cell %d of %d: %s / %s", self.name, number, len(self.cells), row, column)
-            folders = [
+            finished = [
                 run_under(runs, _name(config), config, self.catalogue, fits=runs / "fitted")
                 for config in configs
             ]
-            cells.append(Cell(row, column, published, [Run.read(folder) for folder in folders]))
+            cells.append(Cell(row, column, published, finished))
         layout = {key: self.spec[key] for key in ("note", "show", "figure") if key in self.spec}
         return Table(self.name, self.spec["title"], cells, self.changes, **layout)
 

@@ -5,10 +5,8 @@ works the same on one machine and on a cluster with a shared disk.
 """
 
 import logging
-import os
 import re
 import shutil
-import sys
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -16,13 +14,15 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
-from unittest.mock import patch
+from typing import Any
 
-import hydra
+from hydra import initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import read_json, shortened, write_json
 from coilbench.parallel import cores
+from coilbench.reports.summary import headline
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
 from coilbench.runner.config import make_config, quoted
@@ -116,12 +116,13 @@ def _launch_and_watch(jobs: list[Job], scratch: Path, hydra_arguments: list[str]
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     orders = f"job=range({len(jobs)})", f"folder={quoted(str(scratch))}"
-    argv = ["coilbench", "--multirun", *orders, *hydra_arguments]
-    environment = {"HYDRA_FULL_ERROR": "1"}
     failure = "the launcher did not run it"
     try:
-        with patch.object(sys, "argv", argv), patch.dict(os.environ, environment):
-            hydra.main(str(package_configs()), "sweep", version_base="1.3")(launch)()
+        with initialize_config_dir(str(package_configs()), version_base="1.3"):
+            hydra: Any = GlobalHydra.instance().hydra
+            hydra.multirun(
+                "sweep", launch, [*orders, *hydra_arguments], with_log_configuration=False
+            )
     except Exception as error:  # a launcher may raise anything; the finished jobs still count
         failure = f"the launcher stopped: {str(error).strip().splitlines()[0]}"
     finally:
@@ -143,7 +144,7 @@ def _collect(jobs: list[Job], scratch: Path) -> None:
         outcome = read_json(path)
         if "folder" in outcome:
             job.run = Run.read(Path(outcome["folder"]))
-            log.info("Finished %s: %s", job, job.run.error_text())
+            log.info("Finished %s: %s", job, headline(job.run))
         else:
             job.failure = outcome["failure"]
             log.error("FAILED %s: %s", job, job.failure)

@@ -29,9 +29,13 @@ log = logging.getLogger(__name__)
 class CueCache:
     """One cue's vectors, by the digest of the image."""
 
-    def __init__(self, cache_dir: Path, cue: Cue, size: int) -> None:
-        code = code_digest("datasets", "features"), class_digest(type(cue)), versions()
-        key = digest(type(cue).__name__, cue.identity(), size, code)
+    def __init__(self, cache_dir: Path, cue: Cue, side: int) -> None:
+        code = (
+            code_digest("datasets", "features", "evaluation"),
+            class_digest(type(cue)),
+            versions(),
+        )
+        key = digest(type(cue).__name__, cue.identity(), side, code)
         self.folder = cache_dir / "features" / key[:32]
         self.index: dict[bytes, tuple[Path, int]] = {}
         self.cache_dir, shards = cache_dir, []

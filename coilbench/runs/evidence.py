@@ -2,76 +2,124 @@
 
 import base64
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from natsort import natsorted
 from PIL import Image
 
-from coilbench.datasets.base import Sample
+from coilbench.annotation import Annotation
+from coilbench.evaluation.average_precision import tallies
+from coilbench.evaluation.evaluate import Evaluation
+from coilbench.evaluation.faults import Fault, faults_of
+from coilbench.evaluation.outcome import Outcome
 from coilbench.models.base import Model
-from coilbench.picture import Detection, Picture
-from coilbench.runner.scoring import Outcome
+from coilbench.parallel import evenly, thread_map
+from coilbench.picture import Box, Detection, Picture
 
 MOST_MISTAKES = 60
-MOST_RIGHT = 12
+MOST_SCENES = 12
+MOST_FAULTS = 24
 MOST_REFERENCES = 240
 
+_CLOSE_UP_SIDE, _CLOSE_UP_MARGIN = 160, 0.35  # pixels, and a share of the box
+_SCENE_SIDE = 1280  # at which a close-up is cut
 
-def of_test(outcomes: Sequence[Outcome], train: Sequence[Sample], model: Model) -> dict[str, Any]:
-    """Pictures of the mistakes and the boxes of the model that was trained on `train`."""
-    localises = model.takes == "images"
+
+def details_of(evaluation: Evaluation) -> dict[str, Any]:
+    model, outcomes = evaluation.recogniser.model, evaluation.outcomes
+    localises, by_box = model.takes == "images", evaluation.figures["objective"] == "detection"
     wrong = [outcome for outcome in outcomes if outcome.wrong]
     right = [outcome for outcome in outcomes if localises and not outcome.wrong]
+    most = MOST_SCENES if by_box else MOST_MISTAKES
     return {
+        **model.details(),
+        "references": _references(model),
         "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
-        "mistakes": [_case(o, train, localises) for o in _spread(wrong, MOST_MISTAKES)],
-        "successes": [_case(o, train, localises) for o in _spread(right, MOST_RIGHT)],
+        "mistakes": [_case(outcome, localises) for outcome in evenly(wrong, most)],
+        "successes": [_case(outcome, localises) for outcome in evenly(right, MOST_SCENES)],
+        **(_of_boxes(outcomes, evaluation.recogniser.encoder.n_jobs) if by_box else {}),
     }
 
 
-def of_model(model: Model) -> dict[str, Any]:
-    """The model's own details, and pictures of its references."""
+def _references(model: Model) -> list[dict[str, Any]]:
     by_class = defaultdict(list)
     for label, picture in model.exhibits():
         by_class[label].append(picture)
     each = max(2, MOST_REFERENCES // max(len(by_class), 1))
-    references = [
+    return [
         {
             "label": label,
             "count": len(pictures),
-            "pictures": [_encoded(picture, "PNG") for picture in _spread(pictures, each)],
+            "pictures": [_encoded(picture, "PNG") for picture in evenly(pictures, each)],
         }
         for label, pictures in by_class.items()
     ]
-    return {**model.details(), "references": references}
 
 
-def _spread(items: Sequence[Any], most: int) -> list[Any]:
-    count = min(most, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
-
-
-def _case(outcome: Outcome, train: Sequence[Sample], localises: bool) -> dict[str, Any]:
-    picture = outcome.sample.image.read(320 if localises else 128)
-    true = [true for true, _ in outcome.pairs if true]
-    found = [found for _, found in outcome.pairs if found]
-    winner = train[found[0].view] if found and found[0].view is not None else None
+def _of_boxes(outcomes: Sequence[Outcome], n_jobs: int | None) -> dict[str, Any]:
+    """Each class's precision at IoU 0.5, by recall; and each kind of fault, counted and shown."""
+    curves = {c: t.curves()[0].round(4).tolist() for c, t in tallies(outcomes).items() if t.objects}
+    faults = defaultdict(list)
+    for fault in (fault for outcome in outcomes for fault in faults_of(outcome)):
+        faults[fault.kind].append(fault)
+    for of_kind in faults.values():  # the surest do most harm
+        of_kind.sort(key=lambda fault: -fault.found.confidence if fault.found else 0)
     return {
-        "image": outcome.sample.name,
-        "picture": _encoded(picture, "JPEG"),
-        "shape": picture.pixels.shape[:2],
-        "true": [_object(item, picture.zoom) for item in true],
-        "found": [_object(item, picture.zoom) for item in found],
-        "view": winner
-        and {"image": winner.name, "picture": _encoded(winner.image.read(128), "JPEG")},
+        "curves": {label: curves[label] for label in natsorted(curves)},
+        "confused": [
+            (f.true.label, f.found.label) for f in faults["confusion"] if f.true and f.found
+        ],
+        "faults": {
+            kind: {
+                "count": len(of_kind),
+                "causes": Counter(fault.cause for fault in of_kind),
+                "cases": thread_map(_close_up, evenly(of_kind, MOST_FAULTS), n_jobs),
+            }
+            for kind, of_kind in faults.items()
+        },
     }
 
 
-def _object(item: Detection, zoom: float) -> dict[str, Any]:
-    corners = np.round(item.pose.scaled(zoom).corners(), 1).tolist() if item.pose else None
-    return {"label": item.label, "score": item.score, "corners": corners}
+def _case(outcome: Outcome, localises: bool) -> dict[str, Any]:
+    picture = outcome.sample.image.read(320 if localises else 128)
+    true, found = ([pair[side] for pair in outcome.pairs if pair[side]] for side in (0, 1))
+    won = outcome.view if not outcome.sample.boxed else None
+    view = won and {"image": won.name, "picture": _encoded(won.image.read(128), "JPEG")}
+    return {**_shown(outcome.sample.name, picture, (0, 0), true, found), "view": view}
+
+
+def _close_up(fault: Fault) -> dict[str, Any]:
+    scene = fault.sample.image.read(_SCENE_SIDE)
+    true, found = ([each] if each else [] for each in (fault.true, fault.found))
+    box = Box.around(np.reshape([each.box for each in (*true, *found)], (-1, 2))).scaled(scene.zoom)
+    reach = max(box.width, box.height) * (0.5 + _CLOSE_UP_MARGIN)
+    square = Box.around([(box.pose().x, box.pose().y)]).grown(reach)
+    rows, columns = square.slices(scene.pixels.shape)
+    part = scene.part(rows, columns).resized(_CLOSE_UP_SIDE)
+    origin = columns.start / scene.zoom, rows.start / scene.zoom
+    return {**_shown(fault.sample.name, part, origin, true, found), "cause": fault.cause}
+
+
+def _shown(
+    name: str, picture: Picture, origin: tuple[float, float], true: list[Any], found: list[Any]
+) -> dict[str, Any]:
+    """A picture that starts at `origin` in its image, with objects in its own pixels."""
+
+    def drawn(each: Annotation | Detection) -> dict[str, Any]:
+        pose = each.box.pose() if each.box else each.pose
+        corners = pose and np.round((pose.corners() - origin) * picture.zoom, 1).tolist()
+        return {"label": each.label, "confidence": vars(each).get("confidence"), "corners": corners}
+
+    return {
+        "image": name,
+        "picture": _encoded(picture, "JPEG"),
+        "shape": picture.pixels.shape[:2],
+        "true": list(map(drawn, true)),
+        "found": list(map(drawn, found)),
+    }
 
 
 def _encoded(picture: Picture, kind: str) -> str:

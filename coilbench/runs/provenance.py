@@ -1,6 +1,7 @@
 """Digests of what a result depends on, and the record of where it was made."""
 
 import hashlib
+import inspect
 import json
 import platform
 import subprocess
@@ -12,13 +13,12 @@ from typing import Any
 
 import cv2
 
-import coilbench
 from coilbench.datasets.base import Sample
 from coilbench.parallel import cores, thread_map
-from coilbench.runner.catalogue import import_class
 from coilbench.runs.sources import source_files
+from coilbench.runs.trust import import_target
 
-PACKAGE = Path(coilbench.__file__).parent
+PACKAGE = Path(__file__).parents[1]
 LIBRARIES = ("coilbench", "numpy", "numba", "pillow", "pillow-heif", "scikit-learn")
 
 
@@ -28,10 +28,11 @@ def digest(*parts: Any) -> str:
 
 
 def samples_digest(samples: Sequence[Sample]) -> str:
-    """Of the images' content, their labels and their poses, in order."""
+    """Of the images' content, and their objects, in order."""
 
     def describe(sample: Sample) -> tuple[Any, ...]:
-        return sample.image.digest, sample.label, sample.angle, sample.truth
+        truth = (sample.answer,) if sample.answer else sample.annotations
+        return sample.image.digest, sample.label, sample.angle, truth
 
     return digest(thread_map(describe, samples, 1, "Reading"))  # threads only contend here
 
@@ -43,17 +44,27 @@ def code_digest(*layers: str) -> str:
     return _files_digest(sorted(files))
 
 
+def run_code_digest() -> str:
+    """Of all the code that a run's result depends on."""
+    return code_digest("datasets", "features", "models", "evaluation", "runs", "runner")
+
+
 def class_digest(kind: type) -> str:
     """Of the source of a class, and of its helper modules."""
-    return _files_digest(source_files(kind))
+    in_python = inspect.isfunction(kind) or (
+        inspect.isclass(kind) and kind.__module__ != "builtins"
+    )
+    return _files_digest(source_files(kind) if in_python else [])
 
 
 def targets_digest(node: Any) -> str:
     """Of the source files of all the classes that a config node names."""
+    if isinstance(node, list):
+        return digest([targets_digest(item) for item in node])
     if not isinstance(node, dict):
         return ""
-    own = class_digest(import_class(node["_target_"])) if "_target_" in node else ""
-    return digest(own, [targets_digest(node[key]) for key in sorted(node)])
+    own = class_digest(import_target(node["_target_"])) if "_target_" in node else ""
+    return digest(own, [targets_digest(node[key]) for key in sorted(node, key=str)])
 
 
 def _files_digest(files: Iterable[Path]) -> str:

@@ -10,18 +10,24 @@ from typing import Any
 from natsort import natsorted
 
 from coilbench.errors import UserError, some
-from coilbench.files import flattened, plain_cell, read_json, read_versioned
+from coilbench.files import flattened, plain_cell, read_json
+from coilbench.runs.versions import read_versioned
 from coilbench.yaml_files import read_yaml
 
 _REQUIRED = {
     *("model", "dataset", "features", "error_percent", "errors", "n_test", "interval_95"),
     *("caveat", "parameters", "seconds", "provenance"),
 }
+_BOX_FIGURES = ("ap50", "ap", "precision", "recall")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
-    """A run's folder and the content of its result.json."""
+    """A finished run: its folder, and the content of its result.json, whose keys are attributes.
+
+    A run's folder holds a result and a fitted model, needs nothing outside itself, and opens in
+    every later release. It knows nothing of Hydra; `storage` opens its model.
+    """
 
     folder: Path
     result: dict[str, Any]
@@ -36,6 +42,20 @@ class Run:
                 "Copy the run's folder again."
             )
         return cls(folder, result)
+
+    def __getattr__(self, name: str) -> Any:
+        result = vars(self).get("result", {})
+        if name in result or name in _BOX_FIGURES:
+            return result.get(name)
+        raise AttributeError(f"A run has no '{name}'. It has {', '.join(result)}.")
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        shown = ("model", "dataset", "error_percent", "ap50")
+        known = (f"{key}={self.result[key]!r}" for key in shown if key in self.result)
+        return f"Run({str(self.folder)!r}, {', '.join(known)})"
 
     @cached_property
     def details(self) -> dict[str, Any]:
@@ -63,48 +83,6 @@ class Run:
             "fit_seconds": seconds["fit"],
         }
         return derived[name] if name in derived else self.result.get(name)
-
-    def error_text(self) -> str:
-        """The error with its count and interval, in one line."""
-        result = self.result
-        if result["error_percent"] is None:
-            return "not tested, as no image could be held out"
-        low, high = result["interval_95"]
-        return (
-            f"error {result['error_percent']:.2f} % ({result['errors']} of {result['n_test']}; "
-            f"95 % interval {low:.2f} to {high:.2f})"
-        )
-
-    def summary(self) -> str:
-        """What `coilbench run` prints."""
-        result = self.result
-        lines = [
-            f"{result['model']} on {result['dataset']} ({result['features']}): {self.error_text()}"
-        ]
-        lines += [
-            f"{title}: {result[name]:.2f}"
-            for name, title in {"published_percent": "Published error (%)", **FIGURES}.items()
-            if result.get(name) is not None
-        ]
-        if result["caveat"]:
-            lines.append(f"Data: {result['caveat']}")
-        if left_out := result.get("left_out"):
-            lines.append(f"Left out, as near-duplicates of training images: {some(left_out, 10)}")
-        if "note" in result["parameters"]:
-            lines.append(result["parameters"]["note"])
-        return "\n".join([*lines, f"Run folder: {self.folder}"])
-
-
-FIGURES = {
-    "precision": "Precision (%)",
-    "recall": "Recall (%)",
-    "empty_rejected": "Empty scenes rejected (%)",
-    "located_percent": "Named and placed (%)",
-    "position_error_px": "Median position error (px)",
-    "seconds_per_image": "Seconds for each test image",
-    "fit_seconds": "Seconds to train",
-}
-"""The titles of the figures that a run may have beside its error."""
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:

@@ -8,8 +8,9 @@ repeats: 8 # scenes of each training view
 lighting: false # a gain, an offset and noise on each scene
 train_pose: null
 segmented: 0
-suggests:
-  rotation: known
-  background_from: training
-  training_on: {scenes: em, coil20: views}
-  training: ${oc.select:.training_on.${..train_on},auto}
+facts:
+  one_object: true
+  angle: given
+  test_background: as_in_training
+  training_images: ${oc.select:.images_of.${..train_on},mixed}
+  images_of: {scenes: scenes, coil20: views}

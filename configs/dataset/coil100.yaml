@@ -1,5 +1,6 @@
 _target_: coilbench.datasets.coil.coil100.Coil100
 train_views: 12
-suggests:
-  rotation: none
-  scale_range: [0.8, 1.25]
+facts:
+  one_object: true
+  angle: upright
+  scales: [0.8, 1.25]

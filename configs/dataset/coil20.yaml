@@ -1,4 +1,5 @@
 _target_: coilbench.datasets.coil.coil20.Coil20
-suggests:
-  rotation: none
-  background_from: training
+facts:
+  one_object: true
+  angle: upright
+  test_background: as_in_training

@@ -6,6 +6,5 @@ scenes: 400
 angles: upright # or any
 occlusion: 0
 validation: false
-suggests:
-  rotation_for: {upright: none, any: search}
-  rotation: ${oc.select:.rotation_for.${..angles},search}
+facts:
+  angle: ${..angles}

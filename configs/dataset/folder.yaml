@@ -4,10 +4,11 @@ defaults:
 
 dataset:
   _target_: coilbench.datasets.own.folder.Folder
-  train: null # a folder with one subfolder for each class, or a CSV listing
+  train: null # class folders, a CSV listing, or COCO, YOLO, Pascal VOC or LabelMe annotations
   test: null # the same; without it, test_share of each class is held out
   test_share: 0.25
+  folds: null # cross-validation in place of that hold-out
+  group_by: duplicates # what stays on one side of a split; or subfolder, or a listing's column
   bits: null # such as 12, for 16-bit files that use fewer and do not say so
-  suggests:
-    rotation: search
-    scale_range: [0.28, 2.2]
+  facts:
+    scales: [0.28, 2.2]

@@ -7,7 +7,7 @@ defaults:
 
 model:
   _target_: coilbench.models.robust.model.HolisticRobust
-  scale_range: ${oc.select:dataset.suggests.scale_range,[0.3,2.0]}
+  scale_range: ${oc.select:dataset.facts.scales,[0.3,2.0]}
   least_size: 28.0 # a girth in pixels; smaller objects are not searched for
 
   # Features
@@ -47,7 +47,7 @@ model:
   calibration_places: 600 # random poses in clutter at which that correlation is measured
   empty_scenes: 12 # scenes of clutter whose best scores set the threshold
   threshold_margin: 1.3
-  threshold: null # a number replaces the one from training
+  threshold: null # a score replaces the one from training
 
   # Learning
   duplicate_correlation: 0.96 # a view this like an earlier one is dropped; above 1 keeps all
@@ -59,6 +59,3 @@ model:
   least_agreement: 0.6 # the correlation that a new reference needs in a second scene
   least_first_agreement: 0.72 # the same for one that no earlier reference led to
   least_evidence: 0.6 # mean log-likelihood ratio in the mask, of object against clutter
-
-  suggests:
-    demo_scenes: clutter

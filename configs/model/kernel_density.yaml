@@ -9,5 +9,3 @@ model:
   side: 32
   angles: 36
   variance_floor: 1.0
-  suggests:
-    demo_scenes: plain

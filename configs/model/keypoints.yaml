@@ -13,5 +13,3 @@ model:
   ratio: 0.75 # on squared distances, against the nearest other class
   views: 30 # those with most matches get a RANSAC fit
   tolerance: 4.0 # pixels
-  suggests:
-    demo_scenes: clutter

@@ -54,7 +54,7 @@ def test_boxes_refer_to_the_upright_image_and_an_empty_scene_has_an_empty_row(cl
     Image.new("L", (200, 200), 90).save("flat.png")
     found, nothing = cli.ok("predict", run, "phone.jpg", "flat.png", "--draw", "marked").rows
     assert [float(found[key]) for key in ("x", "y")] == pytest.approx([84, 214], abs=4)
-    assert list(nothing.values()) == ["flat.png", *[""] * 6]
+    assert list(nothing.values()) == ["flat.png", *[""] * 11]
     drawn = np.asarray(Image.open("marked/phone.jpg")).astype(int)
     orange = np.argwhere(np.abs(drawn - (255, 138, 30)).sum(axis=2) < 120)
     assert orange[:, 0].max() == pytest.approx(214 + 50, abs=12)

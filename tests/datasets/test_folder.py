@@ -3,12 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.datasets.own.folder import Folder
 from coilbench.errors import UserError
-
-
-def load(seed=0, **settings):
-    return Folder(**settings).load(Path(), seed)
 
 
 @pytest.mark.parametrize(
@@ -29,19 +24,19 @@ def load(seed=0, **settings):
         (lambda: shutil.rmtree("test"), "test does not exist"),
     ],
 )
-def test_a_faulty_layout_names_its_cause(class_folders, spoil, cause):
+def test_a_faulty_layout_names_its_cause(split, class_folders, spoil, cause):
     class_folders("train")
     class_folders("test", [1])
     spoil()
     with pytest.raises(UserError, match=cause):
-        load(train="train", test="test")
+        split(train="train", test="test")
 
 
-def test_a_listings_classes_that_differ_only_in_case_are_named(class_folders):
+def test_a_listings_classes_that_differ_only_in_case_are_named(split, class_folders):
     class_folders(".")
     Path("list.csv").write_text("image,label\ngreen_pot/0.png,hinge\ngreen_pot/6.png,Hinge\n")
     with pytest.raises(UserError, match="'Hinge' and 'hinge'"):
-        load(train="list.csv")
+        split(train="list.csv")
 
 
 @pytest.mark.parametrize(
@@ -52,36 +47,36 @@ def test_a_listings_classes_that_differ_only_in_case_are_named(class_folders):
         (["train", "Test"], "1.png"),
     ],
 )
-def test_splits_above_the_classes_are_splits(class_folders, splits, tested):
+def test_splits_above_the_classes_are_splits(split, class_folders, splits, tested):
     for view, name in enumerate(splits):
         class_folders(f"download/{name}", [view])
     Path("download/README.txt").touch()
-    for data in (load(train="download"), load(train="download", test="download")):
+    for data in (split(train="download"), split(train="download", test="download")):
         assert {s.label for s in data.train} == {"red_tower", "green_pot", "blue_tent"}
         assert {Path(s.name).name for s in data.train} == {"0.png"}
         assert {Path(s.name).name for s in data.test} == {tested}
 
 
-def test_a_download_without_a_labelled_test_split_is_held_out(class_folders):
+def test_a_download_without_a_labelled_test_split_is_held_out(split, class_folders):
     class_folders("download/train")
     class_folders("download", [1], names=["test"])
-    data = load(train="download")
+    data = split(train="download")
     assert data.refit and len({s.label for s in data.train}) == 3
 
 
-def test_a_toy_train_is_a_class_and_an_unclear_layout_is_named(class_folders):
+def test_a_toy_train_is_a_class_and_an_unclear_layout_is_named(split, class_folders):
     class_folders("toys", names=["train/monday", "car/monday"])
-    assert {s.label for s in load(train="toys").train} == {"train", "car"}
+    assert {s.label for s in split(train="toys").train} == {"train", "car"}
     with pytest.raises(UserError, match=r"train/, scenes/.*splits or classes"):
-        load(train=str(class_folders("set", names=["train/a", "train/b", "scenes"])))
+        split(train=str(class_folders("set", names=["train/a", "train/b", "scenes"])))
     for names in (["train", "test"], ["train/a", "test/a", "extra"]):
         with pytest.raises(UserError, match=r"test/, train/.*splits or classes"):
-            load(train=str(class_folders(f"unclear{len(names)}", names=names)))
+            split(train=str(class_folders(f"unclear{len(names)}", names=names)))
 
 
-def test_our_own_output_in_the_training_folder_is_not_learnt(cli, class_folders):
+def test_our_own_output_in_the_training_folder_is_not_learnt(split, cli, class_folders):
     class_folders("photos")
-    before = load(train="photos")
+    before = split(train="photos")
     cli.ok(
         "run", "dataset=folder", "dataset.train=photos", "model=nearest", "output_dir=photos/run"
     )
@@ -93,4 +88,4 @@ def test_our_own_output_in_the_training_folder_is_not_learnt(cli, class_folders)
         "{title: T, figure: bars, rows: {a: [dataset=demo]}, columns: {b: [model=nearest]}}"
     )
     cli.ok("reproduce", "mine", "--config-dir", "own", "output_dir=photos/results")
-    assert load(train="photos") == before
+    assert split(train="photos") == before

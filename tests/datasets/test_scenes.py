@@ -13,8 +13,9 @@ from coilbench.datasets.generated.demo import Demo
 from coilbench.datasets.generated.erlangen import Erlangen
 from coilbench.datasets.generated.rwth import CoilRwth
 from coilbench.datasets.generated.scenes import photo_backdrops
-from coilbench.datasets.own.folder import read_samples
+from coilbench.datasets.own.sources import read_samples
 from coilbench.evaluation.corrupt import Corruption
+from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
 from coilbench.segment import box_of
 
@@ -42,22 +43,24 @@ def test_occlusion_hides_its_share_of_the_object(share, seed):
 
 
 def test_corruption_is_seeded_and_spares_the_training_images():
-    data = Demo().load(Path(), 0)
-    first, again, other = (Corruption(noise=5, occlusion=0.25).apply(data, s) for s in (0, 0, 1))
+    parts = Split().parts(Demo().load(Path(), 0), 0)
+    damage, (clean,) = Corruption(noise=5, occlusion=0.25), parts.folds
+    first, again, other = (damage.apply(parts, seed).folds[0] for seed in (0, 0, 1))
     pixels = [each.test[0].image.read().pixels for each in (first, again, other)]
-    assert first.train == data.train
+    assert first.train == clean.train
     assert (pixels[0] == pixels[1]).all() and (pixels[0] != pixels[2]).any()
-    assert len({each.test[0].image.digest for each in (data, first, other)}) == 3
-    dimmed = Corruption(brightness=0.5).apply(data, 0).test[0].image.read().pixels
-    assert np.abs(dimmed - data.test[0].image.read().pixels / 2).max() <= 0.5
+    assert len({each.test[0].image.digest for each in (clean, first, other)}) == 3
+    dimmed = Corruption(brightness=0.5).apply(parts, 0).folds[0].test[0].image.read().pixels
+    assert np.abs(dimmed - clean.test[0].image.read().pixels / 2).max() <= 0.5
 
 
 def test_a_subsample_is_seeded_and_marked():
-    data = Demo().load(Path(), 0)
-    part = Subsample(3, 5, 2).apply(data, 0)
-    assert list(Counter(s.label for s in part.train).values()) == [5] * 3
-    assert Counter(s.label for s in part.test) == {s.label: 2 for s in part.train}
-    assert part == Subsample(3, 5, 2).apply(data, 0) != Subsample(3, 5, 2).apply(data, 1)
+    parts = Split().parts(Demo().load(Path(), 0), 0)
+    part = Subsample(3, 5, 2).apply(parts, 0)
+    ((train, test),) = part.folds
+    assert list(Counter(s.label for s in train).values()) == [5] * 3
+    assert Counter(s.label for s in test) == {s.label: 2 for s in train}
+    assert part == Subsample(3, 5, 2).apply(parts, 0) != Subsample(3, 5, 2).apply(parts, 1)
     assert "subsample" in part.caveat
 
 
@@ -71,11 +74,11 @@ def test_an_export_reads_back_with_its_poses(cli):
     cli.ok("data", "export", "demo", "dataset.scenes=clutter", "output_dir=out")
     made = Demo(scenes="clutter").load(Path(), 0).test
     for ours, read in zip(made, read_samples("out/test.csv"), strict=True):
-        assert (read.label, read.angle, read.truth) == (ours.label, ours.angle, ours.truth)
+        assert (read.label, read.angle, read.objects) == (ours.label, ours.angle, ours.objects)
         np.testing.assert_array_equal(read.image.read().pixels, ours.image.read().pixels)
     assert "already exists" in cli.refused("data", "export", "demo", "output_dir=out")
     listed = CoilRwth(train="out/train.csv", test="out/test.csv").load(Path(), 0)
-    assert [sample.truth for sample in listed.test] == [sample.truth for sample in made]
+    assert [s.answer.pose for s in listed.test] == [s.answer.pose for s in made]
 
 
 def test_coil20_maps_the_unprocessed_labels(real_data):
@@ -96,4 +99,4 @@ def test_the_generated_sets_follow_their_protocols(real_data):
     assert not {s.angle for s in erlangen.train} & {s.angle for s in erlangen.test}
 
     scenes = CoilScenes(scenes=8).load(real_data, 0)
-    assert [len(sample.truth) for sample in scenes.test] == [0, 1, 2, 3] * 2
+    assert [len(sample.annotations) for sample in scenes.test] == [0, 1, 2, 3] * 2

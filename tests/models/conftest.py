@@ -4,6 +4,7 @@ import pytest
 
 from coilbench.compose import Cutout, finished, over
 from coilbench.datasets.generated.demo import scribbles
+from coilbench.evaluation.decision import Decision
 
 
 class Stage:
@@ -48,6 +49,11 @@ class Stage:
                     )
                 )
         return zip(*rows, strict=True)
+
+    @staticmethod
+    def answers(model, scenes, **counts):
+        decision = Decision(model.usual_confidence(), **counts)
+        return [decision.answers(candidates) for candidates in model.detect(scenes)]
 
     @staticmethod
     def assert_found(found, label, pose, pixels=3.0, angle=True):

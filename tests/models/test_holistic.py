@@ -190,10 +190,12 @@ def test_a_variance_that_is_not_the_scores_own_makes_the_likelihood_fall(stage, 
 def test_a_known_scale_holds_in_training(stage):
     scenes, poses = zip(*(stage.scene([(k, 0, 99, 99, 0.8, 0)]) for k in stage.labels), strict=True)
     poses = [pose for (pose,) in poses]
-    pictures = [Picture(scene, size=pose.size) for scene, pose in zip(scenes, poses, strict=True)]
+    pictures = [
+        Picture(scene, object_size=pose.size) for scene, pose in zip(scenes, poses, strict=True)
+    ]
     model = Holistic(rotation="none", training="em", train_scale="known").fit(
         pictures, stage.labels
     )
     np.testing.assert_allclose(
-        model.references_["sizes"], [1.125 * poses[n].size for n in np.argsort(stage.labels)]
+        model.references_["spans"], [1.125 * poses[n].size for n in np.argsort(stage.labels)]
     )

@@ -206,7 +206,11 @@ def test_one_view_of_each_class_takes_defaults_and_says_so(model):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("model", [Nearest("euclidean"), SGMRF(1, 2), USGMRF(a=1, b=2)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [*map(Nearest, ("chi2", "intersection", "euclidean")), SGMRF(), USGMRF(), SVM()],
+    ids=repr,
+)
 def test_scikit_learns_own_checks(model):
     results = check_estimator(model, on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}

@@ -83,13 +83,13 @@ def test_one_view_of_each_class_finds_it_in_clutter(stage, model, angle):
         scene, (pose,) = stage.scene(
             [(label, 0, 140, 105, 0.7 + 0.3 * seed, angle)], None, seed=seed
         )
-        ((found,),) = model.detect([(0.7 * scene + 20).astype(np.uint8)])
+        ((found,),) = stage.answers(model, [(0.7 * scene + 20).astype(np.uint8)])
         stage.assert_found(found, label, pose)
 
 
 def test_a_screened_bank_finds_the_same_objects(stage):
     scene, (pose,) = stage.scene([("green_pot", 0, 140, 105, 0.9, 123)], None)
-    ((found,),) = HolisticRobust(screen=24, **QUICK).fit(*stage.views()).detect([scene])
+    ((found,),) = stage.answers(HolisticRobust(screen=24, **QUICK).fit(*stage.views()), [scene])
     stage.assert_found(found, "green_pot", pose)
 
 
@@ -119,17 +119,17 @@ def test_each_of_several_objects_is_reported_once(stage, model):
     objects = [("red_tower", 0, 70, 80, 0.9, 10), ("red_tower", 0, 250, 90, 1, 200)]
     objects.append(("blue_tent", 0, 125, 130, 1, 80))  # in front of a corner of the first
     scene, poses = stage.scene(objects, None, (240, 330))
-    (found,) = model.detect([scene])
+    (found,) = stage.answers(model, [scene])
     assert len(found) == 3
     for (label, *_), pose in zip(objects, poses, strict=True):
         stage.assert_found(min(found, key=lambda f: f.pose.distance(pose)), label, pose)
-    assert model.detect([scene], max_objects=2) == [found[:2]]
+    assert stage.answers(model, [scene], max_objects=2) == [found[:2]]
 
 
 def test_empty_scenes_are_rejected_unless_a_choice_is_forced(stage, model):
     scenes = [stage.scene([], None, seed=seed)[0] for seed in range(4)]
-    assert model.detect(scenes) == [[]] * 4
-    assert [len(found) for found in model.detect(scenes, min_objects=2)] == [2] * 4
+    assert stage.answers(model, scenes) == [[]] * 4
+    assert [len(found) for found in stage.answers(model, scenes, min_objects=2)] == [2] * 4
 
 
 @pytest.mark.parametrize("source", ["white", "cut-out"])
@@ -140,7 +140,7 @@ def test_one_class_is_learnt_from_any_plain_background_or_a_cut_out(stage, sourc
         alpha = 255 * (stage.scene(objects, 0)[0] > 10).astype(np.uint8)
         picture = Picture(stage.scene(objects, None)[0], alpha)
     scene, (pose,) = stage.scene([("green_pot", 0, 110, 90, 1, 45)], None, seed=3)
-    ((found,),) = HolisticRobust(**QUICK).fit([picture], ["pot"]).detect([scene])
+    ((found,),) = stage.answers(HolisticRobust(**QUICK).fit([picture], ["pot"]), [scene])
     stage.assert_found(found, "pot", pose)
 
 
@@ -154,7 +154,7 @@ def test_masks_are_learnt_from_cluttered_scenes(stage, rotation):
         picture = Picture(stage.scene(objects, None, seed=seed)[0], angle=300)
         search, angle = model._engine, 300 if rotation == "known" else None
         best = search.candidates(
-            SceneFeatures(picture.grey, model), angle, np.outer(model.sizes_, (0.6, 1.5))
+            SceneFeatures(picture.grey, model), angle, np.outer(model.girths_, (0.6, 1.5))
         )
         mask = (
             search.references[best.indices[0]].painted(best.poses[0], picture.grey.shape)[..., 1]

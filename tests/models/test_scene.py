@@ -78,7 +78,7 @@ def test_clutter_is_not_taken_for_a_plain_background(stage):
 @pytest.fixture(scope="module", params=[Holistic, KernelDensity, HolisticRobust, Keypoints])
 def fitted(request, stage):
     model = request.param()
-    return model.set_params(**({"empty_scenes": 2} if model.counts_objects else {})).fit(
+    return model.set_params(**({"empty_scenes": 2} if request.param is HolisticRobust else {})).fit(
         *stage.views()
     )
 
@@ -87,8 +87,8 @@ def fitted(request, stage):
 @pytest.mark.parametrize("grey", [0, 255, None])
 def test_tiny_and_flat_scenes_get_a_finite_answer(fitted, shape, grey):
     noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    ((found,),) = fitted.detect([noise if grey is None else np.full(shape, grey, np.uint8)], 1, 1)
-    assert np.isfinite([found.score, *vars(found.pose).values()]).all()
+    ((found, *_),) = fitted.detect([noise if grey is None else np.full(shape, grey, np.uint8)], 3)
+    assert np.isfinite([found.score, found.confidence, *vars(found.pose).values()]).all()
 
 
 def test_results_do_not_depend_on_the_threads(fitted, stage):
@@ -112,5 +112,5 @@ def test_the_baseline_finds_a_shifted_and_turned_object(stage):
 
 def test_keypoints_recover_a_pose(stage):
     scene, (pose,) = stage.scene([("red_tower", 0, 140, 100, 1.2, 200)], None)
-    ((found,),) = Keypoints().fit(*stage.views()).detect([scene])
+    ((found,),) = stage.answers(Keypoints().fit(*stage.views()), [scene])
     stage.assert_found(found, "red_tower", pose)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from coilbench.evaluation.trainer import Trainer
 from coilbench.reports.markup import latex_table, markdown_table
-from coilbench.runner.experiment import Experiment
 
 TABLE = """
 title: Mine
@@ -54,8 +54,8 @@ def test_finished_runs_are_reused_until_they_are_stale(reproduce, monkeypatch):
 def test_a_model_is_trained_once_for_cells_that_share_its_training(reproduce, monkeypatch):
     cells = "rows: {a: []}\ncolumns: {b: [], c: [corrupt.noise=9]}"
     Path("own/tables/mine.yaml").write_text(f"title: T\nrun: [dataset=demo, model=sgmrf]\n{cells}")
-    fits, original = [], Experiment._fit
-    monkeypatch.setattr(Experiment, "_fit", lambda *a: fits.append(1) or original(*a))
+    fits, original = [], Trainer.fit
+    monkeypatch.setattr(Trainer, "fit", lambda *a: fits.append(1) or original(*a))
     reproduce()
     assert len(fits) == 1
 

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coilbench.evaluation.trainer import Trainer
 from coilbench.runner import components, overrides
-from coilbench.runner.catalogue import GROUPS, Catalogue, import_class
+from coilbench.runner.catalogue import GROUPS, Catalogue
 from coilbench.runner.config import make_config, published_figure
 from coilbench.runner.config_file import config_yaml, from_file
 from coilbench.runner.reproduce import Reproduction, published_tables
+from coilbench.runs.trust import import_target
 
 CATALOGUE = Catalogue()
 
@@ -22,9 +24,9 @@ def config(*arguments):
 def test_every_config_composes_and_builds(choice, monkeypatch):
     monkeypatch.setattr("coilbench.features.dinov2.find_spec", lambda _: True)
     composed = config(choice)
-    components.build(composed["dataset"], "dataset.")
+    components.build_dataset(composed)
     pipeline = components.build_pipeline(composed["features"])
-    components.check_features(composed, pipeline, components.build_model(composed))
+    assert Trainer(pipeline, components.build_model(composed), 1).model.stored_as
 
 
 @pytest.mark.parametrize("name", CATALOGUE.files("model"))
@@ -32,7 +34,7 @@ def test_a_models_file_has_each_setting_at_its_python_default(name):
     node = config(f"model={name}", "dataset=coil20")["model"]
     from_runner = {"n_jobs", "random_state", "cues"}
     from_dataset = {"rotation", "train_rotation"}
-    for key, parameter in inspect.signature(import_class(node["_target_"])).parameters.items():
+    for key, parameter in inspect.signature(import_target(node["_target_"])).parameters.items():
         if key not in from_runner | from_dataset:
             default = parameter.default
             assert node[key] == (list(default) if isinstance(default, tuple) else default), key
@@ -70,7 +72,7 @@ def test_so_does_one_in_a_table(arguments, count):
     assert sum(published is not None for _, _, published, _ in cells) == count
 
 
-def test_the_dataset_sets_the_holistic_defaults():
+def test_the_scene_models_defaults_follow_from_the_datasets_facts():
     folder = config("model=holistic", "dataset=folder")["model"]
     assert folder["rotation"] == "search"
     assert folder["scale_range"][0] <= 0.3 < 2 <= folder["scale_range"][1]

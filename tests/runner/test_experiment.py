@@ -8,15 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.stats import binomtest
 
 import coilbench
 from coilbench import files
-from coilbench.datasets.base import Sample
-from coilbench.datasets.images import ImageFile
 from coilbench.features.color import Chromaticity
-from coilbench.picture import Detection, Pose
-from coilbench.runner import experiment, scoring
 from coilbench.runner.catalogue import Catalogue
 
 MODELS = list(Catalogue().files("model"))
@@ -39,7 +34,7 @@ def test_a_run_records_what_the_interface_promises(cli):
     run = cli.run("dataset=demo")
     result = run.result
     wrong = sum(row["label"] != row["predicted"] for row in run.rows)
-    assert list(run.rows[0]) == ["image", "label", "predicted", "score"]
+    assert list(run.rows[0]) == ["image", "label", "predicted", "score", "confidence"]
     assert (result["errors"], result["n_train"], result["n_test"]) == (wrong, 108, len(run.rows))
     assert set(result["seconds"]) == {"load", "features", "fit", "predict"}
     assert {"versions", "commit", "data_digest", "cpu"} <= set(result["provenance"])
@@ -62,10 +57,11 @@ def test_a_moved_model_predicts_as_its_run_did(cli, folders, model):
     rows = [{k: v for k, v in row.items() if k not in ("image", "label")} for row in run.rows]
     shutil.rmtree("train")
     run.folder.rename("moved")
-    again = cli.ok("predict", "moved", "test", "--min-objects", 1, "--max-objects", 1).rows
+    surest = {row["image"]: row for row in cli.ok("predict", "moved", "test").rows[::-1]}
+    again = list(surest.values())[::-1]
     assert [{k: v for k, v in row.items() if k != "image"} for row in again] == rows
-    first = coilbench.load("moved").predict(again[0]["image"], min_objects=1)[0]
-    assert first.label == rows[0]["predicted"]
+    first = coilbench.load("moved").predict(again[0]["image"])
+    assert [found.label for found in first[:1]] == [rows[0]["predicted"]] * bool(rows[0]["score"])
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -162,7 +158,7 @@ def test_the_cache_misses_on_changed_content_settings_and_damage(cli, folders, m
 
 def test_test_images_past_the_memory_budget_give_the_same_result(cli, monkeypatch):
     expected = cli.run("dataset=demo", "model=nearest").rows
-    monkeypatch.setattr(experiment, "_KEPT_TEST_BYTES", 0)
+    monkeypatch.setattr("coilbench.evaluation.evaluate._KEPT_TEST_BYTES", 0)
     monkeypatch.setattr("coilbench.evaluation.encoder.VectorEncoder.chunk", 50)
     assert cli.run("dataset=demo", "model=nearest").rows == expected
 
@@ -201,7 +197,7 @@ def test_one_image_of_each_class_trains_without_claiming_an_error_rate(cli, clas
 
 
 def test_a_bad_test_file_is_named_before_any_fitting(cli, folders, monkeypatch):
-    monkeypatch.setattr(experiment.Experiment, "_fit", None)
+    monkeypatch.setattr("coilbench.evaluation.trainer.Trainer.fit", None)
     Path("test/green_pot/photo.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     for model in ("usgmrf", "holistic"):
         assert "photo.HEIC" in cli.refused("run", *FOLDERS, f"model={model}")
@@ -237,27 +233,3 @@ def test_the_same_object_at_another_resolution_is_recognised(cli, folders, model
     assert row["predicted"] == "green_pot"
     if model != "usgmrf":
         assert (float(row["x"]), float(row["y"])) == pytest.approx((1488, 1188), abs=25)
-
-
-@pytest.mark.parametrize(("errors", "trials"), [(0, 180), (35, 6000), (7, 7), (1, 2)])
-def test_the_interval_is_wilsons(errors, trials):
-    expected = binomtest(errors, trials).proportion_ci(method="wilson")
-    assert scoring.wilson_interval(errors, trials) == pytest.approx(100 * np.array(expected))
-
-
-def test_a_detection_needs_the_class_and_the_place_and_counts_once():
-    def at(label, x):
-        return Detection(label, pose=Pose(x, 0, 100, 40))
-
-    def outcome(truth, found):
-        return scoring.judge(Sample("", "", ImageFile(Path()), truth=truth), found, several=True)
-
-    outcomes = [
-        outcome((at("a", 0), at("b", 300)), [at("b", 324), at("a", 0)]),
-        outcome((at("a", 0),), [at("a", 26)]),
-        outcome((at("a", 0),), [at("a", 1), at("a", 2), at("b", 0)]),
-        outcome((), []),
-    ]
-    figures = scoring.summarise(outcomes, several=True)
-    assert [each.wrong for each in outcomes] == [False, True, True, False]
-    assert (figures["precision"], figures["recall"], figures["empty_rejected"]) == (50, 75, 100)

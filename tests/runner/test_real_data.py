@@ -9,12 +9,12 @@ import coilbench
 from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 from coilbench.datasets.coil.coil20 import POSES, views
 from coilbench.datasets.generated.scenes import Piece
+from coilbench.evaluation.decision import FORCED_CHOICE
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.components import load_data
+from coilbench.runner.components import load_parts
 from coilbench.runner.config import make_config
 from coilbench.runner.overrides import Setting
-from coilbench.runner.scoring import hits
 
 pytestmark = pytest.mark.usefixtures("real_data")
 
@@ -35,7 +35,7 @@ def test_holistic_robust_finds_every_view_near_one_that_it_learnt(cli, real_data
         for view in views(real_data, processed, range(POSES))
     }
     settings = Setting("model", "holistic_robust"), Setting("experiment", "smoke")
-    data = load_data(make_config(settings, Catalogue()))
+    (data,) = load_parts(make_config(settings, Catalogue())).folds
 
     def is_near(sample):
         turns = (
@@ -46,10 +46,13 @@ def test_holistic_robust_finds_every_view_near_one_that_it_learnt(cli, real_data
     near = list(filter(is_near, data.test))
     recogniser = coilbench.load(cli.run(*map(str, settings)).folder)
 
+    def hits(found, true):
+        return found.label == true.label and found.pose.distance(true.pose) <= true.pose.size / 4
+
     def missed():
         pictures = [replace(s.image.read(), angle=s.angle) for s in near]
-        found = recogniser.predict_pictures(pictures, 1, 1)
-        return sum(not hits(best, s.truth[0]) for (best,), s in zip(found, near, strict=True))
+        found = recogniser.predict_pictures(pictures, FORCED_CHOICE)
+        return sum(not hits(best, s.answer) for (best,), s in zip(found, near, strict=True))
 
     assert (len(near), missed()) == (6, 0)
     # A planted fault: the known angle is taken the wrong way round.
@@ -89,7 +92,6 @@ def test_several_objects_are_counted_by_the_model_that_can(cli):
         "subsample.classes=6",
         "subsample.test=16",
     )
-    assert "holistic_robust" in cli.refused("run", *arguments, "model=holistic")
     result = cli.run(*arguments, "model=holistic_robust", "subsample.train=36").result
     assert min(result["precision"], result["recall"]) >= 80
 

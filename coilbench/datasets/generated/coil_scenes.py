@@ -1,7 +1,7 @@
 """Scenes with any number of COIL-20 objects, none included."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,8 +34,6 @@ class CoilScenes(Replaceable):
     occlusion: Annotated[float, Between(0, 0.9)] = 0
     validation: bool = False
 
-    several = True
-
     @property
     def needs(self) -> tuple[Collection, ...]:
         return (COIL20_PROCESSED,) if self.photos else (COIL20_PROCESSED, PHOTOS)
@@ -49,10 +47,9 @@ class CoilScenes(Replaceable):
         test = []
         for number in range(self.scenes):
             objects = self._apart(pieces, number % (MOST_OBJECTS + 1), rng)
-            scene = staging.scene(f"test/{number:05}.png", objects, rng)
-            test.append(replace(scene, label="", angle=None, group=None))
+            test.append(staging.scene(f"test/{number:05}.png", objects, rng))
         caveat = "generated scenes of COIL-20 objects" + "; validation scenes" * self.validation
-        return Data(views(data_dir, True, trained), test, caveat, several=True)
+        return Data(views(data_dir, True, trained), test, caveat)
 
     def _apart(
         self, pieces: Sequence[Piece], count: int, rng: np.random.Generator

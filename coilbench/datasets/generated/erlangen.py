@@ -61,10 +61,9 @@ class Erlangen(Replaceable):
             for angle in TRAIN_ANGLES:
                 pose = piece.cutout.pose(SHAPE[1] / 2, SHAPE[0] / 2, 1, angle)
                 name = f"train/{len(data.train):05}.png"
-                data.train.append(training.scene(name, [(piece, pose)], rng))
+                data.train.append(training.single(name, piece, pose, rng))
             for angle in TEST_ANGLES:
                 pose = piece.cutout.anywhere(SHAPE, 1, angle + 5 * self.validation, rng)
-                data.test.append(
-                    testing.scene(f"test/{len(data.test):05}.png", [(piece, pose)], rng)
-                )
+                name = f"test/{len(data.test):05}.png"
+                data.test.append(testing.single(name, piece, pose, rng))
         return data

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coilbench.datasets.base import Data
-from coilbench.datasets.own.folder import read_samples
-from coilbench.evaluation.split import checked
+from coilbench.datasets.checks import checked
+from coilbench.datasets.own.sources import read_samples
 
 
 @dataclass(kw_only=True)
@@ -19,8 +19,6 @@ class Replaceable:
     test: str | None = None
     photos: str | None = None
 
-    several = False
-
     def generate(self, data_dir: Path, seed: int) -> Data:
         """The dataset as coilbench makes it."""
         raise NotImplementedError
@@ -28,13 +26,13 @@ class Replaceable:
     def load(self, data_dir: Path, seed: int) -> Data:
         listed = "images from the given listing"
         if self.train and self.test:
-            train, test = read_samples(self.train), read_samples(self.test, self.several)
-            return checked(Data(train, test, listed, self.several))
+            train, test = read_samples(self.train), read_samples(self.test)
+            return checked(Data(train, test, listed))
         data = self.generate(data_dir, seed)
         if self.train:
             data = replace(data, train=read_samples(self.train))
         elif self.test:
-            data = replace(data, test=read_samples(self.test, self.several))
+            data = replace(data, test=read_samples(self.test))
         else:
             return data
         part = "training" if self.train else "test"

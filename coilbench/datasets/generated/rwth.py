@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from coilbench.annotation import Annotation
 from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 from coilbench.datasets.base import Data, Rendered, Sample
 from coilbench.datasets.coil.coil20 import EVEN, ODD, POSES, views
@@ -18,7 +19,6 @@ from coilbench.datasets.coil.collections import (
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
 from coilbench.errors import UserError
-from coilbench.picture import Detection
 from coilbench.settings import Between
 
 TRAIN_SHAPE, TEST_SHAPE = (192, 192), (336, 448)
@@ -98,8 +98,9 @@ class CoilRwth(Replaceable):
 def _cut_out(number: int, piece: Piece) -> Sample:
     image = Rendered(piece.cutout.picture, f"cut-out {piece.digest}")
     height, width = piece.cutout.layers.shape[:2]
-    truth = Detection(piece.label, pose=piece.cutout.pose(width / 2, height / 2, 1, 0))
-    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, (truth,))
+    pose = piece.cutout.pose(width / 2, height / 2, 1, 0)
+    answer = Annotation(piece.label, piece.cutout.box(pose), pose)
+    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, answer=answer)
 
 
 def _dimmed(view: Sample, rng: np.random.Generator) -> Piece:

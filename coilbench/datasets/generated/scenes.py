@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from coilbench import compose
+from coilbench.annotation import Annotation
 from coilbench.compose import Cutout
 from coilbench.datasets.base import Rendered, Sample
 from coilbench.datasets.coil.collections import PHOTOS, obtain
 from coilbench.datasets.images import ImageFile, find_images
 from coilbench.errors import UserError
-from coilbench.picture import Array, Detection, Picture, Pose
+from coilbench.picture import Array, Picture, Pose
 
 _PHOTO_SIDE = 640
 
@@ -90,7 +91,7 @@ class Staging:
     def scene(
         self, name: str, objects: Sequence[tuple[Piece, Pose]], rng: np.random.Generator
     ) -> Sample:
-        """The sample of a scene. With one object, it has that object's label and angle."""
+        """The sample of a scene, with its objects boxed."""
         seed = int(rng.integers(2**62))
         backdrop = self.backdrops[seed % len(self.backdrops)]
         occluder = (
@@ -101,11 +102,16 @@ class Staging:
             *(backdrop.digest, occluder.digest, [(p.digest, pose) for p, pose in objects]),
         )
         image = Rendered(partial(self._render, objects, backdrop, occluder, seed), repr(recipe))
-        truth = tuple(Detection(piece.label, pose=pose) for piece, pose in objects)
-        if len(objects) != 1:
-            return Sample(name, "", image, truth=truth)
-        piece, pose = objects[0]
-        return Sample(name, piece.label, image, pose.angle, truth, group=piece.digest)
+        boxed = (
+            Annotation(p.label, p.cutout.box(at).clipped(self.shape[::-1]), at) for p, at in objects
+        )
+        return Sample(name, "", image, annotations=tuple(boxed))
+
+    def single(self, name: str, piece: Piece, pose: Pose, rng: np.random.Generator) -> Sample:
+        """The sample of a scene with one object, whose place no model is told."""
+        scene = self.scene(name, [(piece, pose)], rng)
+        (answer,) = scene.annotations
+        return Sample(name, piece.label, scene.image, pose.angle, group=piece.digest, answer=answer)
 
     def scatter(
         self,
@@ -120,7 +126,7 @@ class Staging:
         for number, piece in enumerate(pieces):
             scale, angle = rng.uniform(*scales), 0.0 if upright else rng.uniform(0, 360)
             pose = piece.cutout.anywhere(self.shape, scale, angle, rng)
-            samples.append(self.scene(f"{part}/{number:05}.png", [(piece, pose)], rng))
+            samples.append(self.single(f"{part}/{number:05}.png", piece, pose, rng))
         return samples
 
     def _render(

@@ -5,16 +5,19 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from coilbench.datasets.base import Data, Sample
-from coilbench.datasets.own.listing import COLUMNS
+from coilbench.annotation import Annotation
+from coilbench.datasets.base import Sample
+from coilbench.datasets.own.csv_rows import COLUMNS, POSE_COLUMNS
 from coilbench.errors import UserError
 from coilbench.files import csv_text, write_text
 from coilbench.parallel import thread_map
 
+_ALWAYS = ("image", "label", "angle", *POSE_COLUMNS)
 
-def export(data: Data, folder: Path, n_jobs: int | None) -> list[Path]:
+
+def export(train: list[Sample], test: list[Sample], folder: Path, n_jobs: int | None) -> list[Path]:
     """Write `train/` and `test/`, then `train.csv` and `test.csv`; return the listings."""
-    parts = {"train": data.train, "test": data.test}
+    parts = {"train": train, "test": test}
     for name in ("train", "test", "train.csv", "test.csv"):
         if (folder / name).exists():
             raise UserError(f"{folder / name} already exists. Export into another output_dir.")
@@ -31,14 +34,26 @@ def export(data: Data, folder: Path, n_jobs: int | None) -> list[Path]:
         named = [(f"{part}/{index:05}.png", sample) for index, sample in enumerate(samples)]
         thread_map(save, named, n_jobs, f"Writing {part}")
         rows = [row for name, sample in named for row in _rows(name, sample)]
-        write_text(folder / f"{part}.csv", csv_text([COLUMNS, *rows]))
+        used = {*_ALWAYS, *(column for row in rows for column in row)}
+        columns = [column for column in COLUMNS if column in used]
+        table = [[row.get(column) for column in columns] for row in rows]
+        write_text(folder / f"{part}.csv", csv_text([columns, *table]))
     return [folder / f"{part}.csv" for part in parts]
 
 
-def _rows(name: str, sample: Sample) -> list[tuple[object, ...]]:
-    rows: list[tuple[object, ...]] = [
-        (name, found.label, pose.angle, pose.x, pose.y, pose.size, pose.width, pose.height)
-        for found in sample.truth
-        if (pose := found.pose)
+def _rows(name: str, sample: Sample) -> list[dict[str, object]]:
+    if not sample.annotations:
+        pose = _pose_cells(sample.answer) if sample.answer else {}
+        return [{"image": name, "label": sample.label, "angle": sample.angle, **pose}]
+    return [
+        {"image": name, "label": each.label, **_pose_cells(each), **_box_cells(each)}
+        for each in sample.annotations
     ]
-    return rows or [(name, sample.label, sample.angle, *[None] * 5)]
+
+
+def _pose_cells(each: Annotation) -> dict[str, object]:
+    return {key: getattr(each.pose, key) for key in ("angle", *POSE_COLUMNS) if each.pose}
+
+
+def _box_cells(each: Annotation) -> dict[str, object]:
+    return {**each.box._asdict(), "iscrowd": int(each.ignored)} if each.box else {}

@@ -1,14 +1,17 @@
 """The holistic paper's baseline: a kernel density on images centred on their centre of gravity."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import cv2
 import numpy as np
 from scipy.special import logsumexp
 
+from coilbench.models.base import ranked_detection
+from coilbench.models.calibration import STORED_NEARNESS, Nearness
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.scene.sampling import window
+from coilbench.models.state import State, Stored
 from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture, Pose, turn
 from coilbench.settings import Between, Positive
@@ -28,9 +31,26 @@ class KernelDensity(SceneModel):
     variance_floor: Positive = 1.0
 
     prediction_settings = ("rotation",)
+    stored_as = "coilbench/kernel-density"
+    state: ClassVar[State] = {
+        **SceneModel.state,
+        "window": Stored(float),
+        "variance": Stored(float),
+        "prototypes": Stored(np.float32, ("examples", "cells")),
+        "codes": Stored(np.integer, ("examples",), "classes"),
+        "nearness": STORED_NEARNESS,
+    }
 
     def chosen(self) -> dict[str, Any]:
         return {"window": self.window_, "variance": self.variance_}
+
+    def calibrate(self) -> None:
+        """Learn the confidence from the prototypes."""
+
+        def measure(views: Array) -> Array:
+            return _squared_distances(self.prototypes_, self.prototypes_[views])[:, None]
+
+        self.nearness_ = vars(Nearness.learn(measure, self.codes_, None, self.n_jobs))
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
         self.window_ = float(np.median([min(picture.grey.shape) for picture in pictures]))
@@ -45,27 +65,39 @@ class KernelDensity(SceneModel):
             distances = _squared_distances(self.prototypes_[indices], self.prototypes_[indices])
             nearest += np.sort(distances, axis=1)[:, 1:2].ravel().tolist()
         self.variance_ = max(float(np.mean(nearest or 0)) / self.side**2, self.variance_floor)
+        self.calibrate()
 
-    def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
+    def _find(self, picture: Picture, top: int) -> list[Detection]:
         centre, known = _centre(picture), self._angle(picture)
         angles = np.arange(self.angles) * 360 / self.angles if known is None else [known]
         vectors = np.array([self._vector(picture, centre, angle) for angle in angles])
-        terms = -_squared_distances(vectors, self.prototypes_) / (2 * self.variance_)
+        distances = _squared_distances(vectors, self.prototypes_)
+        terms = -distances / (2 * self.variance_)
         by_class = self._by_class(self.codes_)
         scores = np.array([logsumexp(terms[:, c], axis=1) - np.log(len(c)) for c in by_class])
         code, turn_index = np.unravel_index(scores.argmax(), scores.shape)
         view = by_class[code][terms[turn_index, by_class[code]].argmax()]
         pose = Pose(*centre, self.window_, self.window_, float(angles[turn_index]))
-        return [Detection(str(self.classes_[code]), float(scores.max()), pose, int(view))]
+        best = scores.max(axis=1)
+        ranked = np.argsort(-best, kind="stable")[:top]
+        nearest = distances.min(axis=0)[:, None, None]
+        (confidences,) = Nearness(**self.nearness_).confidences(nearest, self.codes_, ranked[None])
+        labels = self.classes_[ranked]
+        return [ranked_detection(labels, best[ranked], confidences, pose=pose, view=int(view))]
 
     def _vector(self, picture: Picture, centre: tuple[float, float], angle: float) -> Array:
         axes = turn(angle) * self.window_ / self.side
-        return window(picture.grey, centre, axes, self.side, fill=0).ravel()
+        return window(_shown(picture), centre, axes, self.side, fill=0).ravel()
+
+
+def _shown(picture: Picture) -> Array:
+    """The greys, black where they are hidden."""
+    return picture.grey if picture.visible is None else picture.grey * (picture.alpha != 0)
 
 
 def _centre(picture: Picture) -> tuple[float, float]:
     """The centre of gravity of the grey values, or the middle of a black picture."""
-    moments = cv2.moments(picture.grey)
+    moments = cv2.moments(_shown(picture))
     if not moments["m00"]:
         return picture.grey.shape[1] / 2, picture.grey.shape[0] / 2
     return moments["m10"] / moments["m00"] + 0.5, moments["m01"] / moments["m00"] + 0.5

@@ -1,14 +1,14 @@
 """Nearest neighbour: the baselines of the USG-MRF paper."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from sklearn.utils import Tags
 
 from coilbench.compiled import kernel
 from coilbench.errors import UserError
-from coilbench.models.base import PrototypeModel
+from coilbench.models.vector.prototypes import PrototypeModel, Scored, Scorer
 from coilbench.picture import Array
 
 
@@ -23,29 +23,37 @@ class Nearest(PrototypeModel):
     metric: Literal["chi2", "intersection", "euclidean"] = "chi2"
     n_jobs: int | None = None
 
-    def _learn(self, groups: Array) -> None:
-        self._check_signs(self.prototypes_)
+    stored_as = "coilbench/nearest"
 
-    def _check_signs(self, vectors: Array) -> None:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.metric != "euclidean"
+        tags.classifier_tags.poor_score = self.metric == "intersection"  # unless sums are equal
+        return tags
+
+    def _check_vectors(self, vectors: Array) -> None:
         if self.metric != "euclidean" and vectors.min() < 0:
             raise UserError(
-                f"model.metric={self.metric} compares histograms, and these features have "
-                "negative values. Use model.metric=euclidean."
+                f"Negative values in data: model.metric={self.metric} compares histograms, and "
+                "these features are none. Use model.metric=euclidean."
             )
 
-    def _scorer(self) -> Callable[[Array], tuple[Array, Array]]:
-        prototypes = self.prototypes_.astype(np.float64)
-        squares = np.einsum("ij,ij->i", prototypes, prototypes)
+    def _scorer(self) -> Scorer:
+        prototypes, starts = self.prototypes_.astype(np.float64), self._starts[:-1]
+        squares, sums = np.einsum("ij,ij->i", prototypes, prototypes), prototypes.sum(axis=1)
 
-        def score(block: Array) -> tuple[Array, Array]:
-            self._check_signs(block)
+        def score(block: Array) -> Scored:
             queries = np.ascontiguousarray(block.T, np.float64)
             if self.metric == "euclidean":
-                squared = squares[:, None] + (queries**2).sum(axis=0) - 2 * prototypes @ queries
-                similarity = -np.sqrt(np.maximum(squared, 0))
+                distances = squares[:, None] + (queries**2).sum(axis=0) - 2 * prototypes @ queries
+                similarity = -np.sqrt(np.maximum(distances, 0))
+            elif self.metric == "chi2":
+                similarity = _histogram_similarity(queries, prototypes, True)
+                distances = -similarity
             else:
-                similarity = _histogram_similarity(queries, prototypes, self.metric == "chi2")
-            return np.maximum.reduceat(similarity, self.starts_[:-1]), similarity
+                similarity = _histogram_similarity(queries, prototypes, False)
+                distances = sums[:, None] + queries.sum(axis=0) - 2 * similarity  # Σ |x - y|
+            return Scored(np.maximum.reduceat(similarity, starts), similarity, distances[:, None])
 
         return score
 

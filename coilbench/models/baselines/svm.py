@@ -1,19 +1,20 @@
 """A support vector machine on the joined cues: the rival that a user would otherwise pick."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, ClassVar
 
 import numpy as np
 from sklearn.metrics import recall_score
 from sklearn.svm import SVC
 
 from coilbench.errors import UserError
-from coilbench.models.base import PrototypeModel
-from coilbench.models.usgmrf.sgmrf import Exponent
-from coilbench.models.vector.distance import Distances
+from coilbench.models.state import State, Stored
+from coilbench.models.vector.distance import Distances, Exponent
 from coilbench.models.vector.leave_one_out import NOTHING_LEFT_OUT, LeaveOneOut, surface
+from coilbench.models.vector.prototypes import Scored, Scorer
+from coilbench.models.vector.searching import SearchingModel
 from coilbench.parallel import thread_map
 from coilbench.picture import Array
 from coilbench.settings import Between, Positive
@@ -23,7 +24,7 @@ MOST_TRAINING_IMAGES = 15_000
 
 
 @dataclass(eq=False, repr=False)
-class SVM(PrototypeModel):
+class SVM(SearchingModel):
     """One-against-one SVMs with the kernel exp(-γ·‖xᵃ - yᵃ‖²) and classes of equal weight.
 
     a, γ × the median distance and C are chosen from their grids by stratified cross-validation;
@@ -36,11 +37,13 @@ class SVM(PrototypeModel):
     folds: Annotated[int, Between(2, 100)] = 4
     n_jobs: int | None = None
 
-    def chosen(self) -> dict[str, Any]:
-        return self.parameters_
-
-    def details(self) -> dict[str, Any]:
-        return {"surfaces": self.surfaces_}
+    stored_as = "coilbench/svm"
+    state: ClassVar[State] = {
+        **SearchingModel.state,
+        "parameters": Stored(dict.fromkeys(("a", "gamma"), Stored(float))),
+        "coefficients": Stored(np.floating, ("other classes", "views")),
+        "intercepts": Stored(np.floating, ("pairs of classes",)),
+    }
 
     def _learn(self, groups: Array) -> None:
         if len(self.prototypes_) > MOST_TRAINING_IMAGES:
@@ -48,14 +51,14 @@ class SVM(PrototypeModel):
                 f"model=svm takes at most {MOST_TRAINING_IMAGES:,} training images. "
                 "Use model=usgmrf, or subsample.train."
             )
-        trial = LeaveOneOut(self.starts_, groups)
+        trial = LeaveOneOut(self._starts, groups)
         codes = trial.codes
-        group, first = np.searchsorted(trial.distinct, [trial.groups, self.starts_[codes]])
+        group, first = np.searchsorted(trial.distinct, [trial.groups, self._starts[codes]])
         folds = (group - first) % self.folds
         folds[trial.counts[codes] == 0] = -1  # a class's only group always trains
         axes = {"a": self.a_grid, "γ × median": self.gamma_grid, "C": self.c_grid}
         self.surfaces_, best = [], (0, 0, 0)
-        self.parameters_: dict[str, Any] = {"note": NOTHING_LEFT_OUT}
+        self.parameters_ = {"note": NOTHING_LEFT_OUT}
         if folds.max() > 0:
             errors = np.array([self._errors(a, trial, folds) for a in self.a_grid])
             best = np.unravel_index(errors.round(9).argmin(), errors.shape)  # type: ignore[assignment]
@@ -95,21 +98,23 @@ class SVM(PrototypeModel):
         errors = thread_map(error, settings, self.n_jobs, "Cross-validation")
         return np.reshape(errors, (len(self.gamma_grid), -1))
 
-    def _scorer(self) -> Callable[[Array], tuple[Array, Array]]:
-        distances = Distances(self.prototypes_, self.parameters_["a"])
+    def _scorer(self) -> Scorer:
+        to = Distances(self.prototypes_, self.parameters_["a"], steady=True)
         count = len(self.classes_)
         first, second = np.triu_indices(count, 1)
 
-        def score(block: Array) -> tuple[Array, Array]:
-            kernel = np.exp(-self.parameters_["gamma"] * distances.to(block, [2])[:, 0])
-            parts = itertools.pairwise(self.starts_)
+        def score(block: Array) -> Scored:
+            distances = to.to(block, [2])
+            kernel = np.exp(-self.parameters_["gamma"] * distances[:, 0], dtype=float)
+            parts = itertools.pairwise(self._starts)
             sums = np.array([self.coefficients_[:, s:e] @ kernel[s:e] for s, e in parts])
-            leads = np.zeros((count, count, len(block)), np.float32)
+            leads = np.zeros((count, count, len(block)))
             leads[first, second] = (
                 sums[first, second - 1] + sums[second, first] + self.intercepts_[:, None]
             )
             leads[second, first] = -leads[first, second]
-            return (leads > 0).sum(axis=1) + np.tanh(leads.mean(axis=1)) / 3, kernel
+            votes = (leads > 0).sum(axis=1) + np.tanh(leads.mean(axis=1)) / 3
+            return Scored(votes, kernel, distances)
 
         return score
 

@@ -141,15 +141,16 @@ class EM:
         cuts = [self.aligned[index].cut for index in scenes]
         model = estimate_class(code, cuts, scenes, members, self.background.mean, self.region)
         # Scenes show an object at many spans. Its span in training is taken as their upper end.
-        spans = np.full(len(model.references.sizes), np.quantile([cut.span for cut in cuts], 0.9))
-        return replace(model, references=replace(model.references, sizes=spans))
+        spans = np.full(len(model.references.spans), np.quantile([cut.span for cut in cuts], 0.9))
+        return replace(model, references=replace(model.references, spans=spans))
 
     def _align(self, index: int, search: Search, rescan: bool) -> Alignment:
         picture, angle = self.pictures[index], self.angles[index]
         scene = Scene(picture, self.background, self.variance)
         ends = np.multiply(self.span_range, min(picture.grey.shape))
         spans = np.tile(
-            [picture.size * MARGIN] * 2 if picture.size else ends, (len(search.weights), 1)
+            [picture.object_size * MARGIN] * 2 if picture.object_size else ends,
+            (len(search.weights), 1),
         )
         options = [search.find(scene, angle, spans)] if rescan or index not in self.aligned else []
         if index in self.aligned:

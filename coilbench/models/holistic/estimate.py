@@ -65,7 +65,7 @@ def estimate_class(
         clear=clear,
         regions=regions,
         boxes=boxes,
-        sizes=component_means(spans, groups),
+        spans=component_means(spans, groups),
         codes=np.full(len(means), code),
         log_priors=np.log(np.bincount(groups) / len(cuts)),
         views=typical,

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
 from coilbench.errors import UserError
+from coilbench.models.base import ranked_detection
+from coilbench.models.calibration import STORED_NEARNESS, Nearness
 from coilbench.models.holistic import mixture
 from coilbench.models.holistic.background import Background, Kind, border_counts
 from coilbench.models.holistic.em import EM
@@ -17,9 +19,10 @@ from coilbench.models.holistic.estimate import (
     pooled_variance,
     vectors_of,
 )
-from coilbench.models.holistic.references import Cut, References
-from coilbench.models.holistic.search import Effort, Scene, Search
+from coilbench.models.holistic.references import Cut, References, Unlikeness
+from coilbench.models.holistic.search import Effort, Hypothesis, Scene, Search
 from coilbench.models.scene.estimator import ScaleSearchModel
+from coilbench.models.state import State, Stored
 from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array, Detection, Picture
 from coilbench.segment import class_masks
@@ -76,6 +79,26 @@ class Holistic(ScaleSearchModel):
     candidates: Count = 96
 
     prediction_settings = ("rotation", "scale_range", "background_from")
+    stored_as = "coilbench/holistic"
+    state: ClassVar[State] = {
+        **ScaleSearchModel.state,
+        "references": Stored(
+            {
+                **dict.fromkeys(
+                    ("means", "clear", "regions"), Stored(np.floating, ("n", "r", "r"))
+                ),
+                **dict.fromkeys(("spans", "log_priors"), Stored(np.floating, ("n",))),
+                "boxes": Stored(np.floating, ("n", 4)),
+                "codes": Stored(np.integer, ("n",), "classes", grouped=True),
+                "views": Stored(np.integer, ("n",), "examples"),
+            }
+        ),
+        "variance": Stored(float),
+        "background_counts": Stored(np.integer, (256,)),
+        "initial_mean": Stored(np.floating, ("r", "r")),
+        "rounds": Stored(list),
+        "nearness": STORED_NEARNESS,
+    }
 
     def given(self, training: bool) -> tuple[str, ...]:
         return super().given(training) + ("size",) * (training and self.train_scale == "known")
@@ -104,6 +127,18 @@ class Holistic(ScaleSearchModel):
         pictures = [Picture(np.clip(np.rint(mean), 0, 255).astype(np.uint8)) for mean in means]
         return [(str(self.classes_[k]), p) for k, p in zip(references.codes, pictures, strict=True)]
 
+    def calibrate(self) -> None:
+        """Learn the confidence from the references."""
+        unlikeness, codes = self._unlikeness(), self.references_["codes"]
+        nearness = Nearness.learn(
+            lambda views: unlikeness.to(unlikeness.greys[views]), codes, None, self.n_jobs
+        )
+        self.nearness_ = vars(nearness)
+
+    def _unlikeness(self) -> Unlikeness:
+        shade = self._background(self.background_counts_).mean
+        return Unlikeness(References(**self.references_), shade)
+
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
         by_class = self._by_class(codes)
         masks: dict[int, Array] = {}
@@ -122,6 +157,7 @@ class Holistic(ScaleSearchModel):
         else:
             models = self._from_scenes(pictures, masks, views, by_class)
         self.references_ = vars(joined(models))
+        self.calibrate()
 
     def _cuts(
         self, pictures: list[Picture], masks: dict[int, Array], views: list[Array]
@@ -214,24 +250,44 @@ class Holistic(ScaleSearchModel):
 
     def _prepare(self) -> Any:
         references = References(**self.references_)
-        return Memo(
+        searches = Memo(
             lambda shade, turns: Search(references, shade, self.variance_, turns, self._effort())
         )
+        return searches, self._unlikeness()
 
-    def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
+    def _find(self, picture: Picture, top: int) -> list[Detection]:
         own = self.background_from == "scene"
         counts = border_counts(picture.grey, picture.visible) if own else self.background_counts_
         background, angle = self._background(counts), self._angle(picture)
         shade = (
             min(round(background.mean / _SHADE_STEP) * _SHADE_STEP, 255) if own else background.mean
         )
-        search: Search = self._engine(shade, angle is None)
+        search: Search = self._engine[0](shade, angle is None)
         references = search.references
         # A scene that is too small for the range still gets an answer, from the spans that fit.
         largest = 1.5 * max(picture.grey.shape)
-        spans = np.outer(references.sizes, self._scales(picture))
+        spans = np.outer(references.spans, self._scales(picture))
         spans = np.clip(spans, min(_LEAST_SPAN, largest), largest)
-        best = search.find(Scene(picture, background, self.variance_), angle, spans)
-        index = best.reference
-        label, box = str(self.classes_[references.codes[index]]), references.box(index, best.pose)
-        return [Detection(label, float(best.score), box, int(references.views[index]))]
+        scene = Scene(picture, background, self.variance_)
+        return [self._detection(search, scene, search.find(scene, angle, spans), top)]
+
+    def _detection(self, search: Search, scene: Scene, best: Hypothesis, top: int) -> Detection:
+        """The best hypothesis, with the other classes by their best references at its pose."""
+        references, index = search.references, best.reference
+        scores = np.full(len(self.classes_), -np.inf)
+        np.maximum.at(
+            scores, references.codes, np.minimum(search.scores(scene, best.pose), best.score)
+        )
+        others = np.argsort(-scores, kind="stable")
+        ranked = np.r_[references.codes[index], others[others != references.codes[index]]][:top]
+        scores[ranked[0]] = best.score
+        distances = self._engine[1].to(scene.cells(best.pose, search.side)[0].reshape(1, -1))
+        nearness = Nearness(**self.nearness_)
+        return ranked_detection(
+            self.classes_[ranked],
+            scores[ranked],
+            nearness.confidences(distances, references.codes, ranked[None])[0],
+            pose=references.box(index, best.pose),
+            box=references.upright_box(index, best.pose),
+            view=int(references.views[index]),
+        )

@@ -10,13 +10,14 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.scene.sampling import window
-from coilbench.picture import Array, Picture, Pose, turn
-from coilbench.segment import box_of
+from coilbench.picture import Array, Box, Picture, Pose, turn
+from coilbench.segment import box_of, outline_of
 
 MARGIN = 1.125
 """A segmented object's region is this much longer than its box, to take in its blurred rim."""
 
 _WHOLLY = 0.98
+_CLEAR_WEIGHT = 0.1  # of a cell that showed a view's background, which a scene need not share
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class References:
     clear : (n, r, r), the share of the cell in which a segmented view showed its background
     regions : (n, r, r), the share of the cell that lies in the region I₁
     boxes : (n, 4), the object's box as x, y, width, height, in spans from the centre
-    sizes : (n,), the span in the training images
+    spans : (n,), the span in the training images
     codes, log_priors, views : (n,), the class, the log of the mixture weight, and the training
         image that is most like it
     """
@@ -36,7 +37,7 @@ class References:
     clear: Array
     regions: Array
     boxes: Array
-    sizes: Array
+    spans: Array
     codes: Array
     log_priors: Array
     views: Array
@@ -51,6 +52,34 @@ class References:
         offset_x, offset_y, width, height = (self.boxes[index] * span).tolist()
         across, down = (turn(angle) @ (offset_x, offset_y)).tolist()
         return Pose(x + across, y + down, width, height, angle % 360)
+
+    def upright_box(self, index: int, pose: Array) -> Box:
+        """Around the object's outline where that is known, and else around its box."""
+        mask = cv2.resize(self.clear[index], None, fx=4, fy=4) < 0.5
+        if mask.all() or not mask.any():
+            return self.box(index, pose).box()
+        outline = (outline_of(mask) / len(mask) - 0.5) * pose[2]
+        return Box.around(outline @ turn(pose[3]).T + pose[:2])
+
+
+class Unlikeness:
+    """One less the correlation with each reference over its object, which lighting leaves alone."""
+
+    def __init__(self, references: References, shade: float) -> None:
+        count = len(references.means)
+        weights = (references.regions * (1 - (1 - _CLEAR_WEIGHT) * references.clear)).reshape(
+            count, -1
+        )
+        self.weights = weights / weights.sum(axis=1, keepdims=True)
+        self.greys = references.on(shade).reshape(count, -1)
+        centred = self.greys - (self.weights * self.greys).sum(axis=1, keepdims=True)
+        spread = np.sqrt((self.weights * centred**2).sum(axis=1, keepdims=True) + 1)
+        self.patterns = self.weights * centred / spread
+
+    def to(self, cells: Array) -> Array:
+        """(n, 1, q) for the greys (q, r²) of regions."""
+        variances = self.weights @ (cells**2).T - (self.weights @ cells.T) ** 2
+        return (1 - self.patterns @ cells.T / np.sqrt(np.maximum(variances, 0) + 1))[:, None]
 
 
 @dataclass(frozen=True)

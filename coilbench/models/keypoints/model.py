@@ -1,22 +1,30 @@
 """The rival that a user would otherwise pick: RootSIFT keypoints, verified by RANSAC."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import astuple, dataclass, replace
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 
 from coilbench.errors import UserError, some
+from coilbench.models.calibration import relative
+from coilbench.models.keypoints.matching import Fit, Fitter, Matches, roots, sift
 from coilbench.models.scene.estimator import SceneModel
-from coilbench.parallel import thread_map
-from coilbench.picture import Array, Detection, Picture, Pose
-from coilbench.segment import box_of, class_masks
+from coilbench.models.state import State, Stored
+from coilbench.parallel import evenly, thread_map
+from coilbench.picture import Array, Box, Detection, Picture, Pose, turn
+from coilbench.segment import OUTLINE_POINTS, box_of, class_masks, outline_of
 from coilbench.settings import Count, Positive, Share
+
+LEAST_CHANCE = 3.0
+"""Inliers: any two matches fit a similarity transform, and a third often does."""
 
 _KD_TREES = 1  # FLANN's number for the algorithm
 _VIEW_MARGIN = 16  # pixels around a view, so that keypoints on its outline survive
-_SCALES = (0.1, 10)  # a transform beyond these has collapsed
+_RIM = np.ones((7, 7), np.uint8)  # by which a cut-out's keypoints may lie outside it
+_LEAST_INLIERS = 3  # of any object but the first
+_MIRRORED_VIEWS = 24
+_MIDPOINT, _STEEPNESS = 1.3, 6.0  # chosen on validation scenes
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,10 +33,12 @@ class Keypoints(SceneModel):
 
     Each scene keypoint votes for those of its `neighbours` whose squared distance is under
     `ratio` × that of the nearest other class. The `views` with most votes are fitted with a
-    similarity transform. The angle is never used, so `rotation` changes nothing.
+    similarity transform. The keypoints in the winner's box then leave, and the next object is
+    sought among the rest. The angle is never used, so `rotation` changes nothing.
 
-    points_, descriptors_, owners_ : (n, 2), uint8 (n, 128) and (n,), each keypoint's training image
-    boxes_ : (images, 5), the object's x, y, width, height and angle in each
+    owners_ : each keypoint's view
+    boxes_ : the object's x, y, width, height and angle in each view
+    chance_ : the inliers that other classes reach in mirrored views, and any in backgrounds
     """
 
     contrast_threshold: Positive = 0.02
@@ -39,110 +49,147 @@ class Keypoints(SceneModel):
     views: Count = 30
     tolerance: Positive = 4.0
 
+    counts_objects = True
     prediction_settings = ("rotation",)
+    stored_as = "coilbench/keypoints"
+    state: ClassVar[State] = {
+        **SceneModel.state,
+        "codes": Stored(np.integer, ("examples",), "classes"),
+        "boxes": Stored(np.floating, ("examples", 5)),
+        "outlines": Stored(np.floating, ("examples", OUTLINE_POINTS, 2)),
+        "points": Stored(np.float32, ("keypoints", 2)),
+        "descriptors": Stored(np.uint8, ("keypoints", 128)),
+        "owners": Stored(np.integer, ("keypoints",), "examples"),
+        "chance": Stored(float),
+    }
+
+    def usual_confidence(self) -> float:
+        return 0.5
 
     def chosen(self) -> dict[str, Any]:
         return {"keypoints": len(self.owners_)}
-
-    def check_state(self) -> None:
-        counts = {len(self.points_), len(self.descriptors_), len(self.owners_)}
-        if len(counts) > 1 or not len(self.boxes_) == len(self.codes_) > self.owners_.max():
-            raise ValueError("its arrays are from another run")
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
         masks: dict[int, Array | None] = {}
         for indices in self._by_class(codes):
             masks.update(zip(indices, class_masks([pictures[i] for i in indices]), strict=True))
-
-        def describe(index: int) -> tuple[Array, Array, tuple[float, ...]]:
-            picture, mask = pictures[index], masks[index]
-            angle = self._angle(picture, training=True) or 0.0
-            height, width = picture.grey.shape
-            box = (
-                Pose(width / 2, height / 2, width, height, angle)
-                if mask is None
-                else box_of(mask, angle)
-            )
-            margin = 0 if mask is None else _VIEW_MARGIN
-            shade = 0 if mask is None or mask.all() else np.median(picture.grey[~mask])
-            points, descriptors = self._sift(np.pad(picture.grey, margin, constant_values=shade))
-            return points - margin, descriptors, (box.x, box.y, box.width, box.height, box.angle)
-
-        found = thread_map(describe, range(len(pictures)), self.n_jobs, "Keypoints")
-        points, descriptors, boxes = zip(*found, strict=True)
+        found = thread_map(
+            lambda index: self._described(pictures[index], masks[index]),
+            range(len(pictures)),
+            self.n_jobs,
+            "Keypoints",
+        )
+        points, descriptors, boxes, outlines = zip(*found, strict=True)
         self.points_, self.descriptors_ = np.concatenate(points), np.concatenate(descriptors)
         self.owners_ = np.repeat(np.arange(len(pictures)), [len(each) for each in points])
-        self.boxes_, self.codes_ = np.array(boxes), codes
+        self.boxes_ = np.array(list(map(astuple, boxes)), float)
+        self.outlines_, self.codes_ = np.array(outlines), codes
         if bare := set(range(len(self.classes_))) - set(codes[self.owners_]):
             names = some(repr(str(self.classes_[code])) for code in sorted(bare))
             raise UserError(
                 f"The class {names} has no keypoints: its images are too plain. Try another model."
             )
-        self._engine = self._prepare()
+        self._engine, self.chance_ = self._prepare(), LEAST_CHANCE
+        views = evenly(range(len(pictures)), _MIRRORED_VIEWS)
+        self._raise_chance([(np.fliplr(pictures[i].grey).copy(), codes[i]) for i in views])
 
-    def _sift(self, grey: Array) -> tuple[Array, Array]:
-        sift = cv2.SIFT_create(contrastThreshold=self.contrast_threshold)
-        keypoints, descriptors = sift.detectAndCompute(grey, None)
-        if not keypoints:
-            return np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8)
-        return cv2.KeyPoint_convert(keypoints) + 0.25, descriptors.astype(np.uint8)
+    def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
+        self._raise_chance([(picture.grey, -1) for picture in backgrounds])
+
+    def _raise_chance(self, scenes: list[tuple[Array, int]]) -> None:
+        """From scenes that hold nothing known, but for the class given with each."""
+
+        def inliers(scene: tuple[Array, int]) -> int:
+            matches = self._matches(scene[0])
+            fit = self._fitter().best(matches[self.codes_[matches.views] != scene[1]])
+            return fit.inliers if fit else 0
+
+        counts = thread_map(inliers, scenes, self.n_jobs)
+        self.chance_ = max(self.chance_, float(np.quantile(counts, 0.75)))
+
+    def _described(self, picture: Picture, mask: Array | None) -> tuple[Array, Array, Pose, Array]:
+        """A view's points and descriptors, and its object's box and outline."""
+        angle, grey = self._angle(picture, training=True) or 0.0, picture.grey
+        if mask is None:
+            box = replace(Box(0, 0, grey.shape[1], grey.shape[0]).pose(), angle=angle)
+            return *sift(grey, self.contrast_threshold), box, outline_of(np.ones(grey.shape, bool))
+        shade = 0 if mask.all() else np.median(grey[~mask])
+        padded = np.pad(grey, _VIEW_MARGIN, constant_values=shade)
+        points, descriptors = sift(padded, self.contrast_threshold)
+        if picture.visible is not None:
+            near = cv2.dilate(np.pad(mask, _VIEW_MARGIN).astype(np.uint8), _RIM)
+            kept = near[tuple(points.astype(int).T[::-1])] > 0
+            points, descriptors = points[kept], descriptors[kept]
+        return points - _VIEW_MARGIN, descriptors, box_of(mask, angle), outline_of(mask)
 
     def _prepare(self) -> Any:
         cv2.setRNGSeed(self.random_state % 2**31)
-        roots = _roots(self.descriptors_)
-        return cv2.flann.Index(roots, {"algorithm": _KD_TREES, "trees": self.trees}), roots
+        vectors = roots(self.descriptors_)  # which the index does not keep alive
+        return cv2.flann.Index(vectors, {"algorithm": _KD_TREES, "trees": self.trees}), vectors
 
-    def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
-        points, descriptors = self._sift(picture.grey)
-        best: tuple[int, int, Array | None] = (0, 0, None)
-        if len(points):
-            queries, matches = self._matches(descriptors)
-            owners = self.owners_[matches]
-            votes = np.bincount(owners, minlength=len(self.boxes_))
-            best = (0, int(votes.argmax()), None)
-            for view in np.argsort(-votes, kind="stable")[: self.views]:
-                if votes[view] <= max(best[0], 1):
-                    break
-                pairs = self.points_[matches[owners == view]], points[queries[owners == view]]
-                count, transform = self._consensus(*pairs)
-                if count > best[0]:
-                    best = count, int(view), transform
-        count, view, fitted = best
-        if fitted is None and not least:
-            return []
-        box = Pose(*self.boxes_[view].tolist())
-        if fitted is not None:
-            x, y = (fitted @ (box.x, box.y, 1)).tolist()
-            angle = box.angle + math.degrees(math.atan2(fitted[0, 1], fitted[0, 0]))
-            box = replace(box.scaled(math.hypot(*fitted[0, :2])), x=x, y=y, angle=angle % 360)
-        return [Detection(str(self.classes_[self.codes_[view]]), count, box, view)]
+    def _fitter(self) -> Fitter:
+        return Fitter(self.views, self.tolerance)
 
-    def _matches(self, descriptors: Array) -> tuple[Array, Array]:
-        """The indices of scene keypoints, and of the training keypoints that they match."""
+    def _find(self, picture: Picture, top: int) -> list[Detection]:
+        matches, fitter = self._matches(picture.grey), self._fitter()
+        fit: Fit | None = fitter.best(matches) or self._unmoved(matches)
+        objects: list[Detection] = []
+        while fit:
+            found = self._detection(fit, objects[-1].confidence if objects else 1)
+            taken = _inside(matches.seen, found) | fitter.agreeing(fit, matches)
+            objects.append(replace(found, rivals=self._rivals(found, matches[taken], fitter, top)))
+            matches = matches[~taken]
+            fit = fitter.best(matches, _LEAST_INLIERS) if taken.any() else None
+        return objects
+
+    def _matches(self, grey: Array) -> Matches:
+        points, descriptors = sift(grey, self.contrast_threshold)
+        if not len(points):
+            return Matches(points, points, np.zeros(0, int))
         count = min(self.neighbours, len(self.owners_))
         nearest, distances = self._engine[0].knnSearch(
-            _roots(descriptors), count, params={"checks": self.checks}
+            roots(descriptors), count, params={"checks": self.checks}
         )
         classes = self.codes_[self.owners_[nearest]]
         same = classes == classes[:, :1]
         rival = np.where(same, np.inf, distances).min(axis=1, keepdims=True)
         queries, ranks = np.nonzero(same & (distances < self.ratio * rival))
-        return queries, nearest[queries, ranks]
+        trained = nearest[queries, ranks]
+        return Matches(self.points_[trained], points[queries], self.owners_[trained])
 
-    def _consensus(self, source: Array, target: Array) -> tuple[int, Array | None]:
-        """The similarity transform with most inliers; points that coincide count once."""
-        transform, inliers = cv2.estimateAffinePartial2D(
-            source, target, ransacReprojThreshold=self.tolerance
+    def _unmoved(self, matches: Matches) -> Fit:
+        """For a forced choice where nothing fits: the view with most votes, as it was."""
+        return Fit(int(np.bincount(matches.views, minlength=1).argmax()), np.eye(2, 3))
+
+    def _detection(self, fit: Fit, surest: float) -> Detection:
+        """Among fits with as many inliers, the tighter is the surer."""
+        confidence = relative(fit.inliers - fit.slack / 2, _MIDPOINT * self.chance_, _STEEPNESS)
+        return Detection(
+            str(self.classes_[self.codes_[fit.view]]),
+            fit.inliers,
+            fit.pose(Pose(*self.boxes_[fit.view].tolist())),
+            fit.view,
+            min(confidence, surest),
+            Box.around(fit.moved(self.outlines_[fit.view])),
         )
-        if transform is None or not _SCALES[0] < math.hypot(*transform[0, :2]) < _SCALES[1]:
-            return 0, None
-        kept = inliers.ravel() > 0
-        return min(
-            len(set(map(tuple, np.rint(each[kept]).tolist()))) for each in (source, target)
-        ), transform
+
+    def _rivals(
+        self, found: Detection, matches: Matches, fitter: Fitter, top: int
+    ) -> tuple[Detection, ...]:
+        """The best other classes among the matches at an object's place."""
+        codes, rivals = self.codes_[matches.views], []
+        for code in np.argsort(-np.bincount(codes, minlength=len(self.classes_)), kind="stable"):
+            label = str(self.classes_[code])
+            if top > 1 and label != found.label:
+                fit = fitter.best(matches[codes == code])
+                blank = replace(found, label=label, score=0, view=None, confidence=0.0)
+                rivals.append(self._detection(fit, found.confidence) if fit else blank)
+        return tuple(sorted(rivals, key=lambda rival: -rival.confidence)[: top - 1])
 
 
-def _roots(descriptors: Array) -> Array:
-    """RootSIFT: Euclidean distances between these are Hellinger distances."""
-    values = descriptors.astype(np.float32)
-    return np.sqrt(values / np.maximum(values.sum(axis=1, keepdims=True), 1))
+def _inside(points: Array, found: Detection) -> Array:
+    """bool (n,): the points in an object's own box."""
+    assert found.pose
+    offsets = (points - (found.pose.x, found.pose.y)) @ turn(found.pose.angle)
+    across, down = np.abs(offsets).T
+    return (across <= found.pose.width / 2) & (down <= found.pose.height / 2)

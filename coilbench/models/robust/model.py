@@ -2,21 +2,23 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from coilbench.errors import UserError, some
-from coilbench.models.robust.clutter import SHAPE, clutter
+from coilbench.models.calibration import relative
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.learn import Learner
-from coilbench.models.robust.references import Reference
+from coilbench.models.robust.references import FRAME, Reference
 from coilbench.models.robust.scan_level import window_covariance
-from coilbench.models.robust.search import Search
+from coilbench.models.robust.search import Candidates, Search
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import distinct
 from coilbench.models.robust.training_scene import TrainingScene
+from coilbench.models.scene.clutter import clutter
 from coilbench.models.scene.estimator import ScaleSearchModel
+from coilbench.models.state import State, Stored
 from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture
 from coilbench.segment import class_masks
@@ -24,6 +26,8 @@ from coilbench.segment import class_masks
 _CLUTTER_SCENES = 24
 _RIVALS = 32  # scenes of other classes, which show what is only clutter
 _MOST_SCENES = 400  # of one class; more add time and memory, and little else
+_MIDPOINT, _STEEPNESS = 1.3, 9.0  # of the confidence; chosen on validation scenes
+_BACKGROUND_QUANTILE, _BACKGROUND_MARGIN = 0.9, 1.1
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +37,33 @@ class HolisticRobust(Settings, ScaleSearchModel):
     """Finds any number of known objects in clutter, at any place, size and angle.
 
     Training images may be views on a plain background, cut-outs with transparency, or cluttered
-    scenes with one object each. An object is reported where its score reaches `threshold`, by
-    default `threshold_margin` × the best score that the references reach in generated clutter.
+    scenes with one object each or with boxes. The usual threshold is a score of `threshold`, by
+    default `threshold_margin` × `chance_`.
 
-    greys_, masks_ : uint8 (references, 120, 120)
-    sizes_ : (references,), their girths in the training images
-    thresholds_ : with the angle given, and with the angle searched
+    girths_ : the references', in the training images
+    chance_ : the best score that the references reach in generated clutter and in backgrounds,
+        with the angle given and with the angle searched
     """
 
     counts_objects = True
     prediction_settings = ("rotation", "threshold")
+    stored_as = "coilbench/holistic-robust"
+    state: ClassVar[State] = {
+        **ScaleSearchModel.state,
+        "codes": Stored(np.integer, ("references",), "classes", grouped=True),
+        "greys": Stored(np.uint8, ("references", FRAME, FRAME)),
+        "masks": Stored(np.uint8, ("references", FRAME, FRAME)),
+        "girths": Stored(np.floating, ("references",)),
+        "views": Stored(np.integer, ("references",), "examples"),
+        "spreads": Stored(np.floating, (2, "references")),
+        "covariance": Stored(np.floating, ("window", "window")),
+        "chance": Stored(np.floating, (2,)),
+        "learning": Stored(list),
+    }
+
+    def usual_confidence(self) -> float:
+        turns = self.rotation == "search"
+        return self._confidence(self._threshold(turns), turns)
 
     def chosen(self) -> dict[str, Any]:
         return {
@@ -82,13 +103,21 @@ class HolisticRobust(Settings, ScaleSearchModel):
         self.codes_ = np.repeat(np.arange(len(learnt)), [len(found) for found, _ in learnt])
         self.greys_ = np.array([reference.grey for reference in references])
         self.masks_ = np.array([reference.mask for reference in references])
-        self.sizes_ = np.array([reference.girth for reference in references])
+        self.girths_ = np.array([reference.girth for reference in references])
         self.views_ = np.array([reference.view for reference in references])
 
         self._engine = Search(references, self.codes_, self.covariance_, self, self.n_jobs)
         self._engine.calibrate(scenes, rng, self.n_jobs)
         self.spreads_ = self._engine.spreads
-        self.thresholds_ = [self._empty_level(scenes[: self.empty_scenes], a) for a in (0.0, None)]
+        scores = self._best_scores(
+            [Picture(s, zoom=self.zoom_) for s in scenes[: self.empty_scenes]]
+        )
+        self.chance_ = scores.mean(axis=1) + 2 * scores.std(axis=1)
+
+    def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
+        """Lift the threshold above nearly all of their scores; a few may hide an object."""
+        high = np.quantile(self._best_scores(backgrounds), _BACKGROUND_QUANTILE, axis=1)
+        self.chance_ = np.maximum(self.chance_, high * _BACKGROUND_MARGIN / _MIDPOINT)
 
     def _learn_class(
         self, code: int, pictures: list[Picture], codes: Array
@@ -137,29 +166,33 @@ class HolisticRobust(Settings, ScaleSearchModel):
             scenes(own, _MOST_SCENES), scenes(others, _RIVALS), self.covariance_, self, rng
         )
 
-    def _empty_level(self, scenes: list[Array], angle: float | None) -> float:
-        """A high value of the best score in a scene of clutter: the mean plus two deviations."""
-        girths = self._girths(self.scale_range, SHAPE)
+    def _best_scores(self, empty: list[Picture]) -> Array:
+        """(2, n): the best score in each picture, with objects upright and at any angle."""
 
-        def best(grey: Array) -> float:
-            return self._engine.candidates(SceneFeatures(grey, self), angle, girths).scores.max(
-                initial=0
-            )
+        def best(picture: Picture) -> list[float]:
+            scene, girths = SceneFeatures(picture.grey, self), self._girths(picture)
+            found = (self._engine.candidates(scene, angle, girths) for angle in (0.0, None))
+            return [each.scores.max(initial=0) for each in found]
 
-        scores = thread_map(best, scenes, self.n_jobs, "Setting the threshold")
-        return float(np.mean(scores) + 2 * np.std(scores))
+        return np.transpose(thread_map(best, empty, self.n_jobs, "Setting the threshold"))
+
+    def _confidence(self, score: float, turns: bool) -> float:
+        if self.threshold is not None:  # one score must then be one confidence in every image
+            turns = self.rotation == "search"
+        return relative(score, _MIDPOINT * float(self.chance_[int(turns)]), _STEEPNESS)
 
     def _threshold(self, turns: bool) -> float:
         if self.threshold is not None:
             return self.threshold
-        return self.threshold_margin * self.thresholds_[turns]
+        return self.threshold_margin * float(self.chance_[int(turns)])
 
-    def _girths(self, scales: Any, shape: tuple[int, ...]) -> Array:
-        largest = max(shape)
-        return np.clip(np.outer(self.sizes_, scales), min(self.least_size, largest), largest)
+    def _girths(self, picture: Picture) -> Array:
+        """(references, 2): the least and the greatest to search for."""
+        largest, girths = max(picture.grey.shape), np.outer(self.girths_, self._scales(picture))
+        return np.clip(girths, min(self.least_size, largest), largest)
 
     def _references(self) -> list[Reference]:
-        parts = self.greys_, self.masks_, self.sizes_.tolist(), self.views_.tolist()
+        parts = self.greys_, self.masks_, self.girths_.tolist(), self.views_.tolist()
         return [Reference(*each) for each in zip(*parts, strict=True)]
 
     def _prepare(self) -> Search:
@@ -167,14 +200,26 @@ class HolisticRobust(Settings, ScaleSearchModel):
         search.spreads = self.spreads_
         return search
 
-    def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
+    def _find(self, picture: Picture, top: int) -> list[Detection]:
         search: Search = self._engine
         scene, angle = SceneFeatures(picture.grey, self), self._angle(picture)
-        found = search.candidates(scene, angle, self._girths(self._scales(picture), scene.shape))
-        objects = []
-        for best in search.explain(scene, found, self._threshold(angle is None), least, most):
-            reference = search.references[best.indices[0]]
-            label = str(self.classes_[self.codes_[best.indices[0]]])
-            box = reference.box(best.poses[0])
-            objects.append(Detection(label, float(best.scores[0]), box, reference.view))
+        girths, objects = self._girths(picture), []
+        for best in search.explain(scene, search.candidates(scene, angle, girths)):
+            others = search.rivals(scene, angle, girths, best)[: top - 1] if top > 1 else []
+            found, *rivals = (
+                self._detection(h, best.scores[0], angle is None) for h in [best, *others]
+            )
+            objects.append(replace(found, rivals=tuple(rivals)))
         return objects
+
+    def _detection(self, hypothesis: Candidates, highest: float, turns: bool) -> Detection:
+        index, pose = hypothesis.indices[0], hypothesis.poses[0]
+        reference, score = self._engine.references[index], float(min(hypothesis.scores[0], highest))
+        return Detection(
+            str(self.classes_[self.codes_[index]]),
+            score,
+            reference.box(pose),
+            reference.view,
+            self._confidence(score, turns),
+            reference.upright_box(pose),
+        )

@@ -84,13 +84,19 @@ class Proposer:
         indices, poses = joined(found)
         return indices[rows], poses[rows]
 
-    def around(self, scene: SceneFeatures, pose: Array, count: int) -> Starts:
-        """The `count` best references and their poses, at the place and girth of one pose."""
+    def around(
+        self, scene: SceneFeatures, pose: Array, count: int, among: Array | None = None
+    ) -> Starts:
+        """The `count` best references and their poses, at the place and girth of one pose.
+
+        among : bool (references,), those to choose from; there must be enough
+        """
+        bias = None if among is None else np.repeat(np.where(among, 0, RULED_OUT), len(self.angles))
         girth, angle, resolution = girths_of(pose), angles_of(pose), self.settings.scan_resolution
         level, cell = scene.level(int(scene.rungs(girth / resolution)))
         axes = turn(float(angle)) * girth / resolution / cell
         seen = window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
-        (templates,), _ = self.bank.best(seen.reshape(1, -1) @ self.bank.basis, count)
+        (templates,), _ = self.bank.best(seen.reshape(1, -1) @ self.bank.basis, count, bias)
         indices, turns = np.divmod(templates, len(self.angles))
         points = np.tile(pose[:2], (len(indices), 1))
         return indices, poses_at(points, girth, angle + self.angles[turns])

@@ -14,8 +14,8 @@ import numpy as np
 
 from coilbench.compiled import f32
 from coilbench.models.scene.sampling import window
-from coilbench.picture import Array, Picture, Pose, turn
-from coilbench.segment import box_of
+from coilbench.picture import Array, Box, Picture, Pose, turn
+from coilbench.segment import box_of, outline_of
 
 UNIT, FRAME = 48, 120
 """The object's girth, and the frame's side, in the frame's pixels."""
@@ -72,6 +72,11 @@ class Reference:
         x, y = (pose[:2] + axes @ (own.x - FRAME / 2, own.y - FRAME / 2)).tolist()
         across, down = np.linalg.norm(axes, axis=0).tolist()
         return Pose(x, y, own.width * across, own.height * down, float(angles_of(pose)) % 360)
+
+    def upright_box(self, pose: Array) -> Box:
+        """Around the object's outline in a scene."""
+        outline = outline_of(self.mask >= self.mask.max() / 2) - FRAME / 2
+        return Box.around(outline @ axes_of(pose).T / UNIT + pose[:2])
 
     def painted(self, pose: Array, shape: tuple[int, ...]) -> Array:
         """float32 (h, w, 2): the grey and the mask, from 0 to 1, as they lie in a scene."""

@@ -31,6 +31,8 @@ _CALIBRATION_GIRTH, _CALIBRATION_OCTAVES = 40, 1.3  # the least girth, and the r
 _SAME_PLACE = 0.35  # of the larger girth
 _SAME_GIRTH = 1.4
 _LEAST_VISIBLE = 0.5
+_COVERING = 0.1  # the share of a pixel from which an object explains it
+_RIVAL_TRIES = 8
 _OVERSHOOT = 1.2  # how far beyond its range of girths alignment may take a reference
 
 
@@ -166,32 +168,37 @@ class Search:
         finalists = self._finalists(found)
         return self._aligned(query, FINE, finalists.starts, _FINAL_STEPS, self.settings.stiffness)
 
-    def explain(
-        self,
-        scene: SceneFeatures,
-        found: Candidates,
-        threshold: float,
-        least: int,
-        most: int | None,
-    ) -> list[Candidates]:
+    def explain(self, scene: SceneFeatures, found: Candidates) -> list[Candidates]:
         """Take the best hypothesis, score the others on the pixels that it leaves, and repeat."""
         hidden = np.zeros(scene.shape, np.uint8)
         objects: list[Candidates] = []
-        while len(found.indices) and (found.scores[0] >= threshold or len(objects) < least):
+        while len(found.indices):
             objects.append(found[:1])
-            if len(objects) == most:
-                break
-            hidden |= (
-                self.references[found.indices[0]].painted(found.poses[0], scene.shape)[..., 1] > 0.1
-            )
-            rest = found[1:]
-            poses, measures = self.templates[FINE].fit(
-                scene, rest.indices, rest.poses, hidden=hidden
-            )
-            scores = np.minimum(self._scores(FINE, rest.indices, poses, measures), rest.scores)
-            visible = measures[:, VISIBLE] >= _LEAST_VISIBLE
-            found = Candidates(rest.indices, poses, measures, scores)[visible].ranked()
+            layers = self.references[found.indices[0]].painted(found.poses[0], scene.shape)
+            hidden |= layers[..., 1] > _COVERING
+            found = self._without(scene, found[1:], hidden)
         return objects
+
+    def rivals(
+        self, scene: SceneFeatures, angle: float | None, girths: Array, best: Candidates
+    ) -> list[Candidates]:
+        """Each other class's best hypothesis at the place of one, best first."""
+        query, proposer, found = _Query(scene, angle, girths), self.proposer(angle is None), []
+        for code in np.setdiff1d(self.codes, self.codes[best.indices]):
+            own = self.codes == code
+            starts = proposer.around(scene, best.poses[0], min(_RIVAL_TRIES, own.sum()), own)
+            rough = self._verified(query, starts, 1)
+            found.append(
+                self._aligned(query, FINE, rough.starts, _FINAL_STEPS, self.settings.stiffness)
+            )
+        return sorted(found, key=lambda rival: -rival.scores[0])
+
+    def _without(self, scene: SceneFeatures, found: Candidates, hidden: Array) -> Candidates:
+        """The hypotheses that keep enough of their pixels, scored on those."""
+        poses, measures = self.templates[FINE].fit(scene, *found.starts, hidden=hidden)
+        scores = np.minimum(self._scores(FINE, found.indices, poses, measures), found.scores)
+        visible = measures[:, VISIBLE] >= _LEAST_VISIBLE
+        return Candidates(found.indices, poses, measures, scores)[visible].ranked()
 
     def _mean_squares(self, grey: Array, poses: Array) -> Array:
         """(2, references): the squared correlation at MEDIUM and FINE, averaged over the poses."""

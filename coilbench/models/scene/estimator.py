@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from coilbench.errors import UserError
 from coilbench.models.base import Model
+from coilbench.models.scene.examples import Examples
+from coilbench.models.state import CLASSES, State, Stored
 from coilbench.parallel import one_thread_libraries, thread_map
 from coilbench.picture import Array, Detection, Picture
 from coilbench.settings import Between, check_settings
@@ -27,6 +29,9 @@ class SceneModel(Model):
     rotation : objects are upright ("none"), at `Picture.angle` ("known"), or at any angle
         ("search"). A picture without an angle is searched, where the rotation should be known.
     train_rotation : the same for the training images; None follows `rotation`
+
+    zoom_ : the median of the training pictures'
+    origins_ : the training image of each of the `Examples`
     """
 
     rotation: Rotation = "search"
@@ -35,40 +40,44 @@ class SceneModel(Model):
     n_jobs: int | None = None
 
     takes = "images"
+    state: ClassVar[State] = {
+        **CLASSES,
+        "zoom": Stored(float),
+        "origins": Stored(np.integer, ("examples",)),
+    }
 
     def fit(self, X: Sequence[Any], y: Any) -> Self:
-        """Learn from images with one object each, and their labels."""
+        """Learn from images, and for each a label or a tuple of `Annotation`."""
         if len(X) != len(y):
             raise UserError(f"There are {len(X)} images and {len(y)} labels.")
-        codes = self._classes(np.asarray(y))
-        pictures = _pictures(X)
-        if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
-            raise UserError("The rotation is set to known, but a training image has no angle.")
-        self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
         self.__dict__.pop("_engine", None)
         with one_thread_libraries():
+            examples = Examples.of(_pictures(X), y, self.n_jobs)
+            codes, pictures = self._classes(np.asarray(examples.labels)), examples.pictures
+            if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
+                raise UserError("The rotation is set to known, but a training image has no angle.")
+            self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
+            self.origins_ = np.array(examples.origins)
             self._learn(pictures, codes)
+            if examples.backgrounds:
+                self._learn_backgrounds(examples.backgrounds)
         return self
 
-    def detect(
-        self, X: Any, min_objects: int = 0, max_objects: int | None = None
-    ) -> list[list[Detection]]:
+    def detect(self, X: Any, top: int = 1) -> list[list[Detection]]:
         check_is_fitted(self)
         with one_thread_libraries():
             if "_engine" not in vars(self):
                 self._engine = self._prepare()
 
             def find(picture: Picture) -> list[Detection]:
-                return self._find(picture, min_objects, max_objects)
+                return list(map(self._with_origin, self._find(picture, top)))
 
             return thread_map(find, _pictures(X), self.n_jobs, "Searching")
 
     def predict(self, X: Any) -> Array:
-        """(n,): the label of each image's surest object."""
+        """(n,): the label of each image's surest candidate."""
         classes = {str(label): label for label in self.classes_}
-        return np.array(
-            [classes[found[0].label] if found else None for found in self.detect(X, 1, 1)]
-        )
+        return np.array([classes[found[0].label] if found else None for found in self.detect(X)])
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_engine"}
@@ -81,15 +90,23 @@ class SceneModel(Model):
         return ("angle",) if self._rotation(training) == "known" else ()
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
-        """Set the fitted attributes; `codes` index `classes_`."""
+        """Set the fitted attributes, from pictures of one object each; `codes` index `classes_`."""
         raise NotImplementedError
+
+    def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
+        """After `_learn`, learn from pictures of nothing known."""
+        log.info("The images without an object are not learnt: this model takes no backgrounds")
 
     def _prepare(self) -> Any:
         """What `_find` needs as `_engine`, derived from the fitted attributes and never saved."""
 
-    def _find(self, picture: Picture, least: int, most: int | None) -> list[Detection]:
-        """The objects in one picture."""
+    def _find(self, picture: Picture, top: int) -> list[Detection]:
+        """`detect` for one picture. A `view` is an index into the pictures that `_learn` got."""
         raise NotImplementedError
+
+    def _with_origin(self, found: Detection) -> Detection:
+        view = None if found.view is None else int(self.origins_[found.view])
+        return replace(found, view=view, rivals=tuple(map(self._with_origin, found.rivals)))
 
     def _rotation(self, training: bool) -> Rotation:
         return (self.train_rotation if training else None) or self.rotation

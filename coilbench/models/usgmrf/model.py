@@ -1,19 +1,21 @@
 """Ultrametric spin-glass Markov random fields (Caputo, Dorkó and Niemann, 2002, section 5)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from coilbench.errors import UserError
-from coilbench.models.base import cue_slices
+from coilbench.models.state import State, Stored
 from coilbench.models.usgmrf.energy import Energy, log_energies
 from coilbench.models.usgmrf.level_search import LevelSearch
-from coilbench.models.usgmrf.sgmrf import Exponent, KernelModel, Order, Rate
-from coilbench.models.vector.distance import Distances
+from coilbench.models.usgmrf.sgmrf import KernelModel, Order, Rate
+from coilbench.models.vector.distance import Distances, Exponent
 from coilbench.models.vector.leave_one_out import LeaveOneOut
+from coilbench.models.vector.prototypes import Scored, Scorer, cue_slices
+from coilbench.models.vector.searching import SearchingModel
 from coilbench.parallel import thread_map
 from coilbench.picture import Array
 from coilbench.settings import Between
@@ -45,6 +47,14 @@ class USGMRF(KernelModel):
     alpha: Alpha | None = None
     level_rho_grid: Sequence[Rate] | None = None
     alpha_grid: Sequence[Alpha] = ALPHA_GRID
+
+    stored_as = "coilbench/usgmrf"
+    state: ClassVar[State] = {
+        **SearchingModel.state,
+        "parameters": Stored(
+            {"levels": Stored(dict), "energy": Stored(str), "alpha": Stored(float)}
+        ),
+    }
 
     def _learn(self, groups: Array) -> None:
         trial = self._begin(groups)
@@ -99,17 +109,18 @@ class USGMRF(KernelModel):
             )
         return list(value)
 
-    def _scorer(self) -> Callable[[Array], tuple[Array, Array]]:
-        chosen = self.parameters_
+    def _scorer(self) -> Scorer:
+        chosen, starts = self.parameters_, self._starts
         parts = cue_slices(self.cues, self.n_features_in_).values()
         levels = [
-            (part, Distances(self.prototypes_[:, part], level["a"]), level["b"])
+            (part, Distances(self.prototypes_[:, part], level["a"], steady=True), level["b"])
             for part, level in zip(parts, chosen["levels"].values(), strict=True)
         ]
         rhos = np.array([level["rho"] for level in chosen["levels"].values()])
 
-        def score(block: Array) -> tuple[Array, Array]:
+        def score(block: Array) -> Scored:
             distances = np.concatenate([to.to(block[:, part], [b]) for part, to, b in levels], 1)
-            return log_energies(distances, rhos, chosen["energy"], chosen["alpha"], self.starts_)
+            energies = log_energies(distances, rhos, chosen["energy"], chosen["alpha"], starts)
+            return Scored(*energies, distances)
 
         return score

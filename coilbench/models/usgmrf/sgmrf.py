@@ -1,20 +1,21 @@
 """Spin-glass Markov random fields (Caputo, Dorkó and Niemann, 2002, section 4)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from coilbench.models.base import PrototypeModel
+from coilbench.models.state import State, Stored
 from coilbench.models.usgmrf.energy import log_energies
 from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
-from coilbench.models.vector.distance import Distances
+from coilbench.models.vector.distance import Distances, Exponent
 from coilbench.models.vector.leave_one_out import NOTHING_LEFT_OUT, LeaveOneOut, surface
+from coilbench.models.vector.prototypes import Scored, Scorer
+from coilbench.models.vector.searching import SearchingModel
 from coilbench.picture import Array
 from coilbench.settings import Between, Count
 
-Exponent = Annotated[float, Between(0.01, 1)]
 Order = Annotated[float, Between(0.01, 2)]
 Rate = Annotated[float, Between(1e-9, 1e9)]
 
@@ -25,7 +26,7 @@ WIDE_A_GRID = (0.125, 0.25, 0.5, 1.0)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class KernelModel(PrototypeModel):
+class KernelModel(SearchingModel):
     """What SG-MRF and USG-MRF share: the choice of one kernel for one cue.
 
     a_grid, b_grid : the candidates for a and b
@@ -40,16 +41,10 @@ class KernelModel(PrototypeModel):
     wide_a_grid: Sequence[Exponent] = WIDE_A_GRID
     n_jobs: int | None = None
 
-    def chosen(self) -> dict[str, Any]:
-        return self.parameters_
-
-    def details(self) -> dict[str, Any]:
-        return {"surfaces": self.surfaces_}
-
     def _begin(self, groups: Array) -> LeaveOneOut:
-        trial = LeaveOneOut(self.starts_, groups)
-        self.surfaces_: list[dict[str, Any]] = []
-        self.parameters_: dict[str, Any] = {} if trial.blocks else {"note": NOTHING_LEFT_OUT}
+        trial = LeaveOneOut(self._starts, groups)
+        self.surfaces_ = []
+        self.parameters_ = {} if trial.blocks else {"note": NOTHING_LEFT_OUT}
         return trial
 
     def _kernel(
@@ -63,9 +58,11 @@ class KernelModel(PrototypeModel):
             rho = rho or float(1 / trial.medians(vectors, a, [b])[0])
             return {"a": a, "b": b, "rho": rho}, None
         wide = vectors.shape[1] > self.wide_bins
+        a_grid, b_grid = (self.wide_a_grid, [2.0]) if wide else (self.a_grid, self.b_grid)
+        a = a or (1.0 if signed else None)
         grid = Grid(
-            a=[a] if a else [1.0] if signed else self.wide_a_grid if wide else self.a_grid,
-            b=[b] if b else [2.0] if wide else self.b_grid,
+            a=[a] if a else a_grid,
+            b=[b] if b else b_grid,
             rho=[rho] if rho else self.rho_grid,
             relative=not rho,
         )
@@ -88,14 +85,23 @@ class SGMRF(KernelModel):
     b: Order | None = None
     rho: Rate | None = None
 
+    stored_as = "coilbench/sgmrf"
+    state: ClassVar[State] = {
+        **SearchingModel.state,
+        "parameters": Stored(dict.fromkeys(("a", "b", "rho"), Stored(float))),
+    }
+
     def _learn(self, groups: Array) -> None:
         trial = self._begin(groups)
         kernel, error = self._kernel("SG-MRF", self.prototypes_, trial, (self.a, self.b, self.rho))
         self.parameters_ |= {**kernel, "leave_one_out_percent": error}
 
-    def _scorer(self) -> Callable[[Array], tuple[Array, Array]]:
+    def _scorer(self) -> Scorer:
         a, b, rho = (self.parameters_[name] for name in ("a", "b", "rho"))
-        distances = Distances(self.prototypes_, a)
-        return lambda block: log_energies(
-            distances.to(block, [b]), np.array([rho]), "summed", 0, self.starts_
-        )
+        to, starts = Distances(self.prototypes_, a, steady=True), self._starts
+
+        def score(block: Array) -> Scored:
+            distances = to.to(block, [b])
+            return Scored(*log_energies(distances, np.array([rho]), "summed", 0, starts), distances)
+
+        return score

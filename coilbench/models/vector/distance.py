@@ -4,11 +4,17 @@ Queries lie along the last axis of every array, where the compiler can take eigh
 """
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 
 from coilbench.compiled import f32, fast_exp, fast_log, kernel
 from coilbench.picture import Array
+from coilbench.settings import Between
+
+Exponent = Annotated[float, Between(0.01, 1)]
+
+_STEADY_BINS = 256  # beyond which float64 would double the time of a run's test
 
 
 def signed_power(values: Array, a: float) -> Array:
@@ -16,25 +22,36 @@ def signed_power(values: Array, a: float) -> Array:
     return _signed_power(np.ascontiguousarray(values, f32), f32(a))
 
 
-class Distances:
-    """Distances to fixed prototypes (n, bins), for one `a` and any number of `b`."""
+def _precise_power(values: Array, a: float) -> Array:
+    return np.ascontiguousarray(np.sign(values) * np.abs(values, dtype=float) ** a, f32)
 
-    def __init__(self, prototypes: Array, a: float) -> None:
+
+class Distances:
+    """Distances to fixed prototypes (n, bins), for one `a` and any number of `b`.
+
+    steady : a query's result must not depend on its batch. With b = 2 it does in float32, in the
+        fifth digit, so up to `_STEADY_BINS` the powers and their product are taken in float64.
+    """
+
+    def __init__(self, prototypes: Array, a: float, steady: bool = False) -> None:
         self.a = a
         self.used = prototypes.any(axis=0)  # most bins of a fine histogram are empty in all
-        self.prototypes = signed_power(np.compress(self.used, prototypes, axis=1), a)
-        self.squares = np.einsum("ij,ij->i", self.prototypes, self.prototypes)
+        precise = steady and prototypes.shape[1] <= _STEADY_BINS
+        self.power = _precise_power if precise else signed_power
+        self.prototypes = self.power(np.compress(self.used, prototypes, axis=1), a)
+        self.factors = self.prototypes.astype(float if precise else f32, copy=False)
+        self.squares = np.einsum("ij,ij->i", self.factors, self.factors)
 
     def to(self, queries: Array, bs: Sequence[float]) -> Array:
         """float32 (n, len(bs), q) for queries (q, bins)."""
-        raised = signed_power(queries, self.a)
+        raised = self.power(queries, self.a)
         shared = np.compress(self.used, raised, axis=1)
         if list(bs) == [2]:
-            result = self.prototypes @ shared.T
+            result = self.factors @ shared.T
             result *= -2
             result += self.squares[:, None]
-            result += np.einsum("ij,ij->i", raised, raised)
-            return np.maximum(result, 0, out=result)[:, None]
+            result += np.einsum("ij,ij->i", raised, raised, dtype=result.dtype)
+            return np.maximum(result, 0, out=result).astype(f32, copy=False)[:, None]
         steps = np.diff(bs)
         if len(steps) and not (np.allclose(steps, steps[0]) and steps[0] > 0):
             return np.concatenate([self.to(queries, [b]) for b in bs], axis=1)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from coilbench.compiled import f32, kernel
-from coilbench.models.base import BLOCK, class_codes
 from coilbench.models.vector.distance import Distances
+from coilbench.models.vector.prototypes import BLOCK
 from coilbench.parallel import chunks
 from coilbench.picture import Array
 
@@ -25,17 +25,18 @@ _MEDIAN_VIEWS = 96
 class LeaveOneOut:
     """The views to leave out, and the verdict on their scores.
 
-    Every class weighs the same in the error, whatever its size, and so does each group of
+    Every class weighs the same in the error, however many views it has, and so does each group of
     near-duplicates in a class. A class's only group cannot be left out, so `blocks` is empty where
     every class has one.
 
     groups : (n,), each view's group, named by its first view
     distinct : those first views
-    repeats : (n,), the size of each view's group
+    repeats : (n,), the number of views in each view's group
     """
 
     def __init__(self, starts: Array, groups: Array | None = None) -> None:
-        self.starts, self.codes, self.sizes = starts, class_codes(starts), np.diff(starts)
+        self.starts, self.members = starts, np.diff(starts)
+        self.codes = np.repeat(np.arange(len(self.members)), self.members)
         names = np.arange(starts[-1]) if groups is None else np.unique_inverse(groups)[1]
         found = np.unique_all(self.codes * len(names) + names)
         self.groups, self.repeats = (
@@ -43,9 +44,9 @@ class LeaveOneOut:
         )
         self.distinct = np.sort(found.indices)
         by_class = np.split(self.distinct, np.searchsorted(self.distinct, starts[1:-1]))
-        sizes = np.array([len(views) for views in by_class])
+        views_of = np.array([len(views) for views in by_class])
         share = min(1, MOST_LEFT_OUT / len(self.distinct))
-        self.counts = np.where(sizes > 1, np.ceil(sizes * share), 0).astype(int)
+        self.counts = np.where(views_of > 1, np.ceil(views_of * share), 0).astype(int)
         left_out = [v[_spread(n, len(v))] for v, n in zip(by_class, self.counts, strict=True)]
         self.blocks: list[Any] = chunks(np.concatenate(left_out), BLOCK)  # type: ignore[arg-type]
 
@@ -68,8 +69,10 @@ class LeaveOneOut:
         Where scores are `averaged` over a class, the own class has the left-out views fewer.
         """
         truth = self.codes[block]
-        sizes = self.sizes[truth]
-        lift = np.log(sizes / (sizes - self.repeats[block])) if averaged else np.zeros(len(block))
+        members = self.members[truth]
+        lift = (
+            np.log(members / (members - self.repeats[block])) if averaged else np.zeros(len(block))
+        )
         weights = 1 / (self.counts[truth] * np.count_nonzero(self.counts))
         flat = scores.reshape(-1, *scores.shape[-2:])
         return _verdict(flat, truth, lift.astype(f32), weights).reshape(*scores.shape[:-2], 2)

@@ -26,10 +26,10 @@ def test_runs_of_every_released_format_still_open(cli, version):
 def test_a_newer_format_and_an_unknown_class_are_refused(cli):
     run = cli.run("dataset=demo", "model=nearest")
     text = (run.folder / "model.json").read_text()
-    (run.folder / "model.json").write_text(text.replace('"Nearest"', '"os.system"'))
-    assert "no model config names" in cli.refused("predict", run.folder, ".")
+    (run.folder / "model.json").write_text(text.replace('"coilbench/nearest"', '"os.system"'))
+    assert "no config names" in cli.refused("predict", run.folder, ".")
     (run.folder / "model.json").write_text(
-        text.replace('"format_version": 1', '"format_version": 9')
+        text.replace('"format_version": 2', '"format_version": 9')
     )
     assert "format version 9" in cli.refused("predict", run.folder, ".")
 

@@ -7,12 +7,7 @@ import pytest
 from PIL import Image
 
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.datasets.own.folder import Folder
 from coilbench.errors import UserError
-
-
-def load(seed=0, **settings):
-    return Folder(**settings).load(Path(), seed)
 
 
 def save(pixels, *path):
@@ -20,23 +15,25 @@ def save(pixels, *path):
     Image.fromarray(pixels).save(Path(*path))
 
 
-def test_the_split_is_seeded_and_stratified(class_folders):
+def test_the_split_is_seeded_and_stratified(split, class_folders):
     class_folders("photos", range(8))
-    data = load(train="photos")
+    data = split(train="photos")
     assert set(Counter(s.label for s in data.test).values()) == {2}
     assert len(data.train) == 18
-    assert data.test == load(train="photos").test != load(1, train="photos").test
+    assert data.test == split(train="photos").test != split(1, train="photos").test
 
 
-def test_copies_stay_on_one_side_of_the_split(class_folders):
+def test_copies_stay_on_one_side_of_the_split(split, class_folders):
     for path in list(class_folders("photos").rglob("*.png")):
         shutil.copy(path, path.with_name(f"copy of {path.name}"))
-    data = load(train="photos")
+    data = split(train="photos")
     assert data.test
     assert not {s.image.digest for s in data.train} & {s.image.digest for s in data.test}
 
 
-def test_bursts_in_classes_that_mean_nothing_give_no_better_than_chance(cli, real_data, shot):
+def test_bursts_in_classes_that_mean_nothing_give_no_better_than_chance(
+    split, cli, real_data, shot
+):
     rng, objects = np.random.default_rng(0), {}
     for number in range(48):
         view = np.asarray(Image.open(real_data / f"coil-100/obj{number + 1}__0.png"))
@@ -51,20 +48,22 @@ def test_bursts_in_classes_that_mean_nothing_give_no_better_than_chance(cli, rea
         assert run.result["refit"]["parameters"][f"{search}_percent"] > 50
 
 
-def test_turntable_views_thirty_degrees_apart_still_split(real_data):
+def test_turntable_views_thirty_degrees_apart_still_split(split, real_data):
     for path in (real_data / "coil-100").glob("*.png"):
         label, degrees = path.stem.split("__")
         if int(degrees) % 30 == 0:
             Path("photos", label).mkdir(parents=True, exist_ok=True)
             Path("photos", label, path.name).symlink_to(path)
-    data = load(train="photos")
+    data = split(train="photos")
     views = Counter(label for label, _ in {(s.label, s.group) for s in data.train + data.test})
     assert len({sample.label for sample in data.test}) == 100
     # Some views of these round, plain things differ by less than a camera's noise.
     assert {label for label, count in views.items() if count < 12} <= {"obj35", "obj47", "obj95"}
 
 
-def test_a_near_duplicate_across_a_given_split_is_left_out_by_name(cli, class_folders, toys, shot):
+def test_a_near_duplicate_across_a_given_split_is_left_out_by_name(
+    split, cli, class_folders, toys, shot
+):
     class_folders("train", (0, 9, 18))
     class_folders("test", [4])
     save(shot(toys["green_pot"][9], np.random.default_rng(0)), "test", "green_pot", "again.jpg")
@@ -78,7 +77,7 @@ def test_a_near_duplicate_across_a_given_split_is_left_out_by_name(cli, class_fo
     for name in ("red_tower", "blue_tent"):
         Path("test", name).rmdir()
     with pytest.raises(UserError, match=r"Every test image.*again\.jpg \(like green_pot/9"):
-        load(train="train", test="test")
+        split(train="train", test="test")
 
 
 @pytest.fixture
@@ -100,10 +99,10 @@ def cluttered(toys):
 
 
 @pytest.mark.parametrize("cut_out", [False, True])
-def test_a_class_keeps_its_only_plain_view_for_training(cluttered, cut_out):
+def test_a_class_keeps_its_only_plain_view_for_training(split, cluttered, cut_out):
     cluttered(3, cut_out)
     for seed in range(8):
-        tested = [Path(sample.name).name for sample in load(seed, train="photos").test]
+        tested = [Path(sample.name).name for sample in split(seed, train="photos").test]
         assert len(tested) == 3 and "plain.png" not in tested
 
 

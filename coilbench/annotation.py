@@ -1,0 +1,55 @@
+"""The truth about an object in an image, in the pixels of the upright original."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from coilbench.picture import Array, Box, Pose
+
+_FRACTION_BITS = 4  # of the vertices that OpenCV draws
+
+
+class Mask(Protocol):
+    """An object's pixels. They are drawn on demand, as an array is as large as its image.
+
+    Its `repr` changes whenever they do.
+    """
+
+    def drawn(self, shape: tuple[int, ...], zoom: float) -> Array:
+        """bool (h, w), for a picture of this shape and zoom."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Polygons:
+    """A mask as the union of polygons, each float32 (n, 2)."""
+
+    parts: tuple[Array, ...]
+
+    def drawn(self, shape: tuple[int, ...], zoom: float) -> Array:
+        canvas = np.zeros(shape[:2], np.uint8)
+        for part in self.parts:
+            vertices = np.rint((part * zoom - 0.5) * 2**_FRACTION_BITS).astype(np.int32)
+            cv2.fillPoly(canvas, [vertices], 1, shift=_FRACTION_BITS)
+        return canvas.view(bool)
+
+    def __repr__(self) -> str:
+        content = b"|".join(part.tobytes() for part in self.parts)
+        return f"Polygons({hashlib.sha256(content).hexdigest()[:16]})"
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One object. Without a box, it is somewhere in the image.
+
+    pose : only where the angle and the unrotated sides are known
+    ignored : neither learnt nor scored, as COCO's `iscrowd`
+    """
+
+    label: str
+    box: Box | None = None
+    pose: Pose | None = None
+    mask: Mask | None = None
+    ignored: bool = False

@@ -1,0 +1,196 @@
+"""What the annotation formats share: finding their images, and checking their entries."""
+
+import json
+import logging
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from natsort import natsorted
+
+from coilbench.annotation import Annotation, Mask, Polygons
+from coilbench.datasets.base import Sample
+from coilbench.datasets.images import ImageFile, find_images, is_drawing
+from coilbench.errors import UserError, some
+from coilbench.picture import Box, Pose
+
+MAX_FILE_BYTES = 2**30
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def entry(where: object) -> Iterator[None]:
+    """Turns what a malformed entry raises into a `UserError` that names it."""
+    try:
+        yield
+    except UserError:
+        raise
+    except KeyError as error:
+        raise UserError(f"{where} lacks {error}. Correct it.") from error
+    except UnicodeError as error:
+        raise UserError(f"{where} is not UTF-8 text. Save it as that.") from error
+    except (ValueError, SyntaxError, OverflowError, RecursionError) as error:
+        raise UserError(f"{where}: {str(error).rstrip('.')}. Correct it.") from error
+    except (TypeError, AttributeError, IndexError) as error:
+        raise UserError(f"{where} is not laid out as its format asks ({error}).") from error
+
+
+def content_of(path: Path) -> bytes:
+    """An annotation file, unless it is past the limit."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes. Split it.")
+    return path.read_bytes()
+
+
+def json_of(path: Path) -> Any:
+    with entry(path):
+        return json.loads(content_of(path))
+
+
+def boxed(
+    label: object,
+    corners: Sequence[float],
+    image: ImageFile,
+    mask: Mask | None = None,
+    ignored: bool = False,
+    pose: Pose | None = None,
+) -> Annotation:
+    """An object between two opposite corners, cut to its image. Raises a `ValueError`."""
+    if not isinstance(label, str | int) or not str(label).strip():
+        raise ValueError("it has no class name")
+    if not np.isfinite(corners).all():
+        raise ValueError("its box is not made of numbers")
+    whole, (width, height) = Box.around(np.reshape(corners, (2, 2))), image.header.extent
+    box = whole.clipped((width, height)).rounded(2)
+    if not (whole.width and whole.height):
+        raise ValueError("its box has no area")
+    if not (box.width and box.height):
+        raise ValueError(f"its box lies outside {image.path.name}, which is {width} × {height}")
+    name = unicodedata.normalize("NFC", str(label).strip())
+    return Annotation(name, box, pose, mask, ignored)
+
+
+def polygons(parts: Iterable[Any]) -> Polygons | None:
+    """The mask of lists of vertices. Those with fewer than three enclose nothing."""
+    arrays = [np.asarray(part, np.float32).reshape(-1, 2) for part in parts]
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("its polygon is not made of numbers")
+    closed = tuple(array for array in arrays if len(array) > 2)
+    return Polygons(closed) if closed else None
+
+
+def check_extent(image: ImageFile, width: Any, height: Any) -> None:
+    """Refuse coordinates that were drawn on another size of the image. Some tools state none."""
+    stated, actual = (round(float(width or 0)), round(float(height or 0))), image.header.extent
+    if all(stated) and stated != actual:
+        raise ValueError(
+            f"it was drawn on {stated[0]} × {stated[1]} pixels, but {image.path.name} is "
+            f"{actual[0]} × {actual[1]} when upright"
+        )
+
+
+class Images:
+    """The images in and under a folder, found by what an annotation calls them.
+
+    That is often a path on another machine, of which only the end still holds.
+    """
+
+    def __init__(self, root: Path, bits: int | None) -> None:
+        self.root, self.bits = root, bits
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return find_images(self.root)
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path in self.paths:
+            found[_folded(path.stem)].append(path)
+        return found
+
+    def find(self, written: str, start: Path) -> ImageFile:
+        """The image at this path from `start`, or else the one whose path ends most like it."""
+        wanted = _as_path(written)
+        if os.path.isfile(start / wanted):  # noqa: PTH113 (never raises)
+            return ImageFile(Path(os.path.normpath(start / wanted)), self.bits)
+        return self._likest(self._by_stem.get(_folded(wanted.stem), []), wanted)
+
+    def of_file(self, file: Path, written: str | None) -> ImageFile:
+        """The image of an annotation file: its namesake, or else the one that it names.
+
+        Renaming both files leaves a stale name inside, so the namesake comes first.
+        """
+        namesakes = self._by_stem.get(_folded(file.stem), [])
+        if written and not namesakes:
+            return self.find(written, file.parent)
+        beside = [path for path in namesakes if path.parent == file.parent]
+        wanted = _as_path(written or f"{file.stem}.*")
+        return self._likest(beside or namesakes, wanted.with_stem(file.stem))
+
+    def _likest(self, namesakes: list[Path], wanted: PurePosixPath) -> ImageFile:
+        def likeness(path: Path) -> tuple[bool, int]:
+            ours, theirs = (map(_folded, each.parent.parts[::-1]) for each in (path, wanted))
+            shared = sum(takewhile(bool, map(str.__eq__, ours, theirs)))
+            return _folded(path.name) == _folded(wanted.name), shared
+
+        photos = [path for path in namesakes if len(namesakes) == 1 or not is_drawing(path)]
+        if not photos:
+            raise ValueError(f"its image {wanted} is not in or under {self.root}")
+        most = max(map(likeness, photos))
+        best = [path for path in photos if likeness(path) == most]
+        if len(best) > 1:
+            raise ValueError(f"its image could be any of {some(map(self.name, best))}")
+        return ImageFile(best[0], self.bits)
+
+    def name(self, path: Path) -> str:
+        """An image's name in results: its path from the root, or its last part if it lies afar."""
+        path, root = (Path(os.path.abspath(each)) for each in (path, self.root))  # noqa: PTH100
+        near = path.is_relative_to(root.parent)
+        return Path(os.path.relpath(path, root)).as_posix() if near else path.name
+
+    def sample(self, image: ImageFile, objects: Iterable[Annotation]) -> Sample:
+        name = self.name(image.path)
+        return Sample(name, "", image, None, tuple(objects), tags=subfolder_tag(name))
+
+    def with_the_empty(self, by_file: dict[Path, Sample]) -> list[Sample]:
+        """The samples of annotation files, and the images beside theirs that have no such file.
+
+        Annotation tools write no file for an image of nothing.
+        """
+        files: dict[Path, Path] = {}
+        for file, sample in by_file.items():
+            assert isinstance(sample.image, ImageFile)
+            if (other := files.setdefault(sample.image.path, file)) != file:
+                raise UserError(f"{other} and {file} both describe {sample.name}. Remove one.")
+        described = {path.with_suffix("") for path in files}
+        folders = {path.parent for path in files}
+        bare = [p for p in self.paths if p.parent in folders and p.with_suffix("") not in described]
+        note_bare(len(bare), self.root)
+        empty = [self.sample(ImageFile(path, self.bits), ()) for path in bare]
+        return natsorted([*by_file.values(), *empty], key=lambda sample: sample.name)
+
+
+def subfolder_tag(name: str) -> dict[str, str]:
+    return {"subfolder": _as_path(name).parent.as_posix()}
+
+
+def note_bare(count: int, where: Path) -> None:
+    if count:
+        log.info("%d images in %s have no annotation file, and count as empty", count, where)
+
+
+def _as_path(written: str) -> PurePosixPath:
+    return PurePosixPath(written.replace("\\", "/"))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

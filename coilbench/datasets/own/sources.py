@@ -1,0 +1,131 @@
+"""Telling from its content what kind of images and truth a path holds."""
+
+import logging
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+from natsort import natsorted
+
+from coilbench.datasets.base import Sample
+from coilbench.datasets.images import (
+    ImageFile,
+    check_count,
+    entries,
+    is_clutter,
+    is_image,
+    walk_images,
+)
+from coilbench.datasets.own import labelme, voc
+from coilbench.datasets.own.annotated import Images, content_of
+from coilbench.datasets.own.class_folders import read_class_folders
+from coilbench.datasets.own.coco import read_coco
+from coilbench.datasets.own.listing import read_listing
+from coilbench.datasets.own.split_folders import split_folders
+from coilbench.datasets.own.yolo import Yolo
+from coilbench.errors import UserError, some
+
+KINDS = "class folders, a CSV listing, or annotations of COCO, YOLO, Pascal VOC or LabelMe"
+
+Reader = Callable[[], list[Sample]]
+
+log = logging.getLogger(__name__)
+
+
+def splits_at(path: Path, bits: int | None = None) -> dict[str, Reader]:
+    """A reader for each of "train", "valid" and "test" that is there. A plain set is "train"."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give {KINDS}.")
+    readers = _readers(path, bits)
+    return {name: partial(_checked, read, path) for name, read in readers.items()}
+
+
+def read_samples(location: str | Path) -> list[Sample]:
+    """The samples of a set without splits."""
+    return next(iter(splits_at(Path(location)).values()))()
+
+
+def _readers(path: Path, bits: int | None) -> dict[str, Reader]:
+    if yolo := Yolo.at(path):
+        return {split: partial(yolo.read, split, bits) for split in yolo.splits}
+    if path.is_file():
+        read = read_coco if _looks_like_json(path) else read_listing
+        return {"train": partial(read, path, bits)}
+    if splits := split_folders(path, lambda folder: _annotations_in(folder, bits) is not None):
+        return {name: _readers(folder, bits)["train"] for name, folder in splits.items()}
+    return {"train": _annotations_in(path, bits) or partial(read_class_folders, path, bits)}
+
+
+def _looks_like_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(256).lstrip(b"\xef\xbb\xbf \t\r\n")
+    return path.suffix.lower() == ".json" or start.startswith(b"{")
+
+
+def _annotations_in(folder: Path, bits: int | None) -> Reader | None:
+    """The reader of a folder's annotation files, if it has such."""
+    kinds = {kind: files for kind in (labelme, voc) if (files := _files_of(kind, folder))}
+    if len(kinds) > 1:
+        raise UserError(f"{folder} holds both LabelMe and Pascal VOC files. Give a folder of one.")
+    for kind, files in kinds.items():
+        return partial(_read_each, kind, files, folder, bits)
+    inside = entries(folder)
+    if not any(is_image(each.name) or each.name == "images" for each in inside):
+        return None
+    files = [f for f in inside if f.suffix == ".json" and b'"categories"' in content_of(f)]
+    if len(files) > 1:
+        raise UserError(
+            f"{folder} holds several COCO files: {some(f.name for f in files)}. Give one."
+        )
+    return partial(read_coco, files[0], bits) if files else None
+
+
+def _files_of(kind: ModuleType, folder: Path) -> list[Path]:
+    """A format's files. A few of them, down in class folders, are only notes."""
+    found = [
+        file
+        for file in natsorted(folder.rglob("*"), key=str)
+        if file.suffix.lower() == kind.SUFFIX
+        and not any(map(is_clutter, file.relative_to(folder).parts))
+    ]
+    marked = {file for file in found if kind.MARK in content_of(file)}
+    if not marked:
+        return []
+    images = walk_images(folder)
+    outer = any(f.parent == folder or f.parent.name.casefold() == "annotations" for f in marked)
+    if not outer and 2 * len(marked) < len(images):
+        return []
+    stems = {image.stem for image in images}  # a damaged file has no mark, and must not be missed
+    return [file for file in found if file in marked or file.stem in stems]
+
+
+def _read_each(kind: ModuleType, files: list[Path], folder: Path, bits: int | None) -> list[Sample]:
+    check_count(len(files), folder)
+    root = folder.parent if folder.name.casefold() == "annotations" else folder
+    images = Images(root, bits)
+    return images.with_the_empty({file: kind.read_file(file, images) for file in files})
+
+
+def _checked(read: Reader, where: Path) -> list[Sample]:
+    """The samples without our own drawings, and with every header checked."""
+    samples = read()
+    photos = [s for s in samples if not (isinstance(s.image, ImageFile) and s.image.header.ours)]
+    if drawings := len(samples) - len(photos):
+        log.info("Passing over %d of coilbench's own drawings in %s", drawings, where)
+    if not photos:
+        raise UserError(f"{where} holds no images.")
+    _check_spelling({each.label for sample in photos for each in sample.objects}, where)
+    return photos
+
+
+def _check_spelling(labels: Iterable[str], where: Path) -> None:
+    first: dict[str, str] = {}
+    for label in sorted(labels):
+        twin = first.setdefault(unicodedata.normalize("NFC", label).casefold().strip(), label)
+        if twin != label:
+            raise UserError(
+                f"{where} has the classes '{twin}' and '{label}', whose names differ only in case, "
+                "spaces or the coding of an accent.\nMerge them, or rename one."
+            )

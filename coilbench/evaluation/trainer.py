@@ -1,0 +1,62 @@
+"""Fitting a model to samples, and timing that."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from coilbench.datasets.base import Sample
+from coilbench.evaluation.encoder import Caches, Encoder, make_encoder
+from coilbench.features.base import Pipeline
+from coilbench.models.base import Model, offer
+
+
+class Trainer:
+    """Makes fitted copies of one model on one pipeline of cues.
+
+    seconds : spent so far, by stage
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, model: Model, n_jobs: int | None, caches: Caches | None = None
+    ) -> None:
+        self.pipeline, self.model, self.n_jobs, self.caches = pipeline, model, n_jobs, caches
+        self.seconds = dict.fromkeys(("load", "features", "fit", "predict"), 0.0)
+        make_encoder(model.takes, pipeline, n_jobs)  # which refuses cues that cannot serve
+
+    def encoder(self, train: Sequence[Sample]) -> Encoder:
+        """One whose cues have learnt from the training images."""
+        encoder = make_encoder(self.model.takes, self.pipeline, self.n_jobs, self.caches)
+        encoder.calibrate(train)
+        return encoder
+
+    def fit(self, encoder: Encoder, train: Sequence[Sample], stage: str = "fit") -> Model:
+        with self.timed("features" if stage == "fit" else stage):
+            inputs = encoder.encode(train, self.model.given(training=True))
+        with self.timed(stage):
+            model = clone(self.model)
+            offer(model, cues=encoder.lengths)
+            extra = {"groups": group_codes(train)} if has_fit_parameter(model, "groups") else {}
+            return model.fit(inputs, _targets(train), **extra)
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 4)
+
+
+def group_codes(samples: Sequence[Sample]) -> list[int]:
+    """For each sample, the index of the first one of its group."""
+    firsts: dict[object, int] = {}
+    return [firsts.setdefault(s.group or index, index) for index, s in enumerate(samples)]
+
+
+def _targets(samples: Sequence[Sample]) -> Any:
+    if all(sample.label for sample in samples):
+        return np.array([sample.label for sample in samples])
+    return [sample.label or sample.annotations for sample in samples]

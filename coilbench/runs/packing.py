@@ -1,0 +1,162 @@
+"""Components and what they have learnt as JSON and arrays. Nothing is pickled.
+
+A value that JSON lacks is a dict of one key that starts with `$`.
+"""
+
+import inspect
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coilbench.errors import UserError
+from coilbench.models.base import Model
+from coilbench.models.state import check_state
+from coilbench.picture import Array
+from coilbench.runs import places
+from coilbench.runs.trust import Trust, is_component, name_of, plain_function
+from coilbench.settings import check_settings
+
+_CACHE_SETTING = "memory"  # a scikit-learn pipeline reads pickles from the folder that it names
+
+
+@dataclass
+class Packer:
+    """folder : where the files will lie, or None to only try whether something can be stored
+    names : of the classes that were met
+    """
+
+    folder: Path | None = None
+    arrays: dict[str, Array] = field(default_factory=dict)
+    names: set[str] = field(default_factory=set)
+
+    def component(self, component: Any) -> dict[str, Any]:
+        """Its kind and its settings, and for a fitted model its state."""
+        settings, tokens = _settings(component), {}
+        for name, value in settings.items():
+            if self.folder and places.is_place(value):
+                settings[name], tokens[name] = places.portable(value, self.folder)
+        entry = {"kind": name_of(type(component)), "settings": self.pack(settings)}
+        self.names.add(entry["kind"])
+        if isinstance(component, Model) and (state := _state(component)):
+            entry["state"] = self.pack(state)
+        return entry | ({"places": tokens} if tokens else {})
+
+    def pack(self, value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            name = f"array{len(self.arrays)}"
+            self.arrays[name] = value
+            return {"$array": name}
+        if isinstance(value, dict):
+            if all(isinstance(key, str) and not key.startswith("$") for key in value):
+                return {key: self.pack(item) for key, item in value.items()}
+            return {"$dict": [self.pack([key, item]) for key, item in value.items()]}
+        if isinstance(value, list | range):
+            return [self.pack(item) for item in value]
+        if isinstance(value, tuple):
+            return {"$tuple": self.pack(list(value))}
+        if isinstance(value, slice):
+            return {"$slice": self.pack([value.start, value.stop, value.step])}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"$float": str(value)}
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if is_component(type(value)):
+            return {"$component": self.component(value)}
+        named = isinstance(value, np.ufunc) or inspect.isfunction(value)
+        if named and plain_function(name_of(value)) is value:
+            return {"$function": name_of(value)}
+        raise UserError(
+            f"{value!r:.80} cannot be stored without pickle.\nKeep a component's settings and "
+            "state to arrays, numbers, text, lists, dicts, estimators and NumPy's ufuncs."
+        )
+
+
+@dataclass(frozen=True)
+class Unpacker:
+    """Undoes a `Packer`. Damage raises a `LookupError`, a `TypeError` or a `ValueError`."""
+
+    folder: Path
+    arrays: dict[str, Array]
+    trust: Trust
+
+    def component(self, entry: dict[str, Any]) -> Any:
+        component = self.blank(entry)
+        if "state" in entry:
+            restore(component, self.unpack(entry["state"]))
+        return component
+
+    def blank(self, entry: dict[str, Any]) -> Any:
+        """The component with its settings alone."""
+        kind, settings = self.trust.find(entry["kind"]), self.unpack(entry["settings"])
+        if not issubclass(kind, Model):
+            settings.pop(_CACHE_SETTING, None)
+        for name, token in entry.get("places", {}).items():
+            settings[name] = places.located(settings[name], token, self.folder)
+        component = kind(**settings)
+        check_settings(component, f"In {self.folder / 'model.json'}, ")
+        return component
+
+    def unpack(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self.unpack(item) for item in value]
+            case {"$array": name}:
+                return self.arrays[name]
+            case {"$dict": pairs}:
+                return dict(self.unpack(pairs))
+            case {"$tuple": items}:
+                return tuple(self.unpack(items))
+            case {"$slice": ends}:
+                return slice(*ends)
+            case {"$float": text}:
+                return float(text)
+            case {"$component": entry}:
+                return self.component(entry)
+            case {"$function": name}:
+                if function := plain_function(name):
+                    return function
+                raise ValueError(f"it names the function {name}")
+            case dict():
+                return {key: self.unpack(item) for key, item in value.items()}
+        return value
+
+
+def restore(model: Any, state: dict[str, Any], lacking: tuple[str, ...] = ()) -> None:
+    """Give a model its state, once that is checked against all its parts but the `lacking`."""
+    if not isinstance(model, Model):
+        raise TypeError(f"a {type(model).__name__} has no stored state")
+    check_state(state, {n: part for n, part in model.state.items() if n not in lacking}, {})
+    for name, value in state.items():
+        if name in model.state:
+            setattr(model, model.state[name].attribute or f"{name}_", value)
+        elif not _declares_all(model) and not name.startswith("_"):
+            setattr(model, f"{name}_", value)
+
+
+def _declares_all(model: Model) -> bool:
+    return "stored_as" in vars(type(model)) and bool(model.state)
+
+
+def _state(model: Model) -> dict[str, Any]:
+    names = {part.attribute or f"{name}_": name for name, part in model.state.items()}
+    if not _declares_all(model):
+        learnt = (key for key in vars(model) if key.endswith("_") and not key.startswith("_"))
+        names = {key: key[:-1] for key in learnt} | names
+    return {name: vars(model)[key] for key, name in names.items() if key in vars(model)}
+
+
+def _settings(component: Any) -> dict[str, Any]:
+    if isinstance(component, Model):
+        return dict(component.stored_settings())
+    accepted = inspect.signature(type(component)).parameters
+    if not hasattr(component, "get_params"):
+        return {name: getattr(component, name) for name in accepted if hasattr(component, name)}
+    return {  # another library's defaults need not be plain values
+        name: value
+        for name, value in component.get_params(deep=False).items()
+        if name not in accepted or value is not accepted[name].default
+    }
