@@ -104,10 +104,13 @@ class Nearness:
         radii, paired = _radii(own, others, truth), np.isfinite(own)
         if not paired.any():
             return cls(units, radii, np.array(_NEARNESS_PRIOR))
-        known = _evidence(nearest[paired], truth[paired, None], radii)[:, 0]
-        unknown = _evidence(others[paired], others[paired].argmin(axis=1)[:, None], radii)[:, 0]
-        right = np.repeat([True, False], len(known))
-        return cls(units, radii, fit_logistic(np.vstack([known, unknown]), right, _NEARNESS_PRIOR))
+        trials = np.vstack([nearest[paired], others[paired]])
+        answers = trials.argmin(axis=1)
+        evidence, right = (
+            _evidence(trials, answers[:, None], radii),
+            answers == np.tile(truth[paired], 2),
+        )
+        return cls(units, radii, fit_logistic(evidence[:, 0], right, _NEARNESS_PRIOR))
 
     def confidences(self, distances: Array, codes: Array, ranked: Array) -> Array:
         """(q, k) for the ranked classes (q, k) of queries at distances (n, cues, q)."""

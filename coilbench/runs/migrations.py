@@ -101,6 +101,7 @@ def _reshape(state: Content, family: str | None, model: Model, examples: int) ->
     elif family == "keypoints":
         corners = np.array([Pose(*box).corners() for box in state["boxes"].tolist()])
         state["outlines"], state["chance"] = corners.repeat(4, axis=1), 3.0
+        state["decoys"] = np.zeros((0, 128), np.uint8)
 
 
 def _check_against(result: Content, model: Model, pipeline: Pipeline) -> None:

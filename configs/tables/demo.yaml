@@ -1,5 +1,5 @@
 title: The models on the demo toys
-note: The last two columns are scenes, with the toy at any place and angle.
+note: The last two columns are scenes, with the toy at any place and angle. keypoints must choose.
 cells:
   - {row: nearest, column: Colour, run: [dataset=demo, model=nearest, features=color]}
   - {row: nearest, column: Shape, run: [dataset=demo, model=nearest, features=shape]}
@@ -13,5 +13,5 @@ cells:
   - {row: kernel_density, column: On black, run: [dataset=demo, model=kernel_density]}
   - {row: holistic, column: On black, run: [dataset=demo, model=holistic]}
   - {row: holistic, column: In clutter, run: [dataset=demo, model=holistic, dataset.scenes=clutter]}
-  - {row: keypoints, column: In clutter, run: [dataset=demo, model=keypoints]}
+  - {row: keypoints, column: In clutter, run: [dataset=demo, model=keypoints, decision.min_objects=1]}
   - {row: holistic_robust, column: In clutter, run: [dataset=demo, model=holistic_robust]}

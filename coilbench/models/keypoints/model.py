@@ -1,7 +1,7 @@
 """The rival that a user would otherwise pick: RootSIFT keypoints, verified by RANSAC."""
 
 from dataclasses import astuple, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import cv2
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from coilbench.errors import UserError, some
 from coilbench.models.calibration import relative
 from coilbench.models.keypoints.matching import Fit, Fitter, Matches, roots, sift
+from coilbench.models.scene.clutter import clutter
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
 from coilbench.parallel import evenly, thread_map
@@ -16,15 +17,24 @@ from coilbench.picture import Array, Box, Detection, Picture, Pose, turn
 from coilbench.segment import OUTLINE_POINTS, box_of, class_masks, outline_of
 from coilbench.settings import Count, Positive, Share
 
-LEAST_CHANCE = 3.0
-"""Inliers: any two matches fit a similarity transform, and a third often does."""
-
+_LEAST_CHANCE = 3.0  # inliers: any two matches fit a similarity transform, and a third often does
 _KD_TREES = 1  # FLANN's number for the algorithm
 _VIEW_MARGIN = 16  # pixels around a view, so that keypoints on its outline survive
 _RIM = np.ones((7, 7), np.uint8)  # by which a cut-out's keypoints may lie outside it
+_DECOY = -1  # in place of a class
+_LEAST_RIVALS, _MOST_DECOY_SCENES = 2000, 24
 _LEAST_INLIERS = 3  # of any object but the first
-_MIRRORED_VIEWS = 24
-_MIDPOINT, _STEEPNESS = 1.3, 6.0  # chosen on validation scenes
+_MIRRORED_VIEWS, _CLUTTER_SCENES = 24, 16
+_CHANCE_QUANTILE = 0.9
+_MIDPOINT, _STEEPNESS = 1.5, 5.0  # of the confidence; chosen on validation scenes and real photos
+
+
+class _Trees(NamedTuple):
+    """FLANN's index, the vectors that it does not keep alive itself, and the class of each."""
+
+    flann: Any
+    vectors: Array
+    codes: Array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -38,7 +48,8 @@ class Keypoints(SceneModel):
 
     owners_ : each keypoint's view
     boxes_ : the object's x, y, width, height and angle in each view
-    chance_ : the inliers that other classes reach in mirrored views, and any in backgrounds
+    chance_ : the inliers that other classes reach in mirrored views, and that any reaches in
+        generated clutter and in backgrounds
     """
 
     contrast_threshold: Positive = 0.02
@@ -60,6 +71,7 @@ class Keypoints(SceneModel):
         "points": Stored(np.float32, ("keypoints", 2)),
         "descriptors": Stored(np.uint8, ("keypoints", 128)),
         "owners": Stored(np.integer, ("keypoints",), "examples"),
+        "decoys": Stored(np.uint8, ("decoys", 128)),
         "chance": Stored(float),
     }
 
@@ -89,12 +101,24 @@ class Keypoints(SceneModel):
             raise UserError(
                 f"The class {names} has no keypoints: its images are too plain. Try another model."
             )
-        self._engine, self.chance_ = self._prepare(), LEAST_CHANCE
+        rng = np.random.default_rng(self.random_state)
+        self.decoys_ = self._decoys(rng)
+        self._engine, self.chance_ = self._prepare(), _LEAST_CHANCE
         views = evenly(range(len(pictures)), _MIRRORED_VIEWS)
         self._raise_chance([(np.fliplr(pictures[i].grey).copy(), codes[i]) for i in views])
+        self._raise_chance([(clutter(rng), -1) for _ in range(_CLUTTER_SCENES)])
 
     def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
         self._raise_chance([(picture.grey, -1) for picture in backgrounds])
+
+    def _decoys(self, rng: np.random.Generator) -> Array:
+        """Descriptors of clutter, where the other classes have too few for the ratio test."""
+        rivals = len(self.owners_) - np.bincount(self.codes_[self.owners_]).max()
+        found = np.zeros((0, 128), np.uint8)
+        for _ in range(_MOST_DECOY_SCENES):
+            if rivals + len(found) < _LEAST_RIVALS:
+                found = np.vstack([found, sift(clutter(rng), self.contrast_threshold)[1]])
+        return found
 
     def _raise_chance(self, scenes: list[tuple[Array, int]]) -> None:
         """From scenes that hold nothing known, but for the class given with each."""
@@ -105,7 +129,7 @@ class Keypoints(SceneModel):
             return fit.inliers if fit else 0
 
         counts = thread_map(inliers, scenes, self.n_jobs)
-        self.chance_ = max(self.chance_, float(np.quantile(counts, 0.75)))
+        self.chance_ = max(self.chance_, float(np.quantile(counts, _CHANCE_QUANTILE)))
 
     def _described(self, picture: Picture, mask: Array | None) -> tuple[Array, Array, Pose, Array]:
         """A view's points and descriptors, and its object's box and outline."""
@@ -124,8 +148,10 @@ class Keypoints(SceneModel):
 
     def _prepare(self) -> Any:
         cv2.setRNGSeed(self.random_state % 2**31)
-        vectors = roots(self.descriptors_)  # which the index does not keep alive
-        return cv2.flann.Index(vectors, {"algorithm": _KD_TREES, "trees": self.trees}), vectors
+        vectors = roots(np.vstack([self.descriptors_, self.decoys_]))
+        index = cv2.flann.Index(vectors, {"algorithm": _KD_TREES, "trees": self.trees})
+        codes = np.append(self.codes_[self.owners_], np.full(len(self.decoys_), _DECOY))
+        return _Trees(index, vectors, codes)
 
     def _fitter(self) -> Fitter:
         return Fitter(self.views, self.tolerance)
@@ -146,14 +172,14 @@ class Keypoints(SceneModel):
         points, descriptors = sift(grey, self.contrast_threshold)
         if not len(points):
             return Matches(points, points, np.zeros(0, int))
-        count = min(self.neighbours, len(self.owners_))
-        nearest, distances = self._engine[0].knnSearch(
+        count = min(self.neighbours, len(self._engine.codes))
+        nearest, distances = self._engine.flann.knnSearch(
             roots(descriptors), count, params={"checks": self.checks}
         )
-        classes = self.codes_[self.owners_[nearest]]
+        classes = self._engine.codes[nearest]
         same = classes == classes[:, :1]
         rival = np.where(same, np.inf, distances).min(axis=1, keepdims=True)
-        queries, ranks = np.nonzero(same & (distances < self.ratio * rival))
+        queries, ranks = np.nonzero(same & (classes != _DECOY) & (distances < self.ratio * rival))
         trained = nearest[queries, ranks]
         return Matches(self.points_[trained], points[queries], self.owners_[trained])
 
