@@ -18,7 +18,7 @@ _LEAST_SLOPE = 0.1  # of its prior: no evidence ever counts the other way
 # Chosen on COIL-100's views 15° apart, with other objects as the unknown ones.
 _NEARNESS_PRIOR = (1.0, 5.0, 4.0)
 _FLOOR = 1e-3  # of a cue's median distance: anything nearer is as good as identical
-_LONE_RADIUS = 0.5  # of the way to the nearest other class, where no class has two views
+_LONE_RADIUS = 0.35  # of the way to the nearest other class, where no class has two views
 _MOST_QUERIES, _QUERIES_AT_ONCE = 1024, 128
 
 

@@ -23,6 +23,8 @@ from coilbench.picture import Box, Pose
 
 MAX_FILE_BYTES = 2**30
 
+_IMAGE_FOLDERS = ("JPEGImages", "images")  # as against those of masks, whose files share the names
+
 log = logging.getLogger(__name__)
 
 
@@ -133,8 +135,9 @@ class Images:
         if written and not namesakes:
             return self.find(written, file.parent)
         beside = [path for path in namesakes if path.parent == file.parent]
+        usual = [path for path in namesakes if path.parent.name in _IMAGE_FOLDERS]
         wanted = _as_path(written or f"{file.stem}.*")
-        return self._likest(beside or namesakes, wanted.with_stem(file.stem))
+        return self._likest(beside or usual or namesakes, wanted.with_stem(file.stem))
 
     def _likest(self, namesakes: list[Path], wanted: PurePosixPath) -> ImageFile:
         def likeness(path: Path) -> tuple[bool, int]:

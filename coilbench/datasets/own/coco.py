@@ -78,8 +78,8 @@ def _object(record: dict[str, Any], label: str, image: ImageFile, where: str) ->
 
     mask = _mask(record.get("segmentation"), image, where)
     if record.get("bbox"):
-        if len(record["bbox"]) != 4:
-            raise ValueError("its bbox must be [left, top, width, height]")
+        if len(record["bbox"]) != 4 or not np.isfinite(np.array(record["bbox"], float)).all():
+            raise ValueError("its bbox must be four numbers: [left, top, width, height]")
         left, top, width, height = map(float, record["bbox"])
         box = [min(left, left + width), min(top, top + height), abs(width), abs(height)]
         plain = [{"category_id": 0, "bbox": box}]
