@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import json
@@ -14,7 +15,8 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from coilbench.cli.main import main
-from coilbench.datasets.generated.demo import Demo
+from coilbench.compose import Cutout, finished, over
+from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.own.folder import Folder
 from coilbench.evaluation.split import Split
 
@@ -168,3 +170,137 @@ def class_folders(toys):
         return Path(root)
 
     return write
+
+
+@pytest.fixture
+def boxed_scenes(toys):
+    """Writes scenes of 0, 1, 2, 3, 0... toys in clutter as `folder`/images, and returns the truth:
+    by image name, a list of (label, [left, top, right, bottom], polygon)."""
+
+    def write(folder, count, seed=0, views=(0,)):
+        rng, truth, labels = np.random.default_rng(seed), {}, list(toys)
+        Path(folder, "images").mkdir(parents=True)
+        for number in range(count):
+            scene, objects = scribbles((180, 400), rng), []
+            for place in range((number + 1) % 4):
+                label = labels[(number + place) % 3]
+                view = cv2.cvtColor(toys[label][rng.choice(views)], cv2.COLOR_RGB2GRAY)
+                cutout, x = Cutout.of(view, 8), 70 + 130 * place
+                pose = cutout.pose(x, rng.uniform(70, 110), rng.uniform(0.8, 1), 0)
+                layers = cutout.placed(scene.shape, pose)
+                scene, inside = over(scene, layers), np.argwhere(layers[..., 1] > 0.5)[:, ::-1]
+                hull = cv2.convexHull(np.vstack([inside, inside + 1]).astype("i4"))[:, 0]
+                box = [*hull.min(axis=0).tolist(), *hull.max(axis=0).tolist()]
+                objects.append((label, box, hull.tolist()))
+            truth[f"{number}.png"] = objects
+            Image.fromarray(finished(scene).pixels).save(Path(folder, "images", f"{number}.png"))
+        return truth
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def annotate():
+    """Writes the truth of `boxed_scenes` in a format, and returns the path to give a run."""
+
+    def coco(folder, truth, outlined):
+        labels = sorted({label for objects in truth.values() for label, *_ in objects})
+        boxes = [(n, *each) for n, objects in enumerate(truth.values()) for each in objects]
+        content = {
+            "images": [
+                {"id": n, "file_name": f"images/{name}", "width": 400, "height": 180}
+                for n, name in enumerate(truth)
+            ],
+            "categories": [{"id": n + 1, "name": label} for n, label in enumerate(labels)],
+            "annotations": [
+                {
+                    "id": n + 1,
+                    "image_id": image,
+                    "category_id": labels.index(label) + 1,
+                    "bbox": [left, top, right - left, bottom - top],
+                    "segmentation": [np.ravel(polygon).tolist()] * outlined,
+                    "area": 1,
+                    "iscrowd": 0,
+                }
+                for n, (image, label, (left, top, right, bottom), polygon) in enumerate(boxes)
+            ],
+        }
+        (folder / "truth.json").write_text(json.dumps(content))
+        return folder / "truth.json"
+
+    def yolo(folder, truth, outlined):
+        labels = sorted({label for objects in truth.values() for label, *_ in objects})
+        (folder / "labels").mkdir()
+        (folder / "classes.txt").write_text("\n".join(labels))
+        for name, objects in truth.items():
+            with (folder / "labels" / name).with_suffix(".txt").open("w") as file:
+                for label, box, polygon in objects:
+                    low, high = np.reshape(box, (2, 2))
+                    points = polygon if outlined else [(low + high) / 2, high - low]
+                    print(labels.index(label), *np.divide(points, (400, 180)).ravel(), file=file)
+        return folder
+
+    def voc(folder, truth, outlined):
+        for name, objects in truth.items():
+            text = f"<annotation><filename>{name}</filename>"
+            for label, (left, top, right, bottom), polygon in objects:
+                edges = {"xmin": left + 1, "ymin": top + 1, "xmax": right, "ymax": bottom}
+                points = {
+                    f"{a}{n}": v + 1
+                    for n, p in enumerate(polygon)
+                    for a, v in zip("xy", p, strict=True)
+                }
+                text += f"<object><name>{label}</name>"
+                for tag, values in {
+                    "bndbox": edges,
+                    **({"polygon": points} if outlined else {}),
+                }.items():
+                    text += (
+                        f"<{tag}>{''.join(f'<{k}>{v}</{k}>' for k, v in values.items())}</{tag}>"
+                    )
+                text += "</object>"
+            (folder / "images" / name).with_suffix(".xml").write_text(f"{text}</annotation>")
+        return folder
+
+    def labelme(folder, truth, outlined):
+        for name, objects in truth.items():
+            shapes = [
+                {"label": label, "points": polygon, "shape_type": "polygon"}
+                if outlined
+                else {"label": label, "points": [box[:2], box[2:]], "shape_type": "rectangle"}
+                for label, box, polygon in objects
+            ]
+            content = {"shapes": shapes, "imagePath": name, "imageWidth": 400, "imageHeight": 180}
+            (folder / "images" / name).with_suffix(".json").write_text(json.dumps(content))
+        return folder
+
+    def listing(folder, truth, outlined):
+        with (folder / "truth.csv").open("w") as file:
+            print("image,label,left,top,right,bottom", file=file)
+            for name, objects in truth.items():
+                for label, box, _ in objects or [("", [], None)]:
+                    print(f"images/{name}", label, *box, sep=",", file=file)
+        return folder / "truth.csv"
+
+    writers = {each.__name__: each for each in (coco, yolo, voc, labelme, listing)}
+    return lambda kind, folder, truth, outlined=False: writers[kind](Path(folder), truth, outlined)
+
+
+@pytest.fixture(scope="session")
+def coco_reference():
+    """pycocotools' evaluation of results against a COCO file's content."""
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    def score(content, results):
+        with contextlib.redirect_stdout(io.StringIO()):
+            truth = COCO()
+            truth.dataset = {"info": {}, **content}
+            truth.createIndex()
+            scorer = COCOeval(truth, truth.loadRes(results), "bbox")
+            scorer.evaluate()
+            scorer.accumulate()
+            scorer.summarize()
+        return scorer
+
+    return score

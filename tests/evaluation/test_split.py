@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -112,3 +113,82 @@ def test_the_tested_and_the_stored_model_both_learn_from_that_view(cli, cluttere
     run = cli.run("model=holistic_robust", *arguments)
     assert run.result["errors"] == 0
     assert run.result["parameters"]["references"] == run.result["refit"]["parameters"]["references"]
+
+
+@pytest.fixture
+def sessions(toys):
+    """Class folders with three subfolders each, and a listing that names them in two columns."""
+    rows = ["image,label,Day,group"]
+    for label, views in toys.items():
+        for view in range(0, 36, 4):
+            save(views[view], "photos", label, f"day{view % 3}", f"{view}.png")
+            rows.append(f"photos/{label}/day{view % 3}/{view}.png,{label},{view % 3},{view % 3}")
+    Path("grouped.csv").write_text("\n".join(rows))
+    Path("days.csv").write_text("\n".join(row.rpartition(",")[0] for row in rows))
+
+
+def days(samples):
+    return {Path(sample.name).parent.name for sample in samples}
+
+
+@pytest.mark.parametrize(
+    ("train", "by"), [("photos", "subfolder"), ("days.csv", "day"), ("grouped.csv", "duplicates")]
+)
+def test_a_group_stays_on_one_side(split, sessions, train, by):
+    held = split(train=train, group_by=by)
+    assert (len(days(held.test)), len(days(held.train)), len(held.test)) == (1, 2, 9)
+    folds = split(train=train, group_by=by, folds=3).folds
+    assert sorted(day for fold in folds for day in days(fold.test)) == ["day0", "day1", "day2"]
+
+
+def test_near_duplicates_join_the_groups_that_they_lie_in(split, sessions, toys, shot):
+    save(shot(toys["green_pot"][0], np.random.default_rng(0)), "photos/green_pot/day1", "again.jpg")
+    folds = split(train="photos", group_by="subfolder", folds=2).folds
+    assert sorted(sorted(days(fold.test)) for fold in folds) == [["day0", "day1"], ["day2"]]
+
+
+def test_a_given_test_image_in_a_training_group_is_left_out(split, sessions, toys):
+    for day, view in (("day0", 2), ("later", 6)):
+        save(toys["red_tower"][view], "test/red_tower", day, "x.png")
+    parts = split(train="photos", test="test", group_by="subfolder")
+    assert (days(parts.test), list(parts.left_out)) == ({"later"}, ["red_tower/day0/x.png"])
+
+
+@pytest.mark.parametrize("folds", [2, 4, 7])
+def test_each_image_is_tested_once_and_the_folds_are_even(split, sessions, folds):
+    parts = split(train="photos", folds=folds)
+    tested = [sample.name for fold in parts.folds for sample in fold.test]
+    assert len(tested) == len(set(tested)) == len(parts.refit) == 27
+    for train, test in parts.folds:
+        assert len(train) + len(test) == 27 and not {s.name for s in train} & {s.name for s in test}
+        assert set(Counter(s.label for s in test).values()) <= {9 // folds, 9 // folds + 1}
+
+
+def test_a_cross_validated_run_pools_its_folds_and_gives_their_spread(cli, sessions):
+    arguments = "dataset=folder", "dataset.train=photos", "model=nearest", "features=pixels"
+    answer = cli.ok("run", *arguments, "dataset.folds=3", "corrupt.occlusion=0.5", "output_dir=out")
+    result = json.loads(Path("out/result.json").read_bytes())
+    errors = [fold["error_percent"] for fold in result["folds"]]
+    assert len(set(errors)) > 1 and result["refit"]["n_train"] == result["n_test"] == 27
+    assert result["error_percent"] == pytest.approx(np.mean(errors))
+    assert f"{np.mean(errors):.2f} ± {np.std(errors, ddof=1):.2f}" in answer.out
+    assert 'id="folds"' in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"train": "photos", "folds": 4, "group_by": "subfolder"}, "there are 3"),
+        ({"train": "photos", "test": "flat", "folds": 2}, "has a test set too"),
+        ({"train": "days.csv", "group_by": "dya"}, "Did you mean 'day'"),
+        ({"train": "flat", "group_by": "subfolder"}, "at least two groups"),
+        ({"train": "flat", "group_by": "subfolder", "folds": 2}, "'blue_tent'.*into one fold"),
+        ({"train": "photos", "folds": 1}, "dataset.folds must be"),
+    ],
+)
+def test_a_split_that_cannot_be_made_names_its_cause(
+    split, sessions, class_folders, settings, cause
+):
+    class_folders("flat", (1, 10))
+    with pytest.raises(UserError, match=cause):
+        split(**settings)

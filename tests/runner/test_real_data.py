@@ -1,15 +1,22 @@
 """Runs on the real images. They skip where COILBENCH_DATA lacks them."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import coilbench
+from coilbench.annotation import Annotation
 from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
+from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import POSES, views
-from coilbench.datasets.generated.scenes import Piece
+from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
 from coilbench.evaluation.decision import FORCED_CHOICE
+from coilbench.evaluation.evaluate import evaluate
+from coilbench.features.pixels import Pixels
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.components import load_parts
@@ -99,3 +106,52 @@ def test_several_objects_are_counted_by_the_model_that_can(cli):
 def test_data_list_and_check(cli):
     assert "coil-100 (present)" in cli.ok("data", "list").out
     assert "360 images, complete" in cli.ok("data", "check", "coil20").out
+
+
+def test_usgmrfs_confidence_tells_known_objects_from_unknown_ones(cli, real_data):
+    for number, degrees in itertools.product(range(1, 81), range(0, 360, 15)):
+        part = "new" if degrees % 30 else "train"
+        if part == "new" or number <= 40:
+            link = Path(part, f"obj{number}", f"{degrees}.png")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(real_data / f"coil-100/obj{number}__{degrees}.png")
+    run = cli.run("dataset=folder", "dataset.train=train", "dataset.test_share=0")
+    rows = cli.ok("predict", run.folder, "new").rows
+    right = np.array([Path(row["image"]).parent.name == row["predicted"] for row in rows])
+    confidences = np.array([float(row["confidence"]) for row in rows])
+    assert roc_auc_score(right, confidences) >= 0.99
+    assert right[confidences >= 0.9].mean() >= 0.9
+    assert (confidences[right] >= 0.5).mean() >= 0.9
+
+
+def test_holistic_robust_learns_from_sixteen_boxed_scenes(real_data):
+    class Boxed:
+        """Five objects on photos. The test has other photos, and views 5° from any learnt one."""
+
+        def load(self, data_dir, seed):
+            rng, parts = np.random.default_rng(seed), []
+            for poses, photos in zip(
+                (range(0, 5, 2), range(1, 5, 2)), photo_backdrops(data_dir, None), strict=True
+            ):
+                pieces = [
+                    Piece.of(view, PROCESSED_THRESHOLD) for view in views(data_dir, True, poses)
+                ]
+                pieces = [
+                    piece
+                    for piece in pieces
+                    if piece.label in {"obj2", "obj7", "obj11", "obj15", "obj19"}
+                ]
+                staging, scenes = Staging((240, 448), photos), []
+                for number in range(16):
+                    chosen = zip(rng.choice(pieces, 2), (120, 330), strict=True)
+                    objects = [
+                        (p, p.cutout.pose(x, 120, rng.uniform(0.6, 1), rng.uniform(0, 360)))
+                        for p, x in chosen
+                    ]
+                    scene = staging.scene(str(number), objects, rng)
+                    boxes = tuple(Annotation(each.label, each.box) for each in scene.annotations)
+                    scenes.append(replace(scene, annotations=boxes))
+                parts.append(scenes)
+            return Data(*parts)
+
+    assert evaluate(Boxed(), Pixels(), HolisticRobust()).figures["ap50"] >= 90

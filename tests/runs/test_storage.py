@@ -1,26 +1,143 @@
 """Opening stored runs, sound or not."""
 
+import csv
 import json
 import shutil
+import sys
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import coilbench
+from coilbench.datasets.generated.demo import Demo
+from coilbench.models.base import Model
+from coilbench.models.baselines.nearest import Nearest
+from coilbench.models.state import Stored
+from coilbench.runner.catalogue import Catalogue
+from coilbench.runs.folder import MODEL_FILES, digests
+from coilbench.runs.packing import Packer, Unpacker
+from coilbench.runs.trust import Trust
+from coilbench.runs.versions import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.mark.parametrize("version", [path.name for path in STORED.iterdir()])
-def test_runs_of_every_released_format_still_open(cli, version):
-    stored = STORED / version
-    for run in (stored / "runs").iterdir():
-        found = cli.ok("predict", run, stored / "test", "--min-objects", 1, "--max-objects", 1).rows
-        recorded = [
-            line.split(",")[2] for line in (run / "predictions.csv").read_text().splitlines()
-        ]
-        assert [row["predicted"] for row in found] == recorded[1:]
-        cli.ok("run", "--config", run / "config.yaml", "--show")
-    cli.ok("report", stored, "--output", "all.html")
+RUNS = sorted(STORED.glob("*/runs/*"))
+OWN = "--config-dir", STORED / "configs"
+
+
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+
+def assert_same_answers(found, recorded):
+    assert len(found) == len(recorded)
+    for ours, theirs in zip(found, recorded, strict=True):
+        assert ours["predicted"] == theirs["predicted"]
+        for column in theirs.keys() - {"image", "label", "predicted"} if ours["predicted"] else ():
+            exact = {"rel": 1e-3, "abs": 2e-4 if column in ("score", "confidence") else 0.11}
+            assert float(ours[column]) == pytest.approx(float(theirs[column]), **exact), column
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parts[-3]}/{run.name}")
+def test_runs_of_every_released_format_give_the_answers_that_they_gave(cli, run):
+    """`answers` holds what `predict` printed in the release that wrote the run."""
+    command = "predict", *OWN, run, STORED / "1/test"
+    found = cli.ok(*command).rows
+    assert_same_answers(found, rows_of(run.parents[1] / "answers" / f"{run.name}.csv"))
+    forced = cli.ok(*command, "--min-objects", 1, "--max-objects", 1).rows
+    assert all(0 <= float(row["confidence"]) <= 1 for row in forced)
+    if run.parts[-3] == "1":  # whose runs all forced a choice
+        assert_same_answers(forced, rows_of(run / "predictions.csv"))
+    cli.ok("run", *OWN, "--config", run / "config.yaml", "--show")
+
+
+def test_runs_of_all_formats_are_compared_on_one_page(cli):
+    cli.ok("report", STORED, "--output", "all.html")
+    assert f"{len(RUNS)} runs compared" in Path("all.html").read_text()
+
+
+def test_every_model_has_a_stored_run_in_the_present_format():
+    stored = {path.name for path in (STORED / str(FORMAT_VERSION) / "runs").iterdir()}
+    assert stored >= set(Catalogue().files("model"))
+
+
+def test_a_users_class_that_shares_a_built_ins_name_comes_back_as_theirs(cli):
+    runs = [cli.run(*OWN, "dataset=demo", f"model={name}") for name in ("centroids", "nearest")]
+    models = [coilbench.load(run.folder, [STORED / "configs"]).model for run in runs]
+    assert [type(model).__module__ for model in models] == ["centroids", Nearest.__module__]
+    assert "--config-dir" in cli.refused("predict", runs[0].folder, ".")
+
+
+def test_a_declared_model_outlives_its_names_and_holds_other_models(cli):
+    def declare(attribute):
+        class Pair(Model):
+            stored_as = "mine/pair"
+            state: ClassVar = {"inner": Stored(Model, attribute=attribute)}
+
+            def fit(self, X, y):
+                setattr(self, attribute, Nearest().fit(X, y))
+                return self
+
+            def detect(self, X, top=1):
+                return getattr(self, attribute).detect(X, top)
+
+        Pair.__name__ = attribute.title()
+        return Pair
+
+    run = coilbench.run(model=declare("first_")(), dataset="demo", experiment="smoke")
+    loaded = coilbench.load(run, classes=[declare("renamed_")])
+    image = Demo().load(None, 0).train[0].image.read().pixels
+    plain = coilbench.load(coilbench.run(model="nearest", dataset="demo", experiment="smoke"))
+    assert loaded.predict(image) == plain.predict(image)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda arrays, name: arrays.update({name: arrays[name][:-1]}),
+        lambda arrays, name: arrays.update({name: arrays[name] + 3}),
+        lambda arrays, name: arrays.update({name: arrays[name][::-1]}),
+        lambda arrays, name: arrays.update({name: arrays[name].astype(float)}),
+    ],
+)
+def test_a_state_that_breaks_its_declaration_is_refused_whatever_the_digests_say(cli, spoil):
+    shutil.copytree(STORED / "2/runs/usgmrf", "run")
+    arrays, result = (
+        dict(np.load("run/model.npz")),
+        json.loads(Path("run/result.json").read_bytes()),
+    )
+    spoil(
+        arrays, json.loads(Path("run/model.json").read_bytes())["model"]["state"]["codes"]["$array"]
+    )
+    np.savez("run/model.npz", **arrays)
+    result["files"] = digests(Path("run"), MODEL_FILES)
+    Path("run/result.json").write_text(json.dumps(result))
+    assert "its codes does not fit" in cli.refused("predict", "run", STORED / "1/test")
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.floats(allow_nan=False) | st.text() | st.just(np.sqrt),
+        lambda inner: (
+            st.lists(inner)
+            | st.tuples(inner, inner)
+            | st.dictionaries(st.sampled_from(["a", "$array", 1]), inner)
+        ),
+    )
+)
+def test_any_plain_value_comes_back_through_json(value):
+    text = json.dumps(Packer().pack(value), allow_nan=False)
+    assert Unpacker(Path(), {}, Trust({})).unpack(json.loads(text)) == value
 
 
 def test_a_newer_format_and_an_unknown_class_are_refused(cli):
@@ -62,10 +179,10 @@ def test_so_is_one_in_a_run_that_holds_no_digests(cli, names, other):
     assert "damaged" in cli.refused("predict", "run", STORED / "1/test")
 
 
-@pytest.mark.parametrize("model", [path.name for path in (STORED / "1/runs").iterdir()])
+@pytest.mark.parametrize("model", [*Catalogue().files("model"), "multi_cue", "forest"])
 def test_a_model_that_lacks_any_part_is_refused_or_answers_as_before(cli, model):
     shutil.copytree(STORED / "1/runs" / model, "run")
-    command = "predict", "run", min((STORED / "1/test").rglob("*.png"))
+    command = "predict", *OWN, "run", min((STORED / "1/test").rglob("*.png"))
     expected, text = cli.ok(*command).out, Path("run/model.json").read_text()
     whole = json.loads(text)
     parts = [(None, key) for key in whole] + [

@@ -1,0 +1,14 @@
+seed: 0
+n_jobs:
+data_dir:
+cache_dir:
+decision: {min_confidence: null, min_objects: null, max_objects: null}
+subsample: {classes: 3, train: 2, test: 1}
+corrupt: {noise: 0, occlusion: 0, brightness: 1}
+features:
+  name: pixels
+  size: 128
+  pixels: {side: 32, scene_side: 640}
+dataset: {name: demo, train_views: 12, scenes: none}
+model: {name: kernel_density, rotation: search, train_rotation: search, side: 16,
+  angles: 36, variance_floor: 1.0}

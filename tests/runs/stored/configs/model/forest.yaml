@@ -1,0 +1,2 @@
+_target_: sklearn.ensemble.RandomForestClassifier
+n_estimators: 5
