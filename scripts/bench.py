@@ -6,6 +6,7 @@ Each rewrites its rows of results/bench.md. The exit status is 1 if a target is 
 import sys
 from pathlib import Path
 
+import bench_datasets
 import bench_scenes
 import bench_vectors
 
@@ -27,6 +28,7 @@ BENCHMARKS = {
         bench_vectors.large_photos,
         bench_vectors.ten_times,
         bench_vectors.against_dinov2,
+        bench_datasets.annotations,
         bench_scenes.holistic_search,
         bench_scenes.pruning,
         bench_scenes.robust_speed,

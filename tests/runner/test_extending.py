@@ -26,3 +26,11 @@ def test_the_python_example(cli, class_folders, capsys):
     text = (DOCS / "own-photos.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
     assert "green_pot" in capsys.readouterr().out
+
+
+def test_the_page_on_python(class_folders, capsys):
+    (class_folders("photos") / "green_pot/0.png").rename("new.png")
+    text = (DOCS / "python.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("first\ngreen_pot", "svc__C", "'std'"))
