@@ -46,6 +46,7 @@ def test_spreadsheet_forms_read_as_the_clean_one(text):
         ("image,label,group\nin/b.png,x,1\nin/b.png,y,2\n", "another group"),
         ("image,label,angle\nin/b.png,x,nan\n", "'nan' is not a number"),
         ("image;label;x;y;size\nin/b.png;x;1,234;5;6\n", "two ways"),
+        ("image;label;left;top;right;bottom\nin/b.png;x;1;2;1.300;4\n", "'1.300' .* two ways"),
         ("image,label\nin/c.png,x\n", "do not exist: in/c.png"),
     ],
 )

@@ -122,7 +122,8 @@ def sessions(toys):
     for label, views in toys.items():
         for view in range(0, 36, 4):
             save(views[view], "photos", label, f"day{view % 3}", f"{view}.png")
-            rows.append(f"photos/{label}/day{view % 3}/{view}.png,{label},{view % 3},{view % 3}")
+            day = f"{'Dd'[view > 18]}ay {view % 3}"
+            rows.append(f"photos/{label}/day{view % 3}/{view}.png,{label},{day},{day}")
     Path("grouped.csv").write_text("\n".join(rows))
     Path("days.csv").write_text("\n".join(row.rpartition(",")[0] for row in rows))
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,6 +69,8 @@ def boxed(
     """An object between two opposite corners, cut to its image. Raises a `ValueError`."""
     if not isinstance(label, str | int) or not str(label).strip():
         raise ValueError("it has no class name")
+    if re.search(r"[\x00-\x1f]", str(label).strip()):
+        raise ValueError(f"its class name {label!r} holds a control character")
     if not np.isfinite(corners).all():
         raise ValueError("its box is not made of numbers")
     whole, (width, height) = Box.around(np.reshape(corners, (2, 2))), image.header.extent
@@ -116,7 +119,7 @@ class Images:
     def _by_stem(self) -> dict[str, list[Path]]:
         found = defaultdict(list)
         for path in self.paths:
-            found[_folded(path.stem)].append(path)
+            found[folded(path.stem)].append(path)
         return found
 
     def find(self, written: str, start: Path) -> ImageFile:
@@ -124,14 +127,14 @@ class Images:
         wanted = _as_path(written)
         if os.path.isfile(start / wanted):  # noqa: PTH113 (never raises)
             return ImageFile(Path(os.path.normpath(start / wanted)), self.bits)
-        return self._likest(self._by_stem.get(_folded(wanted.stem), []), wanted)
+        return self._likest(self._by_stem.get(folded(wanted.stem), []), wanted)
 
     def of_file(self, file: Path, written: str | None) -> ImageFile:
         """The image of an annotation file: its namesake, or else the one that it names.
 
         Renaming both files leaves a stale name inside, so the namesake comes first.
         """
-        namesakes = self._by_stem.get(_folded(file.stem), [])
+        namesakes = self._by_stem.get(folded(file.stem), [])
         if written and not namesakes:
             return self.find(written, file.parent)
         beside = [path for path in namesakes if path.parent == file.parent]
@@ -141,9 +144,9 @@ class Images:
 
     def _likest(self, namesakes: list[Path], wanted: PurePosixPath) -> ImageFile:
         def likeness(path: Path) -> tuple[bool, int]:
-            ours, theirs = (map(_folded, each.parent.parts[::-1]) for each in (path, wanted))
+            ours, theirs = (map(folded, each.parent.parts[::-1]) for each in (path, wanted))
             shared = sum(takewhile(bool, map(str.__eq__, ours, theirs)))
-            return _folded(path.name) == _folded(wanted.name), shared
+            return folded(path.name) == folded(wanted.name), shared
 
         photos = [path for path in namesakes if len(namesakes) == 1 or not is_drawing(path)]
         if not photos:
@@ -195,5 +198,6 @@ def _as_path(written: str) -> PurePosixPath:
     return PurePosixPath(written.replace("\\", "/"))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """The same for spellings that differ only in case, or in the coding of an accent."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ POSE_COLUMNS = ("x", "y", "size", "width", "height")
 BOX_COLUMNS = ("left", "top", "right", "bottom")
 COLUMNS = ("image", "label", "angle", *POSE_COLUMNS, *BOX_COLUMNS, "iscrowd", "group")
 _HEADER_LINES = 50
+_THOUSANDS = re.compile(r"[1-9]\d?\.\d{3}")  # as written where the delimiter is a semicolon
 
 
 def rows_of(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -36,6 +38,12 @@ def _parsed(lines: Iterator[str], path: Path) -> Iterator[tuple[int, dict[str, s
                 raise UserError(
                     f"{path}, line {line} has more cells than the header. Put quotes around "
                     f"values that hold '{delimiter}'."
+                )
+            edges = [c for name, c in zip(header, cells, strict=False) if name in BOX_COLUMNS]
+            if delimiter == ";" and (unclear := next(filter(_THOUSANDS.fullmatch, edges), None)):
+                raise UserError(
+                    f"{path}, line {line}: '{unclear}' could be read two ways. Save the numbers "
+                    "without a thousands separator, and with at most two decimals."
                 )
             if any(cells) and [cell.lower() for cell in cells] != header:
                 yield line, dict(zip(header, cells, strict=False))

@@ -10,7 +10,7 @@ from typing import Literal
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count
-from coilbench.datasets.own.annotated import boxed, entry, subfolder_tag
+from coilbench.datasets.own.annotated import boxed, entry, folded, subfolder_tag
 from coilbench.datasets.own.csv_rows import BOX_COLUMNS, POSE_COLUMNS, number, rows_of
 from coilbench.errors import UserError, some
 from coilbench.files import shortened
@@ -52,6 +52,7 @@ def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
             raise UserError(f"{where} has no image. Fill in or delete the row.")
         label = spelling.setdefault(unicodedata.normalize("NFC", label), label)
         file = _file(row["image"], path.parent)
+        row = {name: cell if name == "image" else folded(cell) for name, cell in row.items()}
         objects[file].setdefault(_object(row, label, where), where)
         if row.get("group") and (cells[file].get("group") or row["group"]) != row["group"]:
             raise UserError(f"{where}: {row['image']} is already listed in another group.")

@@ -1,7 +1,6 @@
 """Telling from its content what kind of images and truth a path holds."""
 
 import logging
-import unicodedata
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from coilbench.datasets.images import (
     walk_images,
 )
 from coilbench.datasets.own import labelme, voc
-from coilbench.datasets.own.annotated import Images, content_of
+from coilbench.datasets.own.annotated import Images, content_of, folded
 from coilbench.datasets.own.class_folders import read_class_folders
 from coilbench.datasets.own.coco import read_coco
 from coilbench.datasets.own.listing import read_listing
@@ -123,7 +122,7 @@ def _checked(read: Reader, where: Path) -> list[Sample]:
 def _check_spelling(labels: Iterable[str], where: Path) -> None:
     first: dict[str, str] = {}
     for label in sorted(labels):
-        twin = first.setdefault(unicodedata.normalize("NFC", label).casefold().strip(), label)
+        twin = first.setdefault(folded(label).strip(), label)
         if twin != label:
             raise UserError(
                 f"{where} has the classes '{twin}' and '{label}', whose names differ only in case, "
