@@ -1,7 +1,9 @@
 """From a config to a finished run's folder."""
 
 import logging
+import pickle
 import uuid
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ from coilbench.runs import provenance
 from coilbench.runs.cache import CueCache
 from coilbench.runs.evidence import details_of
 from coilbench.runs.folder import FILES, claim, digests, new_folder
-from coilbench.runs.packing import Packer
+from coilbench.runs.packing import check_storable
 from coilbench.runs.predictions import prediction_rows
 from coilbench.runs.run import Run
 from coilbench.runs.storage import save_recogniser
@@ -62,8 +64,7 @@ class Experiment:
     ) -> None:
         self.config, self.catalogue = config, catalogue
         self.decision, self.trainer = Decision(**config["decision"]), _trainer(config, estimator)
-        packer = Packer()
-        packer.component(self.trainer.model)  # which refuses now what could not be stored
+        classes = check_storable(self.trainer.model)
         if fits:
             self.trainer = SharingTrainer(self.trainer, config, fits, catalogue.trust())
         with self.trainer.timed("load"):
@@ -76,7 +77,7 @@ class Experiment:
             }
         protocol = {key: config[key] for key in (*PROTOCOL, "seed")}
         sources = provenance.targets_digest(protocol)
-        given = None if estimator is None else _object_digest(self.trainer.model, packer.names)
+        given = None if estimator is None else _object_digest(self.trainer.model, classes)
         names = [(sample.name, sample.group) for sample in train + test]
         self.fingerprint = provenance.digest(
             protocol, self.digests, sources, given, names, self.parts.left_out
@@ -136,7 +137,7 @@ def _trainer(config: Config, estimator: Any) -> Trainer:
 
 def _object_digest(model: Any, classes: set[str]) -> str:
     """A notebook's own class can change without a trace, so a run of one is never reused."""
-    known = all(name.startswith(("coilbench/", "sklearn.")) for name in classes)
-    return (
-        provenance.digest(joblib.hash(model), provenance.versions()) if known else uuid.uuid4().hex
-    )
+    if all(name.startswith(("coilbench/", "sklearn.")) for name in classes):
+        with suppress(pickle.PicklingError):
+            return provenance.digest(joblib.hash(model), provenance.versions())
+    return uuid.uuid4().hex

@@ -125,6 +125,14 @@ class Unpacker:
         return value
 
 
+def check_storable(model: Model) -> set[str]:
+    """Refuse a model that could not be stored, whatever a search chooses; name its classes."""
+    packer = Packer()
+    packer.component(model)
+    packer.pack([v for key, v in model.get_params().items() if key.endswith("param_grid")])
+    return packer.names
+
+
 def restore(model: Any, state: dict[str, Any], lacking: tuple[str, ...] = ()) -> None:
     """Give a model its state, once that is checked against all its parts but the `lacking`."""
     if not isinstance(model, Model):

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.stats import loguniform
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import SelectKBest, chi2
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, RandomizedSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 from sklearn.svm import SVC
@@ -87,6 +88,8 @@ def test_run_does_what_the_command_does(cli):
         make_pipeline(PCA(3), RandomForestClassifier(5), memory="cache"),
         GridSearchCV(SGMRF(b=2), {"a": [0.5, 1]}, cv=StratifiedKFold(2)),
         RandomizedSearchCV(SVC(), {"C": loguniform(1, 9)}, n_iter=2, cv=2),
+        GridSearchCV(make_pipeline(SVC()), {"svc": [RandomForestClassifier(3)]}, cv=GroupKFold(2)),
+        CalibratedClassifierCV(SVC(), cv=StratifiedKFold(2, shuffle=True)),
         KernelDensity(),
     ],
     ids=lambda model: type(model).__name__,
@@ -120,8 +123,10 @@ def test_so_is_one_in_a_config_file(cli, text):
 
 def test_what_cannot_be_stored_is_refused_before_the_data_is_read():
     model = make_pipeline(FunctionTransformer(lambda X: X), SVC())
-    with pytest.raises(UserError, match="cannot be stored without pickle"):
-        coilbench.run(model=model, dataset="folder")
+    search = GridSearchCV(make_pipeline(PCA(), SVC()), {"pca": [model[0]]})
+    for each in (model, search):
+        with pytest.raises(UserError, match="cannot be stored without pickle"):
+            coilbench.run(model=each, dataset="folder")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Any scikit-learn classifier as a model."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -25,11 +27,13 @@ class Foreign(Model):
     """Wraps a classifier whose fitted state may not be plain arrays.
 
     It is stored as its settings and its training vectors, and fitted again when it is next used.
+    So that this gives the same model, NumPy's global generator is seeded for each fit.
     Its confidence is calibrated by cross-validation, and knows nothing of unknown objects.
     Of a search such as `GridSearchCV`, only the classifier that it chose is stored.
     """
 
     estimator: Any
+    random_state: int = 0
 
     stored_as = "coilbench/scikit-learn"
     state: ClassVar[State] = {
@@ -43,11 +47,13 @@ class Foreign(Model):
     def fit(self, X: Array, y: Array, groups: Any = None) -> Self:
         self._classes(y)
         self.vectors_, self.labels_ = np.asarray(X), np.asarray(y)
-        fitted = self._fit(self.estimator)
-        self._fitted = getattr(fitted, "best_estimator_", fitted)
-        chosen = getattr(fitted, "best_params_", {})
-        self._chosen = clone(getattr(fitted, "best_estimator_", self.estimator))
+        by_group = "Group" in type(getattr(self.estimator, "cv", None)).__name__
+        self._fitted = self._fit(self.estimator, **({"groups": groups} if by_group else {}))
+        chosen = getattr(self._fitted, "best_params_", {})
         self.parameters_ = {key: _plain(value) for key, value in chosen.items()}
+        self._chosen = clone(getattr(self._fitted, "best_estimator_", self.estimator))
+        if chosen:  # as it will be when the run is opened
+            self._fitted = self._fit(self._chosen)
         self.calibrate(groups)
         return self
 
@@ -56,7 +62,7 @@ class Foreign(Model):
         X, y = self.vectors_, self.labels_
         groups = np.arange(len(y)) if groups is None else groups
         evidence, right = [np.zeros(0)], [np.zeros(0, bool)]
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _seeded(self.random_state):
             warnings.simplefilter("ignore")  # of classes that are too small for the folds
             try:
                 for train, test in StratifiedGroupKFold(_FOLDS).split(X, y, groups):
@@ -74,7 +80,7 @@ class Foreign(Model):
         return self.parameters_
 
     def stored_settings(self) -> dict[str, Any]:
-        return {"estimator": self._classifier()}
+        return {"estimator": self._classifier(), "random_state": self.random_state}
 
     def predict(self, X: Array) -> Array:
         return np.array([found[0].label for found in self.detect(X)])
@@ -91,9 +97,10 @@ class Foreign(Model):
         searches = hasattr(self.estimator, "refit") and hasattr(self.estimator, "estimator")
         return getattr(self, "_chosen", self.estimator.estimator if searches else self.estimator)
 
-    def _fit(self, estimator: Any) -> Any:
+    def _fit(self, estimator: Any, **extra: Any) -> Any:
         try:
-            fitted = clone(estimator).fit(self.vectors_, self.labels_)
+            with _seeded(self.random_state):
+                fitted = clone(estimator).fit(self.vectors_, self.labels_, **extra)
         except (ValueError, TypeError) as error:
             raise UserError(f"{type(estimator).__name__} cannot be fitted: {error}") from error
         if not hasattr(fitted, "predict"):
@@ -112,7 +119,18 @@ def as_model(estimator: Any, seed: int, n_jobs: int | None) -> Model:
             copy.set_params(**{key: seed if name == "random_state" else n_jobs})
         elif name == "memory" and not own:  # a pipeline's cache of pickles
             copy.set_params(**{key: None})
-    return copy if own else Foreign(copy)
+    return copy if own else Foreign(copy, seed)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """For splitters, feature scores and the like, which have no seed that a setting reaches."""
+    before = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(before)  # noqa: NPY002
 
 
 def _ranked(fitted: Any, X: Array, top: int) -> tuple[Array, Array, Array]:
