@@ -35,14 +35,12 @@ def as_crops(parts: Parts) -> Parts:
     def learnt(samples: list[Sample]) -> list[Sample]:
         return [crop for sample in samples if sample.labels for crop in _crops(sample)]
 
-    def tested(samples: list[Sample]) -> list[Sample]:
-        return learnt(samples) if any(sample.boxed for sample in samples) else samples
-
+    boxed = any(sample.boxed for fold in parts.folds for sample in fold.test)
     if empty := sum(not sample.labels for sample in parts.refit or parts.folds[0].train):
         log.info(
             "%d images without an object are not learnt, as this model takes no background", empty
         )
-    folds = [Fold(learnt(train), tested(test)) for train, test in parts.folds]
+    folds = [Fold(learnt(train), learnt(test) if boxed else test) for train, test in parts.folds]
     return replace(parts, folds=folds, refit=parts.refit and learnt(parts.refit))
 
 

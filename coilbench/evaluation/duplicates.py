@@ -1,7 +1,6 @@
 """Finding the near-duplicates among a class's images, in time that grows as n log n."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -22,34 +21,60 @@ def find_duplicates(
 ) -> tuple[list[int], list[int | None]]:
     """The first of each sample's group, and for each of `others` a sample that it repeats, if any.
 
-    A group is a chain of near-duplicates in one class, as the frames of a video are. Images without
-    a label of their own, such as annotated scenes, count as one class.
-    `others` have no effect on the groups.
+    A group is a chain of near-duplicates in one class, as the frames of a video are. Scenes are
+    held against each other, and against the images of their objects' classes. `others` have no
+    effect on the groups.
     """
     everything, count = [*samples, *others], len(samples)
-    by_label = defaultdict(list)
-    for index, sample in enumerate(everything):
-        by_label[sample.label].append(index)
-    found = np.arange(len(everything))
-    with progress("Looking for duplicates", len(everything)) as bar, one_thread_libraries():
-        for members in map(np.array, by_label.values()):
-            own = int((members < count).sum())
+    groups, originals = DisjointSet(range(count)), dict[int, int]()
+    of_scenes: dict[str, Thumbnail] = {}  # which may come up in several albums
+
+    def thumbnail(sample: Sample) -> Thumbnail:
+        made = of_scenes.get(sample.image.digest) or Thumbnail.of(sample.image.read(4 * SIDE))
+        return made if sample.label else of_scenes.setdefault(sample.image.digest, made)
+
+    albums = _albums(everything)
+    with progress("Looking for duplicates", sum(map(len, albums))) as bar, one_thread_libraries():
+        for members in albums:
+            own = sum(index < count for index in members)
             if own and len(members) > 1:
-                album = _Album([everything[index] for index in members], own, n_jobs)
-                found[members] = members[album.groups() + album.originals()]
+                album = _Album([everything[index] for index in members], own, thumbnail, n_jobs)
+                for index, match in zip(members, album.groups() + album.originals(), strict=True):
+                    if index < count:
+                        groups.merge(index, members[match])
+                    elif match < own:
+                        originals.setdefault(index, members[match])
             bar.update(len(members))
-    return found[:count].tolist(), [int(i) if i < count else None for i in found[count:]]
+    firsts: dict[int, int] = {}
+    return (
+        [firsts.setdefault(groups[index], index) for index in range(count)],
+        [originals.get(index) for index in range(count, len(everything))],
+    )
+
+
+def _albums(samples: Sequence[Sample]) -> list[list[int]]:
+    albums: dict[str, list[int]] = {sample.label: [] for sample in samples}
+    for index, sample in enumerate(samples):
+        for label in {sample.label, *sample.labels} & albums.keys():
+            albums[label].append(index)
+    return list(albums.values())
 
 
 class _Album:
     """The images of one class: the first `own` form groups, and the rest are held against them."""
 
-    def __init__(self, samples: Sequence[Sample], own: int, n_jobs: int | None) -> None:
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        own: int,
+        thumbnail: Callable[[Sample], Thumbnail],
+        n_jobs: int | None,
+    ) -> None:
         self.own = own
         self.digests = [sample.image.digest for sample in samples]
         distinct = dict(zip(self.digests, samples, strict=True))
         made = dict(
-            zip(distinct, thread_map(_thumbnail, list(distinct.values()), n_jobs), strict=True)
+            zip(distinct, thread_map(thumbnail, list(distinct.values()), n_jobs), strict=True)
         )
         self.thumbnails = [made[digest] for digest in self.digests]
         self.signatures = np.array([image.signature() for image in self.thumbnails])
@@ -109,10 +134,6 @@ class _Album:
                 if index < self.own:
                     self.misses[other][index] = distance
         return None
-
-
-def _thumbnail(sample: Sample) -> Thumbnail:
-    return Thumbnail.of(sample.image.read(4 * SIDE))
 
 
 def _neighbourhoods(signatures: Array, members: Array) -> Iterator[Array]:

@@ -63,7 +63,9 @@ class Split:
                 f"With dataset.group_by={self.group_by}, no group can be held out without taking a "
                 "class's last images.\nEach class needs images in at least two groups."
             )
-        return Parts([fold], data.caveat, fold.train + fold.test if fold.test else None)
+        held = {sample.group for sample in fold.test}
+        refit = fold.train + [sample for sample in samples if sample.group in held]
+        return Parts([fold], data.caveat, refit if held else None)
 
     def _given(self, data: Data, n_jobs: int | None) -> Parts:
         """The user's own split, less the test images that belong with a training image."""
@@ -80,29 +82,29 @@ class Split:
         return Parts([Fold(train, kept)], data.caveat, left_out=left_out)
 
 
+def _testable(samples: list[Sample]) -> list[Sample]:
+    """Where scenes have boxes, those are the test, and images with a label alone are not."""
+    boxed = any(sample.boxed for sample in samples)
+    return [sample for sample in samples if not boxed or sample.boxed or not sample.objects]
+
+
 def _fold(samples: list[Sample], held: list[Group]) -> Fold:
     names = {group[0].group for group in held}
-    return Fold(
-        [s for s in samples if s.group not in names], [s for s in samples if s.group in names]
-    )
+    test = [sample for sample in _testable(samples) if sample.group in names]
+    return Fold([sample for sample in samples if sample.group not in names], test)
 
 
 def _strata(samples: list[Sample]) -> dict[str, list[Group]]:
-    """The groups that can be tested, by class.
-
-    Where scenes have boxes, those are the test, and images with a label alone always train.
-    """
+    """The groups that have anything to test, by class."""
     by_name = defaultdict(list)
     for sample in samples:
-        by_name[str(sample.group)].append(sample)
-    groups = [by_name[name] for name in sorted(by_name)]
-    if any(sample.boxed for sample in samples):
-        groups = [g for g in groups if all(sample.boxed or not sample.objects for sample in g)]
+        by_name[sample.group].append(sample)
+    groups = [by_name[name] for name in sorted({str(s.group) for s in _testable(samples)})]
     mixed = any(len(classes_of(group)) > 1 for group in groups)
     strata = defaultdict(list)
     for group in groups:
         labels = classes_of(group)
-        together = len(labels) > 1 or (labels and mixed and not group[0].label)
+        together = len(labels) > 1 or (labels and mixed and not all(s.label for s in group))
         strata[_SEVERAL if together else min(labels, default="")].append(group)
     return {name: strata[name] for name in natsorted(strata)}
 
@@ -120,7 +122,7 @@ def _held_out(
         groups = [stratum[index] for index in rng.permutation(len(stratum))]
         count = min(max(round(share * len(groups)), int(share > 0)), len(groups) - 1)
         enough = len(held) + count
-        of_views = name and name == groups[0][0].label
+        of_views = all(sample.label == name != "" for group in groups for sample in group)
         for group in _sparing_the_plainest(groups, count) if of_views else groups:
             labels = classes_of(group)
             if len(held) < enough and all(left[label] > 1 for label in labels):

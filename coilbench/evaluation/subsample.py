@@ -15,7 +15,8 @@ from coilbench.settings import Count
 class Subsample:
     """Keeps at most `classes` classes, and at most `train` and `test` images of each.
 
-    Annotated scenes count as one class, and are kept if all their objects are of the kept classes.
+    Annotated scenes count as one class, and empty images as another. In a scene, an object of a
+    class that is not kept is clutter.
     """
 
     classes: Count | None = None
@@ -32,7 +33,9 @@ class Subsample:
         kept = set(sorted(shuffled, key=lambda label: label not in tested)[: self.classes])
 
         def thinned(samples: list[Sample], most: int | None) -> list[Sample]:
-            return _thin([sample for sample in samples if sample.labels <= kept], most, rng)
+            return _thin(
+                [_within(s, kept) for s in samples if s.labels & kept or not s.labels], most, rng
+            )
 
         folds = [
             Fold(thinned(f.train, self.train), thinned(f.test, self.test)) for f in parts.folds
@@ -42,10 +45,14 @@ class Subsample:
         return replace(parts, folds=folds, refit=refit, caveat=parts.caveat_with("a subsample"))
 
 
+def _within(sample: Sample, classes: set[str]) -> Sample:
+    return replace(sample, annotations=tuple(a for a in sample.annotations if a.label in classes))
+
+
 def _thin(samples: list[Sample], most: int | None, rng: np.random.Generator) -> list[Sample]:
-    groups: dict[str, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, sample in enumerate(samples):
-        groups[sample.label][sample.group or index].append(index)
+        groups[sample.label, not sample.objects][sample.group or index].append(index)
     kept: list[int] = []
     for by_group in groups.values():
         members = list(by_group.values())

@@ -166,3 +166,13 @@ def test_the_report_shows_curves_and_each_kind_of_fault(cli, scenes):
         assert "<polygon" in page.split(f"<h2>{title}</h2>")[1].split("<h2>")[0]
     cli.ok("report", run.folder)
     assert "AP50 %" in (run.folder / "comparison.html").read_text()
+
+
+def test_a_classifier_is_tested_on_the_same_crops_however_the_folds_fall(cli, scenes):
+    runs = [cli.run(*scenes[:2], "model=nearest", f"dataset.folds={count}") for count in (2, 8)]
+    assert [run.result["n_test"] for run in runs] == [12, 12]
+
+
+def test_a_subsample_of_the_classes_keeps_their_scenes(cli, scenes):
+    result = cli.run(*scenes, "model=keypoints", "subsample.classes=1").result
+    assert result["n_classes"] == 1 and result["n_objects"] in (3, 4, 5)

@@ -193,3 +193,22 @@ def test_a_split_that_cannot_be_made_names_its_cause(
     class_folders("flat", (1, 10))
     with pytest.raises(UserError, match=cause):
         split(**settings)
+
+
+def test_a_boxed_copy_of_a_labelled_image_is_a_near_duplicate(split, class_folders, toys, shot):
+    class_folders("train", (0, 18))
+    for name, view in (("again", 0), ("new", 9)):
+        save(shot(toys["green_pot"][view], np.random.default_rng(0)), "test", f"{name}.jpg")
+    rows = [f"test/{name}.jpg,green_pot,9,9,99,99" for name in ("again", "new")]
+    Path("test.csv").write_text("\n".join(["image,label,left,top,right,bottom", *rows]))
+    assert split(train="train", test="test.csv").left_out == {"test/again.jpg": "green_pot/0.png"}
+
+
+def test_views_leave_with_their_groups_scenes_but_are_not_tested(split, sessions):
+    header, *rows = Path("days.csv").read_text().splitlines()
+    rows = [row + ",9,9,99,99" * (n % 2) for n, row in enumerate(rows)]
+    Path("mixed.csv").write_text("\n".join([f"{header},left,top,right,bottom", *rows]))
+    parts = split(train="mixed.csv", group_by="day", folds=3)
+    assert sum(len(fold.test) for fold in parts.folds) == 13
+    assert all(s.boxed and days([s]).isdisjoint(days(f.train)) for f in parts.folds for s in f.test)
+    assert len(split(train="mixed.csv", group_by="day").refit) == 27
