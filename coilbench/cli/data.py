@@ -88,5 +88,7 @@ def _export(names: list[str], settings: list[overrides.Setting], catalogue: Cata
         )
     config = make_config([*settings, overrides.Setting("dataset", names[0])], catalogue)
     folder = Path(config["output_dir"] or f"outputs/{names[0]}")
+    if config["dataset"].get("folds"):
+        raise UserError("An export has one training and one test set. Leave out dataset.folds.")
     print(*export(*load_parts(config).folds[0], folder, config["n_jobs"]), sep="\n")
     return 0

@@ -276,3 +276,72 @@ def test_the_real_labelme_and_voc_files_agree(real_data):
         assert len(ours.annotations) >= 5
         for polygon, box in zip(ours.annotations, theirs.annotations, strict=True):
             assert polygon.label == box.label and polygon.box == pytest.approx(box.box, abs=2)
+
+
+def test_yolo_keypoints_are_not_a_polygon(truth, annotate):
+    annotate("yolo", "set", truth)
+    for file in Path("set/labels").iterdir():
+        file.write_text(file.read_text().replace("\n", " 0.1 0.1 2 0.9 0.9 2\n"))
+    with pytest.raises(UserError, match="line 1"):
+        read("set")
+    Path("set/data.yaml").write_text("kpt_shape: [2, 3]\nnames: [blue_tent, green_pot, red_tower]")
+    assert boxes(read("set")) == expected(truth)
+
+
+@pytest.mark.parametrize(
+    ("folder", "names"), [("obj_train_data", "obj.names"), (".", "classes.txt")]
+)
+def test_yolo_files_beside_their_images(truth, annotate, folder, names):
+    annotate("yolo", "set", truth)
+    for part in ("images", "labels"):
+        shutil.copytree(f"set/{part}", f"flat/{folder}", dirs_exist_ok=True)
+    shutil.copy("set/classes.txt", f"flat/{names}")
+    Path("flat/train.txt").write_text("data/0.png")
+    assert boxes(read("flat")) == expected(truth)
+
+
+@pytest.mark.parametrize("kind", ["coco", "voc"])
+def test_splits_below_images_and_annotations_may_repeat_their_file_names(
+    boxed_scenes, annotate, kind
+):
+    truths = {name: boxed_scenes(name, 3, n) for n, name in enumerate(("train", "test"))}
+    for name, truth in truths.items():
+        path = annotate(kind, name, truth)
+        shutil.copytree(
+            f"{name}/images", f"set/images/{name}", ignore=shutil.ignore_patterns("*.xml")
+        )
+        shutil.copytree(
+            f"{name}/images", f"set/annotations/{name}", ignore=shutil.ignore_patterns("*.png")
+        )
+        if kind == "coco":
+            Path(f"set/annotations/instances_{name}.json").write_text(
+                path.read_text().replace("images/", "")
+            )
+    paths = (
+        [f"set/annotations/instances_{name}.json" for name in truths] if kind == "coco" else ["set"]
+    )
+    data = read(*paths)
+    assert [boxes(data.train), boxes(data.test)] == list(map(expected, truths.values()))
+
+
+def test_a_mask_never_stands_in_for_a_missing_photo(truth, annotate):
+    path = annotate("coco", "set", truth)
+    shutil.copytree("set/images", "set/masks")
+    Path("set/images/1.png").unlink()
+    with pytest.raises(UserError, match=r"images/1\.png is not"):
+        read(path)
+
+
+def test_a_set_whose_objects_are_all_ignored_is_refused(truth, annotate):
+    path = annotate("coco", "set", truth)
+    path.write_text(path.read_text().replace('"iscrowd": 0', '"iscrowd": 1'))
+    with pytest.raises(UserError, match="Every object"):
+        read(path)
+
+
+def test_a_listed_box_keeps_its_angle(truth):
+    Path("list.csv").write_text(
+        "image,label,angle,left,top,right,bottom\nset/images/0.png,a,30,1,2,5,6"
+    )
+    (sample,) = read("list.csv")
+    assert sample.angle == sample.annotations[0].pose.angle == 30

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,13 @@ from natsort import natsorted
 from coilbench.annotation import Annotation, Mask, Polygons
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, find_images, is_drawing
+from coilbench.datasets.own.split_folders import SPLIT_NAMES
 from coilbench.errors import UserError, some
 from coilbench.picture import Box, Pose
 
 MAX_FILE_BYTES = 2**30
 
-_IMAGE_FOLDERS = ("JPEGImages", "images")  # as against those of masks, whose files share the names
+_IMAGE_FOLDERS = {"JPEGImages", "images"}  # as against those of masks, whose files share the names
 
 log = logging.getLogger(__name__)
 
@@ -122,31 +123,42 @@ class Images:
             found[folded(path.stem)].append(path)
         return found
 
-    def find(self, written: str, start: Path) -> ImageFile:
-        """The image at this path from `start`, or else the one whose path ends most like it."""
+    def find(self, written: str, source: Path, start: Path) -> ImageFile:
+        """The image that the file `source` names: from `start`, or else by its name alone."""
         wanted = _as_path(written)
-        if os.path.isfile(start / wanted):  # noqa: PTH113 (never raises)
-            return ImageFile(Path(os.path.normpath(start / wanted)), self.bits)
-        return self._likest(self._by_stem.get(folded(wanted.stem), []), wanted)
+        path = Path(os.path.normpath(start / wanted))
+        if os.path.isfile(path):  # noqa: PTH113 (never raises)
+            return ImageFile(path, self.bits)
+        namesakes = [p for p in self._namesakes(wanted) if folded(p.name) == folded(wanted.name)]
+        if wanted.parent.parts and os.path.isdir(path.parent):  # noqa: PTH112
+            namesakes = [each for each in namesakes if each.parent.samefile(path.parent)]
+        return self._likest(namesakes, wanted, source)
 
     def of_file(self, file: Path, written: str | None) -> ImageFile:
         """The image of an annotation file: its namesake, or else the one that it names.
 
         Renaming both files leaves a stale name inside, so the namesake comes first.
         """
-        namesakes = self._by_stem.get(folded(file.stem), [])
-        if written and not namesakes:
-            return self.find(written, file.parent)
+        namesakes = self._namesakes(file)
         beside = [path for path in namesakes if path.parent == file.parent]
-        usual = [path for path in namesakes if path.parent.name in _IMAGE_FOLDERS]
-        wanted = _as_path(written or f"{file.stem}.*")
-        return self._likest(beside or usual or namesakes, wanted.with_stem(file.stem))
+        usual = [p for p in namesakes if _IMAGE_FOLDERS & set(self.name(p).split("/"))]
+        if written and not (beside or usual):
+            return self.find(written, file, file.parent)
+        wanted = _as_path(written or f"{file.stem}.*").with_stem(file.stem)
+        return self._likest(beside or usual or namesakes, wanted, file)
 
-    def _likest(self, namesakes: list[Path], wanted: PurePosixPath) -> ImageFile:
-        def likeness(path: Path) -> tuple[bool, int]:
+    def _namesakes(self, path: PurePath) -> list[Path]:
+        return self._by_stem.get(folded(path.stem), [])
+
+    def _likest(self, namesakes: list[Path], wanted: PurePath, source: Path) -> ImageFile:
+        """By its name, by the end of its path, and then by the words in the source's own path."""
+        hints = _words(self.name(source))
+
+        def likeness(path: Path) -> tuple[bool, int, int]:
             ours, theirs = (map(folded, each.parent.parts[::-1]) for each in (path, wanted))
             shared = sum(takewhile(bool, map(str.__eq__, ours, theirs)))
-            return folded(path.name) == folded(wanted.name), shared
+            hinted = len(hints & _words(self.name(path.parent)))
+            return folded(path.name) == folded(wanted.name), shared, hinted
 
         photos = [path for path in namesakes if len(namesakes) == 1 or not is_drawing(path)]
         if not photos:
@@ -165,7 +177,7 @@ class Images:
 
     def sample(self, image: ImageFile, objects: Iterable[Annotation]) -> Sample:
         name = self.name(image.path)
-        return Sample(name, "", image, None, tuple(objects), tags=subfolder_tag(name))
+        return Sample(name, "", image, None, tuple(objects), tags=subfolder_tag(image))
 
     def with_the_empty(self, by_file: dict[Path, Sample]) -> list[Sample]:
         """The samples of annotation files, and the images beside theirs that have no such file.
@@ -181,17 +193,32 @@ class Images:
         folders = {path.parent for path in files}
         bare = [p for p in self.paths if p.parent in folders and p.with_suffix("") not in described]
         note_bare(len(bare), self.root)
+        stems = {path.stem for path in files}
+        apart = {p.parent for p in self.paths if p.parent not in folders and p.stem not in stems}
+        if apart := {folder for folder in apart if folder.name.casefold() not in SPLIT_NAMES}:
+            names = some(natsorted(map(self.name, apart)))
+            log.info("Not used, as no image there has an annotation file: %s", names)
         empty = [self.sample(ImageFile(path, self.bits), ()) for path in bare]
         return natsorted([*by_file.values(), *empty], key=lambda sample: sample.name)
 
 
-def subfolder_tag(name: str) -> dict[str, str]:
-    return {"subfolder": _as_path(name).parent.as_posix()}
+def subfolder_tag(image: ImageFile) -> dict[str, str]:
+    return {"subfolder": os.path.abspath(image.path.parent)}  # noqa: PTH100
+
+
+def root_of(folder: Path) -> Path:
+    """Where the images of a folder's annotations are: there, or beside an `annotations` folder."""
+    above = [each for each in (folder, folder.parent) if each.name.casefold() == "annotations"]
+    return above[0].parent if above else folder
 
 
 def note_bare(count: int, where: Path) -> None:
     if count:
         log.info("%d images in %s have no annotation file, and count as empty", count, where)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", folded(name)))
 
 
 def _as_path(written: str) -> PurePosixPath:

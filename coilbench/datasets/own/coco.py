@@ -12,7 +12,15 @@ import numpy as np
 from coilbench.annotation import Annotation, Mask, Polygons
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count
-from coilbench.datasets.own.annotated import Images, boxed, check_extent, entry, json_of, polygons
+from coilbench.datasets.own.annotated import (
+    Images,
+    boxed,
+    check_extent,
+    entry,
+    json_of,
+    polygons,
+    root_of,
+)
 from coilbench.errors import UserError
 from coilbench.picture import Array, Box
 
@@ -24,7 +32,6 @@ def is_coco(content: Any) -> bool:
 
 
 def read_coco(path: Path, bits: int | None) -> list[Sample]:
-    """The images are looked for from the file's folder, or from above an `annotations` folder."""
     content = json_of(path)
     if not is_coco(content):
         raise UserError(
@@ -32,8 +39,7 @@ def read_coco(path: Path, bits: int | None) -> list[Sample]:
             "For LabelMe files, give their folder."
         )
     check_count(len(content["images"]), path)
-    beside = path.parent.name.casefold() in ("annotations", "annotation")
-    images = Images(path.parent.parent if beside else path.parent, bits)
+    images = Images(root_of(path.parent), bits)
     classes = _by_id(content["categories"], path, "category")
     files = _files(_by_id(content["images"], path, "image"), images, path)
     objects = defaultdict(list)
@@ -66,7 +72,7 @@ def _files(records: dict[str, Any], images: Images, path: Path) -> dict[str, Ima
     seen: dict[Path, str] = {}
     for key, record in records.items():
         with entry(f"{path}, image id {key}"):
-            image = files[key] = images.find(record["file_name"], images.root)
+            image = files[key] = images.find(record["file_name"], path, images.root)
             check_extent(image, record.get("width"), record.get("height"))
             if (other := seen.setdefault(image.path, key)) != key:
                 raise ValueError(f"image id {other} is the same file, {image.path}")

@@ -17,7 +17,7 @@ _ALWAYS = ("image", "label", "angle", *POSE_COLUMNS)
 
 def export(train: list[Sample], test: list[Sample], folder: Path, n_jobs: int | None) -> list[Path]:
     """Write `train/` and `test/`, then `train.csv` and `test.csv`; return the listings."""
-    parts = {"train": train, "test": test}
+    parts = {name: samples for name, samples in (("train", train), ("test", test)) if samples}
     for name in ("train", "test", "train.csv", "test.csv"):
         if (folder / name).exists():
             raise UserError(f"{folder / name} already exists. Export into another output_dir.")

@@ -3,7 +3,7 @@
 import itertools
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -33,7 +33,10 @@ class _Object:
         box = self.box or (self.pose.box() if self.pose else None)
         if box is None:
             return Annotation(self.label)
-        return boxed(self.label, box, image, None, self.ignored, self.pose)
+        found = boxed(self.label, box, image, None, self.ignored, self.pose)
+        if self.pose or self.angle is None or found.box is None:
+            return found
+        return replace(found, pose=replace(found.box.pose(), angle=self.angle))
 
 
 def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
@@ -105,11 +108,12 @@ def _sample(
             )
         with entry(where):
             annotations += [each.annotation(image)] if each.label else []
-    group, tags = cells.get("group") or None, subfolder_tag(name) | cells
+    group, tags = cells.get("group") or None, subfolder_tag(image) | cells
     if len(annotations) == 1 and not first.box and (one_each or not first.pose):
         answer = annotations[0] if first.pose else None
         return Sample(name, first.label, image, first.angle, (), group, answer, tags)
-    return Sample(name, "", image, None, tuple(annotations), group, tags=tags)
+    angle = first.angle if first.box and len(annotations) == 1 else None
+    return Sample(name, "", image, angle, tuple(annotations), group, tags=tags)
 
 
 def _kind(listed: _Object) -> str:

@@ -18,11 +18,11 @@ from coilbench.datasets.images import (
     walk_images,
 )
 from coilbench.datasets.own import labelme, voc
-from coilbench.datasets.own.annotated import Images, content_of, folded
+from coilbench.datasets.own.annotated import Images, content_of, folded, root_of
 from coilbench.datasets.own.class_folders import read_class_folders
 from coilbench.datasets.own.coco import read_coco
 from coilbench.datasets.own.listing import read_listing
-from coilbench.datasets.own.split_folders import split_folders
+from coilbench.datasets.own.split_folders import SPLIT_NAMES, split_folders
 from coilbench.datasets.own.yolo import Yolo
 from coilbench.errors import UserError, some
 
@@ -54,7 +54,27 @@ def _readers(path: Path, bits: int | None) -> dict[str, Reader]:
         return {"train": partial(read, path, bits)}
     if splits := split_folders(path, lambda folder: _annotations_in(folder, bits) is not None):
         return {name: _readers(folder, bits)["train"] for name, folder in splits.items()}
+    if readers := _annotated_splits(path, bits):
+        return readers
     return {"train": _annotations_in(path, bits) or partial(read_class_folders, path, bits)}
+
+
+def _annotated_splits(root: Path, bits: int | None) -> dict[str, Reader]:
+    """Those of annotations/train and its like."""
+    readers = {
+        SPLIT_NAMES[folder.name.casefold()]: read
+        for outer in _annotation_folders(root)
+        for folder in entries(outer)
+        if folder.is_dir() and folder.name.casefold() in SPLIT_NAMES
+        if (read := _annotations_in(folder, bits))
+    }
+    return readers if "train" in readers else {}
+
+
+def _annotation_folders(root: Path) -> list[Path]:
+    return [
+        each for each in entries(root) if each.is_dir() and each.name.casefold() == "annotations"
+    ]
 
 
 def _looks_like_json(path: Path) -> bool:
@@ -72,7 +92,8 @@ def _annotations_in(folder: Path, bits: int | None) -> Reader | None:
         return partial(_read_each, kind, files, folder, bits)
     inside = entries(folder)
     if not any(is_image(each.name) or each.name == "images" for each in inside):
-        return None
+        inside = []  # a COCO file beside class folders is a note
+    inside += [file for each in _annotation_folders(folder) for file in entries(each)]
     files = [f for f in inside if f.suffix == ".json" and b'"categories"' in content_of(f)]
     if len(files) > 1:
         raise UserError(
@@ -102,8 +123,7 @@ def _files_of(kind: ModuleType, folder: Path) -> list[Path]:
 
 def _read_each(kind: ModuleType, files: list[Path], folder: Path, bits: int | None) -> list[Sample]:
     check_count(len(files), folder)
-    root = folder.parent if folder.name.casefold() == "annotations" else folder
-    images = Images(root, bits)
+    images = Images(root_of(folder), bits)
     return images.with_the_empty({file: kind.read_file(file, images) for file in files})
 
 
@@ -115,7 +135,15 @@ def _checked(read: Reader, where: Path) -> list[Sample]:
         log.info("Passing over %d of coilbench's own drawings in %s", drawings, where)
     if not photos:
         raise UserError(f"{where} holds no images.")
-    _check_spelling({each.label for sample in photos for each in sample.objects}, where)
+    objects = [each for sample in photos for each in sample.objects]
+    if ignored := sum(each.ignored for each in objects):
+        if ignored == len(objects):
+            raise UserError(
+                f"Every object in {where} is marked iscrowd or difficult, so none would be learnt "
+                "or scored.\nSet that to 0 on the objects that count."
+            )
+        log.info("%d objects in %s are marked iscrowd or difficult, and ignored", ignored, where)
+    _check_spelling({each.label for each in objects}, where)
     return photos
 
 

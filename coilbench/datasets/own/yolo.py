@@ -1,6 +1,7 @@
-"""YOLO: a text file under `labels/` for each image under `images/`, in shares of its sides."""
+"""YOLO: a text file for each image, under `labels/` or beside it, in shares of its sides."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -16,8 +17,10 @@ from coilbench.datasets.own.split_folders import SPLIT_NAMES
 from coilbench.errors import UserError
 from coilbench.yaml_files import read_yaml
 
-_CLASS_FILES = ("classes.txt", "labels/classes.txt")
-_MOST_SHARE = 2  # of a side: beyond it, a value is in pixels
+_YAML = (".yaml", ".yml")
+_CLASS_FILES = ("classes.txt", "labels/classes.txt", "obj.names")
+_LABEL_LINE = re.compile(rb"\s*\d+([ \t]+[-\d.e]+){4}")
+_MOST_SHARE = 1.9  # of a side: beyond it, a value is in pixels
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +32,24 @@ class Yolo:
     root: Path
     classes: dict[int, str]
     splits: dict[str, list[Path]]
+    pose: bool  # each box is followed by keypoints
 
     @classmethod
     def at(cls, path: Path) -> "Yolo | None":
         """The set that a data.yaml describes, or that lies in a folder."""
         if path.is_file():
-            return cls._described(path) if path.suffix.lower() in (".yaml", ".yml") else None
+            return cls._described(path) if path.suffix.lower() in _YAML else None
         for file in sorted([*path.glob("data*.yaml"), *path.glob("data*.yml")]):
             if "names" in read_yaml(file):
                 return cls._described(file)
-        if not ((path / "images").is_dir() and any((path / "labels").rglob("*.txt"))):
+        if (path / "images").is_dir() and any((path / "labels").rglob("*.txt")):
+            images = path / "images"
+        elif any((path / name).is_file() for name in _CLASS_FILES) and _has_labels_beside(path):
+            images = path
+        else:
             return None
-        return cls(path, _classes_near(path), _labelled(_splits_under(path / "images"), path))
+        file = _class_file_near(path)
+        return cls(path, _classes_in(file), _labelled(_splits_under(images), path), _is_pose(file))
 
     @classmethod
     def _described(cls, file: Path) -> "Yolo":
@@ -53,7 +62,7 @@ class Yolo:
                     p for at in places for p in _images_at(at, content, file)
                 ]
         splits = splits or _splits_under(file.parent / "images")
-        return cls(file.parent, _classes_in(file), _labelled(splits, file))
+        return cls(file.parent, _classes_in(file), _labelled(splits, file), _is_pose(file))
 
     def read(self, split: str, bits: int | None) -> list[Sample]:
         paths, images = self.splits[split], Images(self.root, bits)
@@ -74,6 +83,7 @@ class Yolo:
         from supervision.dataset.formats.yolo import yolo_annotations_to_detections
 
         code, *values = line.split()
+        values = values[:4] if self.pose else values
         if len(values) < 4:
             raise ValueError("it must be a class number, then a box of four values or a polygon")
         shares, extent = np.array(values, float), image.header.extent
@@ -96,7 +106,23 @@ def _lines(file: Path) -> list[str]:
         return [line.strip() for line in content_of(file).decode("utf-8-sig").splitlines()]
 
 
+def _is_label_file(file: Path) -> bool:
+    return file.is_file() and bool(
+        _LABEL_LINE.match(content_of(file).removeprefix(b"\xef\xbb\xbf"))
+    )
+
+
+def _has_labels_beside(folder: Path) -> bool:
+    return any(_is_label_file(path.with_suffix(".txt")) for path in find_images(folder))
+
+
+def _is_pose(file: Path) -> bool:
+    return file.suffix.lower() in _YAML and "kpt_shape" in read_yaml(file)
+
+
 def _classes_in(file: Path) -> dict[int, str]:
+    if file.suffix.lower() not in _YAML:
+        return {number: name for number, name in enumerate(_lines(file)) if name}
     names = read_yaml(file, as_text=True).get("names")
     if not (names and isinstance(names, list | dict)):
         raise UserError(f"{file} is not a YOLO data.yaml: it lacks the list of class `names`.")
@@ -105,19 +131,19 @@ def _classes_in(file: Path) -> dict[int, str]:
         return {int(number): name for number, name in pairs}
 
 
-def _classes_near(folder: Path) -> dict[int, str]:
-    """From a folder's classes.txt, or from the set of which it is a split."""
+def _class_file_near(folder: Path) -> Path:
+    """A folder's own, or that of the set of which it is a split."""
     for place in (folder, folder.parent):
-        for file in (place / name for name in _CLASS_FILES):
+        for file in (place / name for name in (*_CLASS_FILES, "data.yaml")):
             if file.is_file():
-                return {number: name for number, name in enumerate(_lines(file)) if name}
-        if (place / "data.yaml").is_file():
-            return _classes_in(place / "data.yaml")
+                return file
     raise UserError(f"{folder} has YOLO labels. Add classes.txt, with one class name on each line.")
 
 
 def _splits_under(folder: Path) -> dict[str, list[Path]]:
-    named = {SPLIT_NAMES[n]: folder / n for n in SPLIT_NAMES if (folder / n).is_dir()}
+    """Darknet calls them obj_train_data and so on."""
+    inside = {re.sub("^obj_|_data$", "", f.name.casefold()): f for f in folder.glob("*/")}
+    named = {SPLIT_NAMES[name]: each for name, each in inside.items() if name in SPLIT_NAMES}
     folders = named if "train" in named else {"train": folder}
     return {split: find_images(each) for split, each in folders.items()}
 
@@ -150,7 +176,7 @@ def _images_at(written: Any, content: dict[str, Any], file: Path) -> list[Path]:
     images, paths = Images(file.parent, None), []
     for number, line in enumerate(_lines(place), 1):
         with entry(f"{place}, line {number}"):
-            paths += [images.find(line, place.parent).path] if line else []
+            paths += [images.find(line, place, place.parent).path] if line else []
     return paths
 
 
@@ -176,5 +202,5 @@ def _check_pairs(paths: list[Path]) -> None:
     for images, labels in {(path.parent, _labels_of(path).parent) for path in paths}:
         present = {path.stem for path in images.iterdir()}
         for file in sorted(labels.glob("[!.]*.txt")):
-            if file.stem not in present and file.name != "classes.txt":
+            if file.stem not in present and _is_label_file(file):
                 raise UserError(f"{file} has no image of that name. Add it, or remove the file.")
