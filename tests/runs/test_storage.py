@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import ClassVar
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -27,6 +28,8 @@ STORED = Path(__file__).with_name("stored")
 
 
 RUNS = sorted(STORED.glob("*/runs/*"))
+# The runs were written with OpenCV 5. Version 4 warps images in steps of 1/32 pixel.
+SAMPLING = 2e-2 if cv2.__version__.startswith("4.") else 1e-3
 OWN = "--config-dir", STORED / "configs"
 
 
@@ -40,7 +43,7 @@ def assert_same_answers(found, recorded):
     for ours, theirs in zip(found, recorded, strict=True):
         assert ours["predicted"] == theirs["predicted"]
         for column in theirs.keys() - {"image", "label", "predicted"} if ours["predicted"] else ():
-            exact = {"rel": 1e-3, "abs": 2e-4 if column in ("score", "confidence") else 0.11}
+            exact = {"rel": SAMPLING, "abs": 2e-4 if column in ("score", "confidence") else 0.11}
             assert float(ours[column]) == pytest.approx(float(theirs[column]), **exact), column
 
 
