@@ -80,7 +80,7 @@ class Trust:
         package = name.replace("/", ".").partition(".")[0]
         if package == "sklearn":
             yield _of_scikit_learn(name)
-        hint = name.rpartition("/")[2].rpartition(".")[2].lower()
+        hint = name.rpartition("/")[2].rpartition(".")[2].lower().replace("-", "")
         targets = {target for of_file in (*self.targets.values(), _ALWAYS) for target in of_file}
         for target in sorted(targets, key=lambda t: (hint not in t.lower(), t)):
             theirs = target.partition(".")[0]
