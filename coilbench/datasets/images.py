@@ -3,6 +3,7 @@
 import hashlib
 import mimetypes
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -99,6 +100,11 @@ def find_images(folder: Path) -> list[Path]:
 
 def walk_images(folder: Path) -> list[Path]:
     """The images in a folder and its subfolders, outer ones first."""
+    return walk_files(folder, is_image)
+
+
+def walk_files(folder: Path, wanted: Callable[[str], bool]) -> list[Path]:
+    """The same for files of any wanted name."""
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.")
@@ -112,6 +118,8 @@ def walk_images(folder: Path) -> list[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_clutter(name))
-        found += [Path(parent, name) for name in sorted(names) if is_image(name)]
+        found += [
+            Path(parent, name) for name in sorted(filter(wanted, names)) if not is_clutter(name)
+        ]
         check_count(len(found), folder)
     return found

@@ -76,7 +76,7 @@ class Split:
         if not kept:
             pairs = some((f"{name} (like {original})" for name, original in left_out.items()), 3)
             raise UserError(
-                f"Every test image is a near-duplicate of a training image, or in its group: "
+                "Every test image is a near-duplicate of a training image, or in its group: "
                 f"{pairs}.\nTest on photos that were taken separately."
             )
         return Parts([Fold(train, kept)], data.caveat, left_out=left_out)

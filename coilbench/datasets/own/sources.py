@@ -13,8 +13,8 @@ from coilbench.datasets.images import (
     ImageFile,
     check_count,
     entries,
-    is_clutter,
     is_image,
+    walk_files,
     walk_images,
 )
 from coilbench.datasets.own import labelme, voc
@@ -104,12 +104,7 @@ def _annotations_in(folder: Path, bits: int | None) -> Reader | None:
 
 def _files_of(kind: ModuleType, folder: Path) -> list[Path]:
     """A format's files. A few of them, down in class folders, are only notes."""
-    found = [
-        file
-        for file in natsorted(folder.rglob("*"), key=str)
-        if file.suffix.lower() == kind.SUFFIX
-        and not any(map(is_clutter, file.relative_to(folder).parts))
-    ]
+    found = natsorted(walk_files(folder, lambda name: name.lower().endswith(kind.SUFFIX)), key=str)
     marked = {file for file in found if kind.MARK in content_of(file)}
     if not marked:
         return []
