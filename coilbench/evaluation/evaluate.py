@@ -115,11 +115,12 @@ def _tested(
         for get in inputs:
             found += recogniser.candidates(get())
             bar.update(len(found) - bar.n)
+    at_any_confidence = replace(decision, min_confidence=0)
     outcomes = []
     for sample, candidates in zip(fold.test, found, strict=True):
         answers = decision.answers(candidates)
         view = fold.train[answers[0].view] if answers and answers[0].view is not None else None
-        listed = replace(decision, min_confidence=0).answers(candidates)
+        listed = at_any_confidence.answers(candidates)
         outcomes.append(
             Outcome(sample, listed, answers, objective.pairs(sample, answers), view=view)
         )

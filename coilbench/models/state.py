@@ -70,5 +70,6 @@ def _has_shape(value: Any, part: Stored, lengths: dict[str, int]) -> bool:
 
 def _is_index(values: Any, length: int, grouped: bool) -> bool:
     inside = bool(((values >= 0) & (values < length)).all())
-    whole = len(np.unique(values)) == length and bool((np.diff(values) >= 0).all())
-    return inside and (whole or not grouped)
+    if not grouped:
+        return inside
+    return inside and len(np.unique(values)) == length and bool((np.diff(values) >= 0).all())

@@ -203,10 +203,12 @@ class Keypoints(SceneModel):
         self, found: Detection, matches: Matches, fitter: Fitter, top: int
     ) -> tuple[Detection, ...]:
         """The best other classes among the matches at an object's place."""
+        if top <= 1:
+            return ()
         codes, rivals = self.codes_[matches.views], []
         for code in np.argsort(-np.bincount(codes, minlength=len(self.classes_)), kind="stable"):
             label = str(self.classes_[code])
-            if top > 1 and label != found.label:
+            if label != found.label:
                 fit = fitter.best(matches[codes == code])
                 blank = replace(found, label=label, score=0, view=None, confidence=0.0)
                 rivals.append(self._detection(fit, found.confidence) if fit else blank)
