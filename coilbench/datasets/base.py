@@ -64,6 +64,11 @@ class Sample:
         return (Annotation(self.label),) if self.label else self.annotations
 
     @property
+    def truth(self) -> tuple[Annotation, ...]:
+        """The objects whose places an answer is scored against."""
+        return (self.answer,) if self.answer else self.annotations
+
+    @property
     def labels(self) -> set[str]:
         """The classes of the objects that count."""
         return {each.label for each in self.objects if not each.ignored}

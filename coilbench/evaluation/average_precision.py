@@ -81,7 +81,7 @@ def tallies(outcomes: Iterable[Outcome]) -> dict[str, Tally]:
     found: dict[str, Tally] = defaultdict(Tally)
     for outcome in outcomes:
         sample = outcome.sample
-        truth = (sample.answer,) if sample.answer else sample.annotations
+        truth = sample.truth
         for each in truth:
             found[each.label].objects += not each.ignored
         verdict_of = np.array([*(-1 if each.ignored else 1 for each in truth), 0])

@@ -10,7 +10,7 @@ from coilbench.files import csv_text, write_text
 from coilbench.reports.cells import Cell
 from coilbench.reports.markup import latex_table, markdown_table, markdown_text
 from coilbench.reports.summary import FIGURES
-from coilbench.runs.run import Run
+from coilbench.runs.run import BOX_FIGURES, Run
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def write_sweep_table(
     """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
     by_box = any(run and run.result.get("objective") == "detection" for _, run, _ in jobs)
     figures = ("error_percent", "errors", "n_test")
-    last = ("ap50", "ap", "precision", "recall") if by_box else ()
+    last = BOX_FIGURES if by_box else ()
     rows: list[list[Any]] = [[*jobs[0][0], *figures, *last, "data", "status", "run"]]
     for swept, run, failure in jobs:
         values = [run.result.get(name) if run else None for name in (*figures, *last, "caveat")]

@@ -53,16 +53,17 @@ class Catalogue:
     def trust(self, classes: Sequence[type] = ()) -> Trust:
         """In what the files of cues and models name, and in `classes`."""
         targets = {
-            f"{group}/{name}": list(_targets(read_yaml(path)))
+            f"{group}/{name}": list(targets_in(read_yaml(path)))
             for group in ("features", "model")
             for name, path in self.files(group).items()
         }
         return Trust(targets, classes)
 
 
-def _targets(node: Any) -> Iterator[str]:
+def targets_in(node: Any) -> Iterator[str]:
+    """Every `_target_` that stands in a config."""
     if isinstance(node, dict) and "_target_" in node:
         yield str(node["_target_"])
     if isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
-            yield from _targets(child)
+            yield from targets_in(child)

@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import flattened
-from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs
+from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs, targets_in
 from coilbench.runner.overrides import Setting, is_path
 from coilbench.settings import Between, Count, check_settings
 
@@ -125,9 +125,7 @@ def _literal(value: Any) -> Any:
 
 def holds_component(node: Any) -> bool:
     """Whether a `_target_` stands anywhere in it."""
-    if isinstance(node, dict):
-        return "_target_" in node or any(map(holds_component, node.values()))
-    return isinstance(node, list) and any(map(holds_component, node))
+    return bool(list(targets_in(node)))
 
 
 def public(node: Any) -> Any:

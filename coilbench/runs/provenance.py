@@ -31,8 +31,7 @@ def samples_digest(samples: Sequence[Sample]) -> str:
     """Of the images' content, and their objects, in order."""
 
     def describe(sample: Sample) -> tuple[Any, ...]:
-        truth = (sample.answer,) if sample.answer else sample.annotations
-        return sample.image.digest, sample.label, sample.angle, truth
+        return sample.image.digest, sample.label, sample.angle, sample.truth
 
     return digest(thread_map(describe, samples, 1, "Reading"))  # threads only contend here
 

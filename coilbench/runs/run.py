@@ -18,7 +18,7 @@ _REQUIRED = {
     *("model", "dataset", "features", "error_percent", "errors", "n_test", "interval_95"),
     *("caveat", "parameters", "seconds", "provenance"),
 }
-_BOX_FIGURES = ("ap50", "ap", "precision", "recall")
+BOX_FIGURES = ("ap50", "ap", "precision", "recall")
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +45,7 @@ class Run:
 
     def __getattr__(self, name: str) -> Any:
         result = vars(self).get("result", {})
-        if name in result or name in _BOX_FIGURES:
+        if name in result or name in BOX_FIGURES:
             return result.get(name)
         raise AttributeError(f"A run has no '{name}'. It has {', '.join(result)}.")
 

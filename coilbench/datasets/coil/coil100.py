@@ -7,12 +7,8 @@ from typing import Annotated
 from coilbench.datasets.base import Data, Sample
 from coilbench.datasets.coil.collections import COIL100, obtain
 from coilbench.datasets.images import ImageFile
+from coilbench.parallel import evenly
 from coilbench.settings import Between
-
-
-def evenly_spaced(count: int, total: int) -> set[int]:
-    """`count` of `total` turntable positions, from the first, as evenly spread as they allow."""
-    return {index * total // count for index in range(count)}
 
 
 @dataclass
@@ -25,7 +21,7 @@ class Coil100:
 
     def load(self, data_dir: Path, seed: int) -> Data:
         views = len(COIL100.poses)
-        chosen = evenly_spaced(self.train_views, views)
+        chosen = evenly(range(views), self.train_views)
         data = Data([], [])
         for index, path in enumerate(obtain(COIL100, data_dir)):
             sample = Sample(path.name, f"obj{index // views + 1}", ImageFile(path))

@@ -11,7 +11,6 @@ import numpy as np
 from coilbench.compose import PROCESSED_THRESHOLD
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import EVEN, ODD, views
-from coilbench.datasets.coil.collections import COIL20_PROCESSED, PHOTOS, Collection
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.rwth import SCALES, TEST_SHAPE
 from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
@@ -33,10 +32,6 @@ class CoilScenes(Replaceable):
     angles: Literal["upright", "any"] = "upright"
     occlusion: Annotated[float, Between(0, 0.9)] = 0
     validation: bool = False
-
-    @property
-    def needs(self) -> tuple[Collection, ...]:
-        return (COIL20_PROCESSED,) if self.photos else (COIL20_PROCESSED, PHOTOS)
 
     def generate(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng([seed, self.validation])

@@ -9,7 +9,6 @@ import numpy as np
 from coilbench.compose import PROCESSED_THRESHOLD
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import views
-from coilbench.datasets.coil.collections import COIL20_PROCESSED, PHOTOS, Collection
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
 from coilbench.settings import Between
@@ -36,10 +35,6 @@ class Erlangen(Replaceable):
     illumination: Annotated[int, Between(1, 2)] = 1
     test_set: Literal["photo", "occlusion20", "occlusion40"] = "photo"
     validation: bool = False
-
-    @property
-    def needs(self) -> tuple[Collection, ...]:
-        return (COIL20_PROCESSED,) if self.photos else (COIL20_PROCESSED, PHOTOS)
 
     def generate(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng([seed, self.validation])

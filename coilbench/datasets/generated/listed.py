@@ -5,6 +5,7 @@ from pathlib import Path
 
 from coilbench.datasets.base import Data
 from coilbench.datasets.checks import checked
+from coilbench.datasets.coil.collections import COIL20_PROCESSED, PHOTOS, Collection
 from coilbench.datasets.own.sources import read_samples
 
 
@@ -18,6 +19,10 @@ class Replaceable:
     train: str | None = None
     test: str | None = None
     photos: str | None = None
+
+    @property
+    def needs(self) -> tuple[Collection, ...]:
+        return (COIL20_PROCESSED,) if self.photos else (COIL20_PROCESSED, PHOTOS)
 
     def generate(self, data_dir: Path, seed: int) -> Data:
         """The dataset as coilbench makes it."""

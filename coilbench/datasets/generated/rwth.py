@@ -19,6 +19,7 @@ from coilbench.datasets.coil.collections import (
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
 from coilbench.errors import UserError
+from coilbench.parallel import evenly
 from coilbench.settings import Between
 
 TRAIN_SHAPE, TEST_SHAPE = (192, 192), (336, 448)
@@ -79,7 +80,7 @@ class CoilRwth(Replaceable):
         pieces = [Piece.of(view, PROCESSED_THRESHOLD) for view in clean]
         repeated = [piece for piece in pieces for _ in range(self.repeats)]
         scenes = staging.scatter("train", repeated, SCALES, False, np.random.default_rng([seed, 0]))
-        chosen = {n * len(poses) // max(self.segmented, 1) for n in range(self.segmented)}
+        chosen = evenly(range(len(poses)), self.segmented)
         return scenes + [_cut_out(n, p) for n, p in enumerate(pieces) if n % len(poses) in chosen]
 
     def _test(self, data_dir: Path, staging: Staging, seed: int) -> list[Sample]:
