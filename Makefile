@@ -15,7 +15,7 @@ test: $(VENV)/.dev
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	sed -n 's/^    "\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml >.venv-lowest/pins.txt
-	PIP_CONSTRAINT=.venv-lowest/pins.txt $(MAKE) .venv-lowest/.dinov2 test VENV=.venv-lowest
+	PIP_CONSTRAINT=.venv-lowest/pins.txt $(MAKE) test VENV=.venv-lowest
 
 test-newest:
 	$(NEWEST_PYTHON) -m venv --clear .venv-newest
@@ -30,7 +30,7 @@ reproduce-tables: $(VENV)/.core
 	$(BIN)/coilbench reproduce output_dir=results
 
 # ONLY="search whole_run" picks benchmarks by name; see scripts/bench.py.
-bench: $(VENV)/.dev $(VENV)/.dinov2
+bench: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python scripts/bench.py $(ONLY)
 
 $(BIN)/python:
@@ -40,6 +40,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.dinov2: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@ $(VENV)/.core

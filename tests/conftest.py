@@ -31,15 +31,18 @@ settings.register_profile(
 settings.load_profile("quick")
 
 REAL_DATA = Path(os.environ.get("COILBENCH_DATA") or "no data").absolute()
+HUB = bool(os.environ.get("COILBENCH_TEST_HUB"))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
-    """No test sees the user's folders, and any download goes to a port of ours that refuses it."""
+    """No test sees the user's folders, and a download goes to a port of ours that refuses it."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch, socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         patch.setenv("COILBENCH_MIRROR", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        if not HUB:
+            patch.setenv("HF_ENDPOINT", os.environ["COILBENCH_MIRROR"])
         patch.setenv("COILBENCH_DATA", str(home / "data"))
         patch.setenv("COILBENCH_CACHE", str(home / "cache"))
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
@@ -59,6 +62,19 @@ def real_data(monkeypatch):
             pytest.skip(f"COILBENCH_DATA does not name a folder that holds {folder}")
     monkeypatch.setenv("COILBENCH_DATA", str(REAL_DATA))
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """For tests with the real network."""
+    if not HUB:
+        pytest.skip("set COILBENCH_TEST_HUB=1 to fetch facebook/dinov2-small")
+
+
+@pytest.fixture(scope="session")
+def tiny_network():
+    """A folder with a DINOv2 of 12 narrow layers, whose weights are random."""
+    return Path(__file__).parent / "runs" / "stored" / "2" / "network"
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""The pretrained network: its weights, and running it."""
