@@ -10,6 +10,7 @@ from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile
 from coilbench.errors import UserError
 from coilbench.features.base import Cue, Pipeline
+from coilbench.models.base import Model
 from coilbench.parallel import chunks, progress, thread_map
 from coilbench.picture import Array, Picture
 
@@ -111,12 +112,13 @@ def _extract(name: str, cue: Cue, pictures: Sequence[Picture]) -> Array:
 
 
 class ImageEncoder:
-    """Encodes samples as grey pictures that carry the pose fields that the model is given."""
+    """Encodes samples as pictures that carry the pose fields that the model is given."""
 
     chunk = 256
 
-    def __init__(self, pipeline: Pipeline, n_jobs: int | None) -> None:
+    def __init__(self, pipeline: Pipeline, n_jobs: int | None, colour: bool = False) -> None:
         self.pipeline, self.n_jobs, self.side = pipeline, n_jobs, pipeline.whole_side()
+        self.colour = colour
         self.lengths: dict[str, int] = {}
 
     def calibrate(self, train: Sequence[Sample]) -> None:
@@ -146,24 +148,24 @@ class ImageEncoder:
         return thread_map(read, samples, self.n_jobs, "Images")
 
     def of_pictures(self, pictures: Sequence[Picture]) -> list[Picture]:
-        """The grey copies of pictures that are already decoded."""
-        return [replace(picture, pixels=picture.grey) for picture in pictures]
+        """Pictures that are already decoded, in grey unless the model sees colour."""
+        return [p if self.colour else replace(p, pixels=p.grey) for p in pictures]
 
 
 Encoder = VectorEncoder | ImageEncoder
 
 
 def make_encoder(
-    takes: str, pipeline: Pipeline, n_jobs: int | None, caches: Caches | None = None
+    model: Model, pipeline: Pipeline, n_jobs: int | None, caches: Caches | None = None
 ) -> Encoder:
-    """The encoder for a model's `takes`."""
-    if takes == "images":
+    """The encoder for what a model takes."""
+    if model.takes == "images":
         if pipeline.whole_side() is None:
             raise UserError(
                 "This model searches whole images, and these features give only vectors.\n"
                 "Use features=pixels, or a model for vectors: usgmrf, sgmrf, nearest, svm."
             )
-        return ImageEncoder(pipeline, n_jobs)
+        return ImageEncoder(pipeline, n_jobs, model.sees_colour)
     return VectorEncoder(pipeline, n_jobs, caches)
 
 

@@ -26,11 +26,11 @@ class Trainer:
     ) -> None:
         self.pipeline, self.model, self.n_jobs, self.caches = pipeline, model, n_jobs, caches
         self.seconds = dict.fromkeys(("load", "features", "fit", "predict"), 0.0)
-        make_encoder(model.takes, pipeline, n_jobs)  # which refuses cues that cannot serve
+        make_encoder(model, pipeline, n_jobs)  # which refuses cues that cannot serve
 
     def encoder(self, train: Sequence[Sample]) -> Encoder:
         """One whose cues have learnt from the training images."""
-        encoder = make_encoder(self.model.takes, self.pipeline, self.n_jobs, self.caches)
+        encoder = make_encoder(self.model, self.pipeline, self.n_jobs, self.caches)
         encoder.calibrate(train)
         return encoder
 

@@ -16,6 +16,11 @@ FIGURES = {
 }
 """The titles of the figures that a run may have beside its error."""
 
+TABLE_FIGURES = {
+    **FIGURES,
+    "score": "AP50, or the images answered rightly where the truth has no boxes (%)",
+}
+
 
 def is_detection(run: Run) -> bool:
     return run.result.get("objective") == "detection" and run.result["ap50"] is not None

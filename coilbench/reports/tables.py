@@ -9,7 +9,7 @@ from typing import Any
 from coilbench.files import csv_text, write_text
 from coilbench.reports.cells import Cell
 from coilbench.reports.markup import latex_table, markdown_table, markdown_text
-from coilbench.reports.summary import FIGURES
+from coilbench.reports.summary import TABLE_FIGURES
 from coilbench.runs.run import BOX_FIGURES, Run
 
 
@@ -18,7 +18,8 @@ class Table:
     """Cells with their title.
 
     changes : the user's arguments that make this differ from the table as defined
-    show : the `FIGURES` to tabulate after the error
+    skipped : a sentence for each cell that was refused
+    show : the `TABLE_FIGURES` to tabulate, after the error if `errors`
     figure : "lines" or "bars" to plot the errors, "references" to show what was learnt
     """
 
@@ -26,8 +27,10 @@ class Table:
     title: str
     cells: list[Cell]
     changes: Sequence[str] = ()
+    skipped: Sequence[str] = ()
     note: str = ""
     show: Sequence[str] = ()
+    errors: bool = True
     figure: str | None = None
 
     def write(self, folder: Path) -> str:
@@ -61,7 +64,7 @@ class Table:
             notes.append(f"Timed with {', and '.join(machines)}.")
         if self.changes:
             notes.append(f"Run with {' '.join(self.changes)}.")
-        return [note for note in notes if note]
+        return [note for note in (*notes, *self.skipped) if note]
 
     def _parts(self) -> list[tuple[str, list[list[str]]]]:
         error = "Error in %"
@@ -69,8 +72,8 @@ class Table:
             error += f", as mean and range over {len(self.cells[0].runs)} seeds"
         if any(cell.published is not None for cell in self.cells):
             error += ", with the published figure in brackets"
-        titles = {} if self.figure == "references" else {"error_percent": error}
-        titles |= {name: FIGURES[name] for name in self.show}
+        titles = {"error_percent": error} if self.errors else {}
+        titles |= {name: TABLE_FIGURES[name] for name in self.show}
         return [
             (title, self._pivot(partial(Cell.text, figure=name))) for name, title in titles.items()
         ]
@@ -87,7 +90,7 @@ class Table:
         records = []
         for cell in self.cells:
             first = cell.runs[0].result
-            errors = [] if self.figure == "references" else cell.values("error_percent")
+            errors = cell.values("error_percent") if self.errors else []
             interval = first["interval_95"] if len(errors) == 1 else None
             record: dict[str, Any] = {
                 "row": cell.row,

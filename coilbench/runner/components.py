@@ -1,7 +1,9 @@
 """Building a config's dataset, split, cues, model and decision."""
 
 import inspect
+from collections.abc import Collection
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from hydra.errors import HydraException
@@ -9,6 +11,7 @@ from hydra.utils import instantiate
 
 from coilbench.datasets.base import Dataset
 from coilbench.errors import UserError, unknown
+from coilbench.evaluation.backgrounds import with_backgrounds
 from coilbench.evaluation.corrupt import Corruption
 from coilbench.evaluation.decision import FORCED_CHOICE, Decision
 from coilbench.evaluation.parts import Parts
@@ -51,10 +54,8 @@ def _built(value: Any, key: str) -> Any:
 def build_dataset(config: Config) -> tuple[Dataset, Split]:
     """The keys of a `Split` stand among the dataset's, unless the dataset takes them itself."""
     node = dict(config["dataset"])
-    own = (
-        inspect.signature(import_target(node["_target_"])).parameters if "_target_" in node else {}
-    )
-    split = {f.name: node.pop(f.name) for f in fields(Split) if f.name in node.keys() - own.keys()}
+    own = set(_accepted(node))
+    split = {f.name: node.pop(f.name) for f in fields(Split) if f.name in node.keys() - own}
     return build(node, "dataset."), Split(**split)
 
 
@@ -69,7 +70,25 @@ def load_parts(config: Config) -> Parts:
     ):
         check_settings(component, prefix)
     data = dataset.load(user_folder("data", config["data_dir"]), seed)
-    return corruption.apply(subsample.apply(split.parts(data, seed, config["n_jobs"]), seed), seed)
+    parts = subsample.apply(split.parts(data, seed, config["n_jobs"]), seed)
+    if folder := _backgrounds(config).get("backgrounds"):
+        bits = config["dataset"].get("bits")
+        parts = with_backgrounds(parts, Path(str(folder)), bits, config["n_jobs"])
+    return corruption.apply(parts, seed)
+
+
+def _backgrounds(config: Config) -> dict[str, Any]:
+    """`model.backgrounds`, unless the model takes that key itself: a model touches no file."""
+    node = config["model"]
+    if "backgrounds" not in node or "backgrounds" in _accepted(node):
+        return {}
+    return {"backgrounds": node["backgrounds"]}
+
+
+def _accepted(node: dict[str, Any]) -> Collection[str]:
+    return (
+        inspect.signature(import_target(node["_target_"])).parameters if "_target_" in node else ()
+    )
 
 
 def build_pipeline(node: dict[str, Any]) -> Pipeline:
@@ -92,7 +111,8 @@ def build_pipeline(node: dict[str, Any]) -> Pipeline:
 
 def build_model(config: Config) -> Model:
     """The config's model; any other scikit-learn classifier is wrapped to become one."""
-    model = build(config["model"], "model.")
+    others = _backgrounds(config)
+    model = build({k: v for k, v in config["model"].items() if k not in others}, "model.")
     if isinstance(model, Model) and config["model"].get("random_state") is None:
         offer(model, random_state=config["seed"])
     return as_model(model, config["seed"], config["n_jobs"])

@@ -35,7 +35,8 @@ class Setting:
 def is_path(key: str) -> bool:
     """Whether a key's value is taken as typed, outside Hydra's grammar."""
     group, name = key.partition(".")[0], key.rpartition(".")[2]
-    return name.endswith("_dir") or (group in ("dataset", "features") and name in _PATH_NAMES)
+    of_data = group in ("dataset", "features") and name in _PATH_NAMES
+    return name.endswith("_dir") or of_data or key in ("model.source", "model.backgrounds")
 
 
 def alternatives(argument: str, catalogue: Catalogue) -> list[Setting]:

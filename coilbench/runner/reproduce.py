@@ -15,6 +15,8 @@ from coilbench.runner.config import Config, make_config, published_figure
 from coilbench.runner.experiment import run_under
 from coilbench.yaml_files import read_yaml
 
+_LAYOUT = ("note", "show", "errors", "figure")
+
 log = logging.getLogger(__name__)
 
 
@@ -29,7 +31,8 @@ class Reproduction:
     """One table, with the configs of each cell: one for each seed.
 
     A table's file lists `cells`, each a row, a column and the arguments of its `run`. Or it
-    lists `rows` and `columns` with their arguments, which are added to a common `run`.
+    lists `rows` and `columns` with their arguments, which are added to a common `run`. Where a
+    cell of an `optional` row is refused, the table says so and goes on.
     """
 
     def __init__(self, name: str, arguments: Sequence[str], catalogue: Catalogue) -> None:
@@ -63,17 +66,24 @@ class Reproduction:
 
     def run(self) -> Table:
         """Run what has not finished."""
-        cells = []
+        cells, skipped = [], []
         runs = self.folder / "runs"
         for number, (row, column, published, configs) in enumerate(self.cells, 1):
             log.info("%s, cell %d of %d: %s / %s", self.name, number, len(self.cells), row, column)
-            finished = [
-                run_under(runs, _name(config), config, self.catalogue, fits=runs / "fitted")
-                for config in configs
-            ]
-            cells.append(Cell(row, column, published, finished))
-        layout = {key: self.spec[key] for key in ("note", "show", "figure") if key in self.spec}
-        return Table(self.name, self.spec["title"], cells, self.changes, **layout)
+            try:
+                finished = [
+                    run_under(runs, _name(config), config, self.catalogue, fits=runs / "fitted")
+                    for config in configs
+                ]
+            except UserError as error:
+                if row not in self.spec.get("optional", ()):
+                    raise
+                log.warning("Skipping %s / %s: %s", row, column, error)
+                skipped.append(f"Skipped {row} / {column}: {str(error).splitlines()[0]}")
+            else:
+                cells.append(Cell(row, column, published, finished))
+        layout = {key: self.spec[key] for key in _LAYOUT if key in self.spec}
+        return Table(self.name, self.spec["title"], cells, self.changes, skipped, **layout)
 
 
 def _short(argument: str) -> str:

@@ -76,11 +76,13 @@ class Run:
             return [(plain_cell(row["label"]), plain_cell(row["predicted"])) for row in rows]
 
     def figure(self, name: str) -> float | None:
-        """A number of the result, or of the times derived from it."""
+        """A number of the result, or one derived from it."""
         seconds, count = self.result["seconds"], self.result["n_test"]
+        by_box, error = self.result.get("objective") == "detection", self.result["error_percent"]
         derived = {
             "seconds_per_image": seconds["predict"] / count if count else None,
             "fit_seconds": seconds["fit"],
+            "score": self.result.get("ap50") if by_box else error if error is None else 100 - error,
         }
         return derived[name] if name in derived else self.result.get(name)
 

@@ -81,7 +81,7 @@ def load_recogniser(
     if "files" in result and (strangers := altered(folder, result, MODEL_FILES)):
         raise _damaged(folder, f"{' and '.join(strangers)}: changed, or from another run")
     offer(model, n_jobs=n_jobs)
-    return Recogniser(make_encoder(model.takes, pipeline, n_jobs), model, decision)
+    return Recogniser(make_encoder(model, pipeline, n_jobs), model, decision)
 
 
 def _damaged(folder: Path, cause: str) -> UserError:

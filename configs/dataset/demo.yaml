@@ -1,5 +1,5 @@
 _target_: coilbench.datasets.generated.demo.Demo
 train_views: 12
-scenes: none # or plain, clutter
+scenes: none # or plain, clutter, colour
 facts:
   scales: [0.6, 1.4]

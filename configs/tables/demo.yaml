@@ -1,5 +1,8 @@
 title: The models on the demo toys
-note: The last two columns are scenes, with the toy at any place and angle. keypoints must choose.
+note: >-
+  The last two columns are scenes, with the toy at any place and angle. keypoints must choose.
+  holistic_dino alone sees them in colour.
+optional: [holistic_dino] # which needs a download
 cells:
   - {row: nearest, column: Colour, run: [dataset=demo, model=nearest, features=color]}
   - {row: nearest, column: Shape, run: [dataset=demo, model=nearest, features=shape]}
@@ -15,3 +18,4 @@ cells:
   - {row: holistic, column: In clutter, run: [dataset=demo, model=holistic, dataset.scenes=clutter]}
   - {row: keypoints, column: In clutter, run: [dataset=demo, model=keypoints, decision.min_objects=1]}
   - {row: holistic_robust, column: In clutter, run: [dataset=demo, model=holistic_robust]}
+  - {row: holistic_dino, column: In clutter, run: [dataset=demo, model=holistic_dino]}

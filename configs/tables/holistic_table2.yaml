@@ -1,6 +1,7 @@
 title: Keysers, Motter, Deselaers and Ney (2003), Table 2
 note: The mean of one Gaussian, learnt from 32 cluttered scenes of one object in one 3D pose.
 published: true
+errors: false
 figure: references
 run: [experiment=holistic_means]
 rows:

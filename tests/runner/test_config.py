@@ -21,8 +21,7 @@ def config(*arguments):
 
 
 @pytest.mark.parametrize("choice", [f"{g}={name}" for g in GROUPS for name in CATALOGUE.files(g)])
-def test_every_config_composes_and_builds(choice, monkeypatch):
-    monkeypatch.setattr("coilbench.features.dinov2.find_spec", lambda _: True)
+def test_every_config_composes_and_builds(choice):
     composed = config(choice)
     components.build_dataset(composed)
     pipeline = components.build_pipeline(composed["features"])

@@ -15,12 +15,16 @@ from coilbench.features.color import Chromaticity
 from coilbench.runner.catalogue import Catalogue
 
 MODELS = list(Catalogue().files("model"))
-QUICK = {"holistic_robust": ["model.empty_scenes=2"]}
+QUICK = {
+    "holistic_robust": ["model.empty_scenes=2"],
+    "holistic_dino": ["model.source=network", "model.scenes=16"],
+}
 FOLDERS = ("dataset=folder", "dataset.train=train", "dataset.test=test")
 
 
 @pytest.fixture
-def folders(class_folders):
+def folders(class_folders, tiny_network):
+    shutil.copytree(tiny_network, "network")
     class_folders("train", range(0, 36, 9))
     class_folders("test", (1, 20))
 

@@ -25,8 +25,10 @@ from coilbench.runner.overrides import Setting
 
 pytestmark = pytest.mark.usefixtures("real_data")
 
+OWN_TESTS = ("holistic_robust", "holistic_dino")
 
-@pytest.mark.parametrize("model", [m for m in Catalogue().files("model") if m != "holistic_robust"])
+
+@pytest.mark.parametrize("model", [m for m in Catalogue().files("model") if m not in OWN_TESTS])
 def test_smoke(cli, model):
     result = cli.run(f"model={model}", "experiment=smoke").result
     assert result["n_test"] == 12

@@ -1,5 +1,6 @@
 """The demo: nine rendered toys, three shapes in three colours. It needs no download."""
 
+import copy
 import itertools
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,17 +19,19 @@ from coilbench.settings import Between
 
 VIEWS = 36
 
+_THRESHOLD = 8  # the grey above which a view shows its toy
+
 
 @dataclass
 class Demo:
     """Each toy is seen every 10°; `train_views` of those train, and the others test.
 
     scenes : "plain" or "clutter" turns every fourth test view into a larger scene, with the toy
-        at any place and angle
+        at any place and angle. Those are grey; "colour" is "clutter" with the toy in its colours.
     """
 
     train_views: Annotated[int, Between(1, VIEWS - 1)] = 12
-    scenes: Literal["none", "plain", "clutter"] = "none"
+    scenes: Literal["none", "plain", "clutter", "colour"] = "none"
 
     def load(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng(seed)
@@ -46,9 +49,34 @@ class Demo:
         if self.scenes == "none":
             return data
         backdrop = Backdrop.plain(0) if self.scenes == "plain" else Backdrop(scribbles, "scribbles")
-        pieces = [Piece.of(view, threshold=8) for view in data.test[::4]]
-        test = Staging((224, 288), [backdrop]).scatter("test", pieces, (0.7, 1.2), False, rng)
-        return replace(data, test=test)
+
+        def staged(views: list[Sample]) -> list[Sample]:
+            pieces, same = [Piece.of(view, _THRESHOLD) for view in views], copy.deepcopy(rng)
+            return Staging((224, 288), [backdrop]).scatter("test", pieces, (0.7, 1.2), False, same)
+
+        if self.scenes != "colour":
+            return replace(data, test=staged(data.test[::4]))
+        planes = [staged([_channel(view, n) for view in data.test[::4]]) for n in range(3)]
+        return replace(data, test=list(map(_joined, *planes)))
+
+
+def _channel(view: Sample, number: int) -> Sample:
+    """One of a view's three, above the threshold just where its grey is."""
+
+    def render() -> Picture:
+        picture = view.image.read()
+        return Picture(
+            np.maximum(picture.rgb[..., number], _THRESHOLD + 1) * (picture.grey > _THRESHOLD)
+        )
+
+    return replace(view, image=Rendered(render, f"{view.image.digest} {number}"))
+
+
+def _joined(*planes: Sample) -> Sample:
+    def render() -> Picture:
+        return Picture(np.dstack([plane.image.read().pixels for plane in planes]))
+
+    return replace(planes[0], image=Rendered(render, " ".join(p.image.digest for p in planes)))
 
 
 def scribbles(shape: tuple[int, int], rng: np.random.Generator) -> Array:

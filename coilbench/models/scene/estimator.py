@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from coilbench.annotation import Annotation
 from coilbench.errors import UserError
 from coilbench.models.base import Model
 from coilbench.models.scene.examples import Examples
@@ -52,15 +53,7 @@ class SceneModel(Model):
             raise UserError(f"There are {len(X)} images and {len(y)} labels.")
         self.__dict__.pop("_engine", None)
         with one_thread_libraries():
-            examples = Examples.of(_pictures(X), y, self.n_jobs)
-            codes, pictures = self._classes(np.asarray(examples.labels)), examples.pictures
-            if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
-                raise UserError("The rotation is set to known, but a training image has no angle.")
-            self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
-            self.origins_ = np.array(examples.origins)
-            self._learn(pictures, codes)
-            if examples.backgrounds:
-                self._learn_backgrounds(examples.backgrounds)
+            self._fit(_pictures(X), list(map(_objects, y)))
         return self
 
     def detect(self, X: Any, top: int = 1) -> list[list[Detection]]:
@@ -88,6 +81,18 @@ class SceneModel(Model):
 
     def given(self, training: bool) -> tuple[str, ...]:
         return ("angle",) if self._rotation(training) == "known" else ()
+
+    def _fit(self, pictures: list[Picture], truths: list[Sequence[Annotation]]) -> None:
+        """Take the images apart into single objects and backgrounds, and learn those."""
+        examples = Examples.of(pictures, truths, self.n_jobs)
+        codes, pictures = self._classes(np.asarray(examples.labels)), examples.pictures
+        if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
+            raise UserError("The rotation is set to known, but a training image has no angle.")
+        self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
+        self.origins_ = np.array(examples.origins)
+        self._learn(pictures, codes)
+        if examples.backgrounds:
+            self._learn_backgrounds(examples.backgrounds)
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
         """Set the fitted attributes, from pictures of one object each; `codes` index `classes_`."""
@@ -151,6 +156,10 @@ class ScaleSearchModel(SceneModel):
         """
         ratio = picture.zoom / self.zoom_
         return self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
+
+
+def _objects(truth: Any) -> Sequence[Annotation]:
+    return truth if isinstance(truth, tuple | list) else [Annotation(truth)]
 
 
 def _pictures(images: Sequence[Any]) -> list[Picture]:

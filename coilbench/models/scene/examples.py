@@ -32,14 +32,14 @@ class Examples:
     backgrounds: list[Picture]
 
     @classmethod
-    def of(cls, pictures: Sequence[Picture], y: Sequence[Any], n_jobs: int | None) -> "Examples":
+    def of(
+        cls, pictures: Sequence[Picture], truths: Sequence[Sequence[Annotation]], n_jobs: int | None
+    ) -> "Examples":
         """A label stands for its whole image, and a boxed object is cut out."""
         whole: list[tuple[int, Annotation]] = []
         boxed: dict[str, list[tuple[int, Annotation]]] = defaultdict(list)
         empty: list[Picture] = []
-        for index, objects in enumerate(y):
-            if not isinstance(objects, tuple | list):
-                objects = [Annotation(objects)]
+        for index, objects in enumerate(truths):
             empty += [] if objects else [pictures[index]]
             for each in (each for each in objects if not each.ignored):
                 (boxed[each.label] if each.box else whole).append((index, each))

@@ -1,0 +1,1 @@
+"""The holistic model on the tokens of DINOv2."""

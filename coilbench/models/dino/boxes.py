@@ -1,0 +1,38 @@
+"""Upright boxes as arrays (…, 4) of left, top, right and bottom."""
+
+import numpy as np
+
+from coilbench.picture import Array
+
+
+def sides(boxes: Array) -> Array:
+    """(…, 2): the width and the height."""
+    return np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
+
+
+def areas(boxes: Array) -> Array:
+    return sides(boxes).prod(axis=-1)
+
+
+def shared(first: Array, second: Array) -> Array:
+    """(first, second): the area that each two have in common."""
+    a, b = first.T[:, :, None], second.T[:, None]
+    across = np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])
+    down = np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])
+    return np.maximum(across, 0) * np.maximum(down, 0)
+
+
+def overlaps(first: Array, second: Array) -> Array:
+    """(first, second): the intersection over the union."""
+    common = shared(first, second)
+    return common / np.maximum(areas(first)[:, None] + areas(second) - common, 1e-9)
+
+
+def clipped(boxes: Array, shape: tuple[int, ...]) -> Array:
+    """The parts that lie in a picture of this shape."""
+    return np.clip(boxes, 0, np.tile(shape[1::-1], 2))
+
+
+def around(points: Array) -> Array:
+    """The tight box of points (n, 2)."""
+    return np.concatenate([points.min(axis=0), points.max(axis=0)])

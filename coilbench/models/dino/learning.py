@@ -1,0 +1,130 @@
+"""Learning from the views: the space, the heads, the templates and the keypoints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from coilbench.models.dino import prints
+from coilbench.models.dino.boxes import clipped, overlaps
+from coilbench.models.dino.composer import Composer
+from coilbench.models.dino.cues import learnt_weights
+from coilbench.models.dino.head import Head, Lessons, lessons_of
+from coilbench.models.dino.knowledge import Knowledge
+from coilbench.models.dino.search import proposals_in
+from coilbench.models.dino.space import Space
+from coilbench.models.dino.templates import ANGLES, Template, Templates, described, framed, turned
+from coilbench.models.dino.things import at_most
+from coilbench.models.dino.tokens import COLOURS, colours_of, head_inputs, tokens_of
+from coilbench.models.dino.verify import Verifier
+from coilbench.network.dinov2 import PATCH, Network
+from coilbench.parallel import thread_map
+from coilbench.picture import Array
+from coilbench.segment import outline_of
+
+_GRIDS = ((19, 25), (19, 25), (25, 19), (17, 22), (14, 18), (8, 11), (11, 8), (9, 9))
+"""Of the composed scenes in turn: like the tiles of the search's levels, and like its crops."""
+
+_HEADS, _STEPS_PER_SCENE, _LEAST_STEPS, _MOST_STEPS = 2, 2.5, 100, 1200
+_PAIRS = 96
+_WEIGHING_SCENES, _LOOKS = 20, 8
+_TEMPLATE_SIDE, _SHOWN_SIDE = 200, 96
+
+
+@dataclass
+class Teacher:
+    """Each step draws from its own stream of `seed`, so the threads change nothing.
+
+    scenes : how many to compose; the other steps grow with it
+    """
+
+    network: Network
+    composer: Composer
+    scenes: int
+    seed: int
+    n_jobs: int | None
+
+    def knowledge(self) -> Knowledge:
+        views = self.composer.views
+        composed = thread_map(self._scene, range(self.scenes), self.n_jobs, "Composing scenes")
+        pairs = min(self.scenes, _PAIRS)
+        changes = thread_map(partial(self._change, pairs), range(pairs), self.n_jobs)
+        space = Space.learnt([tokens for tokens, _, _ in composed], np.vstack(changes))
+        heads = self._heads(composed, space.mean)
+        return Knowledge(
+            self.network,
+            space,
+            heads,
+            self._templates(space),
+            prints.Prints.of(thread_map(prints.of_view, views, self.n_jobs)),
+            [at_most(view, _SHOWN_SIDE) for view in views],
+            self.composer.codes,
+            np.array([outline_of(view[..., 3] > 127) for view in views]),
+        )
+
+    def cue_weights(self, known: Knowledge) -> Array:
+        """From looks at the objects in fresh scenes, and at what else is proposed there."""
+        numbers = range(min(self.scenes // 8, _WEIGHING_SCENES))
+        looks = thread_map(partial(self._looks, known), numbers, self.n_jobs, "Weighing cues")
+        return learnt_weights([look for of_scene in looks for look in of_scene])
+
+    def _looks(self, known: Knowledge, number: int) -> list[tuple[Array, int | None]]:
+        rows, columns = _GRIDS[0]
+        scene = self.composer.scene(rows * PATCH, columns * PATCH, self._rng(4, number))
+        verifier = Verifier(known, scene.pixels, known.templates.barred(None), True)
+        true, looks = clipped(scene.boxes, scene.owners.shape), []
+        for proposal in islice(proposals_in(verifier, rows * columns), _LOOKS):
+            readings = verifier.readings(proposal)
+            boxes = clipped(np.array([each.box for each in readings]), scene.owners.shape)
+            same = np.array([each.code for each in readings])[:, None] == scene.codes
+            fits = (overlaps(boxes, true) * same).max(axis=1, initial=0)
+            if not 0.15 < fits.max() < 0.5:  # a poor box is neither right nor wrong
+                evidence = np.array([each.signs.evidence() for each in readings])
+                looks.append((evidence, int(fits.argmax()) if fits.max() >= 0.5 else None))
+        return looks
+
+    def _rng(self, step: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, step, number])
+
+    def _scene(self, number: int) -> tuple[Array, Array, Lessons]:
+        rows, columns = _GRIDS[number % len(_GRIDS)]
+        scene = self.composer.scene(rows * PATCH, columns * PATCH, self._rng(1, number))
+        tokens = tokens_of(self.network, scene.pixels).astype(np.float16)
+        return tokens, colours_of(scene.pixels), lessons_of(scene)
+
+    def _change(self, pairs: int, number: int) -> Array:
+        """(n, width): how the tokens of a view change with its light and its background."""
+        rng, views = self._rng(2, number), self.composer.views
+        view = at_most(views[number * len(views) // pairs], _TEMPLATE_SIDE)
+        shown, cover, _ = framed(turned(view, rng.integers(ANGLES) * 360 / ANGLES))
+        before = tokens_of(self.network, np.ascontiguousarray(shown[..., :3]))
+        return (tokens_of(self.network, self.composer.elsewhere(shown, rng)) - before)[cover > 0]
+
+    def _heads(self, composed: Sequence[tuple[Array, Array, Lessons]], mean: Array) -> list[Head]:
+        taught = Lessons(*map(np.concatenate, zip(*(each[2] for each in composed), strict=True)))
+        inputs = np.empty((len(taught.codes), len(mean) + COLOURS), np.float16)
+        ends = np.cumsum([len(each[2].codes) for each in composed])
+        for (tokens, colours, _), own in zip(composed, np.split(inputs, ends[:-1]), strict=True):
+            own[:] = head_inputs(tokens, colours, mean)
+        classes = self.composer.codes.max() + 1
+        steps = int(np.clip(_STEPS_PER_SCENE * self.scenes, _LEAST_STEPS, _MOST_STEPS))
+
+        def fit(number: int) -> Head:
+            return Head.learnt(inputs, taught, classes, steps, self._rng(3, number))
+
+        return thread_map(fit, range(_HEADS), self.n_jobs, "Fitting")
+
+    def _templates(self, space: Space) -> Templates:
+        """Each view at each angle, and upright in a mirror, as most things have two like sides."""
+        views = [at_most(view, _TEMPLATE_SIDE) for view in self.composer.views]
+        owners, steps = np.divmod(np.arange(len(views) * (ANGLES + 1)), ANGLES + 1)
+        angles, mirrored = steps % ANGLES * 360 / ANGLES, steps == ANGLES
+
+        def describe(index: int) -> Template:
+            view = views[owners[index]][:, :: -1 if mirrored[index] else 1]
+            return described(turned(view, angles[index]), self.network, space)
+
+        found = thread_map(describe, range(len(owners)), self.n_jobs, "Describing")
+        return Templates.of(found, owners, angles, mirrored)

@@ -1,0 +1,96 @@
+"""From a picture to the readings of its likeliest boxes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from coilbench.models.dino.boxes import areas, overlaps, shared, sides
+from coilbench.models.dino.knowledge import Knowledge
+from coilbench.models.dino.levels import grids, level
+from coilbench.models.dino.matching import Grid, Play
+from coilbench.models.dino.proposals import Proposal, distinct, pooled
+from coilbench.models.dino.tokens import COLOURS, colours_of, tokens_of
+from coilbench.models.dino.verify import Reading, Verifier
+from coilbench.picture import Array
+
+_SCREENED, _ALWAYS_SCREENED = 48, 0.25  # so many proposals, and any with such a belief
+_BELIEF_WEIGHT = 0.035
+_PLAY = Play(templates=4, scales=1.15 ** np.arange(-2, 5), reach=0.3)
+_BEST_GIRTH = 7  # tokens
+_HOPEFUL = -1.0  # the log odds from which a look was not in vain
+
+
+def search(verifier: Verifier, weights: Array, tokens: int, patience: int) -> list[Reading]:
+    """Look at the proposals in turn, until `patience` in a row are nothing.
+
+    weights : of the cues
+    tokens : of the finest level
+    """
+    readings, in_vain = [], 0
+    for proposal in proposals_in(verifier, tokens):
+        own = verifier.readings(proposal)
+        readings += own
+        hopeful = max(each.signs.evidence() @ weights for each in own) > _HOPEFUL
+        in_vain = 0 if hopeful else in_vain + 1
+        if in_vain >= patience:
+            break
+    return readings
+
+
+def proposals_in(verifier: Verifier, tokens: int) -> Iterator[Proposal]:
+    """Those that keypoints sight, then the head's by their promise; none repeats an earlier one."""
+    known, earlier = verifier.known, []
+    sightings = verifier.print.sightings() if verifier.print else []
+    classes = np.arange(known.codes.max() + 1)
+    sighted = [Proposal(box, 0.5 * (classes == known.codes[view])) for view, box in sightings]
+    for proposal in sighted + _voted(verifier, tokens):
+        if not any(_repeats(proposal, other) for other in earlier):
+            earlier.append(proposal)
+            yield proposal
+
+
+def _voted(verifier: Verifier, tokens: int) -> list[Proposal]:
+    known, pixels = verifier.known, verifier.pixels
+
+    def describe(tile: Array) -> Array:
+        return np.dstack([tokens_of(known.network, tile), colours_of(tile)])
+
+    whole, levels, found = np.array([0, 0, *pixels.shape[1::-1]], float), [], []
+    for number, grid in enumerate(grids(pixels.shape, tokens)):
+        own, colours = np.split(level(pixels, grid, describe), [-COLOURS], axis=2)
+        found += pooled(known.votes(own, colours), grid, pixels.shape, finest=number == 0)
+        levels.append(Grid(known.space(own), whole))
+    screened = [
+        _screened(each, levels, known, verifier.barred)
+        for rank, each in enumerate(distinct(found, pixels.shape))
+        if rank < _SCREENED or each.belief > _ALWAYS_SCREENED
+    ]
+    return [each for each, _ in sorted(screened, key=lambda pair: -pair[1])]
+
+
+def _screened(
+    proposal: Proposal, levels: list[Grid], known: Knowledge, barred: Array
+) -> tuple[Proposal, float]:
+    """With its promise and a better box, from its class's templates on the scene's own tokens.
+
+    The head has only met generated things, and takes much that is real for a known object.
+    """
+    box, code = proposal.box, int(proposal.classes.argmax())
+    grid = min(levels, key=lambda g: abs(np.log(areas(g.in_tokens(box)) / _BEST_GIRTH**2)))
+    margin = 0.6 * np.sqrt(sides(box) * sides(box).max())
+    around = grid.part(box + np.concatenate([-margin, margin]))
+    gists = known.templates.gists @ grid.gist(box) + barred
+    laid, _ = known.best_laid(code, gists, box, around, _PLAY)
+    trust = np.clip((np.sqrt(areas(grid.in_tokens(laid.box))) - 4) / 8, 0, 0.6)
+    promise = laid.gain + _BELIEF_WEIGHT * np.log(proposal.classes[code])
+    return replace(proposal, box=box + trust * (laid.box - box)), promise
+
+
+def _repeats(proposal: Proposal, earlier: Proposal) -> bool:
+    """Whether a look at the earlier one shows all that this one would."""
+    own, other = proposal.box[None], earlier.box[None]
+    overlap = overlaps(own, other).item()
+    if proposal.classes.argmax() != earlier.classes.argmax():
+        return overlap > 0.7
+    return overlap > 0.6 or shared(own, other).item() > 0.7 * areas(proposal.box)

@@ -1,0 +1,140 @@
+"""A close look at one proposal: what speaks for each class that it may be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coilbench.models.dino.boxes import areas, around, clipped, overlaps, sides
+from coilbench.models.dino.crops import crop
+from coilbench.models.dino.cues import Signs
+from coilbench.models.dino.head import Votes
+from coilbench.models.dino.knowledge import Knowledge
+from coilbench.models.dino.matching import Grid, Laid, Matches, Play
+from coilbench.models.dino.prints import Agreement, ScenePrint, overlay, warped
+from coilbench.models.dino.proposals import Proposal, voted_box
+from coilbench.models.dino.templates import TINTS
+from coilbench.models.dino.tokens import colours_of, tokens_of
+from coilbench.picture import Array
+
+_MOST_CLASSES = 5
+_WORST_HINT = 0.25  # below the best class's, for one that is still read
+_PLAY = Play(templates=6, scales=1.12 ** np.arange(-2, 3), reach=0.2)
+_SURE_INLIERS = 14  # from which the homography gives the box and the angle
+_PEAK_TOKENS = 12
+_BOX_SHARES = np.array([0.45, 0.45, 0.1])  # of the head's box, the template's and the proposal's
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A proposal, read as one class.
+
+    claim : (rows, columns), how surely each token of the crop shows this object
+    window : the box that the crop covers
+    ranking : all the classes, by what the crop is like at a glance
+    """
+
+    code: int
+    view: int
+    angle: float
+    box: Array
+    signs: Signs
+    claim: Array
+    window: Array
+    ranking: Array
+
+
+@dataclass(frozen=True)
+class _Look:
+    """A crop. `gists` (templates,) says how like it each template is as a whole."""
+
+    box: Array
+    grid: Grid
+    votes: Votes
+    tints: Array
+    gists: Array
+
+
+class Verifier:
+    """Looks at boxes in one picture.
+
+    barred : (templates,), -inf for those at an angle that the object cannot have, and else 0
+    keypoints : whether to use them
+    """
+
+    def __init__(self, known: Knowledge, pixels: Array, barred: Array, keypoints: bool) -> None:
+        self.known, self.pixels, self.barred = known, pixels, barred
+        self.print = None
+        if keypoints and known.prints.index is not None:
+            self.print = ScenePrint(pixels, known.prints, known.codes, known.outlines)
+
+    def readings(self, proposal: Proposal) -> list[Reading]:
+        """One for each likely class."""
+        look = self._look(proposal.box)
+        hints = np.full(len(proposal.classes), -np.inf)
+        np.maximum.at(hints, self.known.template_codes, look.gists)
+        hints += 0.03 * np.log((proposal.classes + 1e-3) * (look.votes.classes.mean(0) + 1e-3))
+        if self.print:
+            tally = self.print.tally(proposal.box, len(hints))
+            hints += 0.3 * tally / (tally.sum() + 10)
+        ranked = np.argsort(-hints, kind="stable")
+        likely = min(_MOST_CLASSES, int((hints > hints.max() - _WORST_HINT).sum()))
+        return [self._reading(int(code), look, ranked) for code in ranked[:likely]]
+
+    def _look(self, box: Array) -> _Look:
+        shown, window = crop(self.pixels, box)
+        tokens, colours = tokens_of(self.known.network, shown), colours_of(shown)
+        grid, tints = Grid(self.known.space(tokens), window), colours[..., :TINTS]
+        gists = self.known.templates.gists @ grid.gist(box) + self.barred
+        return _Look(box, grid, self.known.votes(tokens, colours), tints.reshape(-1, TINTS), gists)
+
+    def _reading(self, code: int, look: _Look, ranking: Array) -> Reading:
+        known, grid = self.known, look.grid
+        laid, index = known.best_laid(code, look.gists, look.box, grid, _PLAY)
+        matches, view = laid.matches(), int(known.templates.views[index])
+        voted = grid.in_pixels(voted_box(look.votes, code, grid.shape, grid.in_tokens(look.box)))
+        box = _BOX_SHARES @ [voted, laid.box, look.box]
+        angle = known.templates.angles[index] + _residual_angle(laid, matches)
+        agreement = self.print.agreement(view, code, box) if self.print else Agreement()
+        if agreement.inliers >= _SURE_INLIERS:
+            moved = warped(known.outlines[view], agreement.warp)
+            box, angle = around(moved), _turning(known.outlines[view], moved)
+        claim = look.votes.classes[:, code]
+        belief = matches.weights @ claim[matches.under]
+        share = areas(clipped(box, self.pixels.shape)) / self.pixels[..., 0].size
+        signs = Signs(
+            matches.better_half(),
+            belief,
+            np.log(belief + 1e-3),
+            np.sort(claim)[-_PEAK_TOKENS:].mean(),
+            overlaps(voted[None], laid.box[None]).item(),
+            float(known.templates.angles[index] == 0),
+            np.log(share + 1e-4) / 2,
+            *_colour_signs(laid.template.tints, look.tints[matches.best], matches.seen()),
+            np.log1p(agreement.telling / 3),
+            overlay(known.pictures[view], known.outlines[view], agreement, self.pixels),
+        )
+        return Reading(
+            code, view, angle % 360, box, signs, claim.reshape(grid.shape), grid.window, ranking
+        )
+
+
+def _colour_signs(known: Array, seen: Array, weights: Array) -> tuple[float, ...]:
+    """From the tints of matched tokens, in the order of `Signs`."""
+    off = seen - known
+    shift = weights @ off
+    vividness = np.log1p(np.hypot(*(weights @ known)[1:3]))
+    shading = weights @ np.abs(off[:, 0] - shift[0])
+    return vividness, *np.abs(shift[:3]), np.hypot(*shift[3:]), shading
+
+
+def _residual_angle(laid: Laid, matches: Matches) -> float:
+    """By which the matches are turned against the template."""
+    rows, columns = np.divmod(matches.best, laid.grid.shape[1])
+    found = np.column_stack([columns, rows]) * laid.grid.pitch
+    return _turning(laid.template.places * sides(laid.box), found, matches.seen())
+
+
+def _turning(before: Array, after: Array, weights: Array | None = None) -> float:
+    """The angle that best turns points (n, 2) onto others, counter-clockwise on screen."""
+    first, second = ((p - np.average(p, 0, weights)) @ (1, -1j) for p in (before, after))
+    return float(np.angle(np.average(second * first.conj(), weights=weights), deg=True))
