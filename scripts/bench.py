@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import bench_datasets
+import bench_photos
 import bench_scenes
 import bench_vectors
 
@@ -17,7 +18,10 @@ from coilbench.reports.markup import markdown_table
 from coilbench.runs.provenance import cpu
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
-PREAMBLE = "# Speed and memory\n\nFrom `make bench`. The scenes are regenerated COIL-RWTH.\n\n"
+PREAMBLE = (
+    "# Speed and memory\n\nFrom `make bench`. holistic_dino and its rivals see the real photos, on "
+    "which its constants were chosen. The other scenes are regenerated COIL-RWTH.\n\n"
+)
 HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine"]
 BENCHMARKS = {
     benchmark.__name__: benchmark
@@ -33,6 +37,9 @@ BENCHMARKS = {
         bench_scenes.pruning,
         bench_scenes.robust_speed,
         bench_scenes.robust_training,
+        bench_photos.dino_speed,
+        bench_photos.dino_classes,
+        bench_photos.dino_training,
     )
 }
 

@@ -28,6 +28,7 @@ STORED = Path(__file__).with_name("stored")
 
 
 RUNS = sorted(STORED.glob("*/runs/*"))
+FIRST_MODELS = [name for name in Catalogue().files("model") if (STORED / "1/runs" / name).is_dir()]
 # The runs were written with OpenCV 5. Version 4 warps images in steps of 1/32 pixel.
 SAMPLING = 2e-2 if cv2.__version__.startswith("4.") else 1e-3
 OWN = "--config-dir", STORED / "configs"
@@ -182,7 +183,7 @@ def test_so_is_one_in_a_run_that_holds_no_digests(cli, names, other):
     assert "damaged" in cli.refused("predict", "run", STORED / "1/test")
 
 
-@pytest.mark.parametrize("model", [*Catalogue().files("model"), "multi_cue", "forest"])
+@pytest.mark.parametrize("model", [*FIRST_MODELS, "multi_cue", "forest"])
 def test_a_model_that_lacks_any_part_is_refused_or_answers_as_before(cli, model):
     shutil.copytree(STORED / "1/runs" / model, "run")
     command = "predict", *OWN, "run", min((STORED / "1/test").rglob("*.png"))

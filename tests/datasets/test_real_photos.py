@@ -1,0 +1,69 @@
+"""The layout of the real photo collections, and the tasks that are cut from them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from coilbench.datasets.real_photos import TEACHING_SCENES, RealPhotos
+from coilbench.errors import UserError
+
+
+@pytest.fixture
+def toy_box(class_folders, boxed_scenes, annotate):
+    class_folders("data/real/toys/train", [0])
+    annotate("coco", "data/real/toys", boxed_scenes("data/real/toys", 20))
+    return lambda **settings: RealPhotos("toys", **settings).load(Path("data"), 0)
+
+
+def test_the_references_train_and_every_scene_tests(toy_box):
+    data = toy_box()
+    assert (len(data.train), len(data.test), data.caveat) == (3, 20, "")
+
+
+@pytest.mark.parametrize("taught_by", ["scenes", "crops"])
+def test_a_scene_that_teaches_is_not_tested(toy_box, taught_by):
+    data = toy_box(taught_by=taught_by)
+    assert len(data.test) == 20 - TEACHING_SCENES
+    assert not {s.name.partition("#")[0] for s in data.train} & {s.name for s in data.test}
+    assert len(set().union(*(sample.labels for sample in data.train))) == 3
+    assert any(sample.boxed for sample in data.train) == (taught_by == "scenes")
+
+
+def test_a_close_ups_box_fills_half_of_it_and_shows_the_same_pixels(toy_box):
+    scenes = {scene.name: scene for scene in toy_box().test}
+    close_ups = toy_box(close_ups=True).test
+    assert len(close_ups) == 15
+    for close_up in close_ups:
+        (subject,) = (each for each in close_up.annotations if not each.ignored)
+        scene, picture = scenes[close_up.name], close_up.image.read()
+        (original,) = (each for each in scene.annotations if each.label == subject.label)
+        assert subject.box.width * subject.box.height >= 0.49 * np.prod(picture.extent)
+        near, far = (
+            image.grey[each.box.slices(image.grey.shape)].mean()
+            for image, each in ((picture, subject), (scene.image.read(), original))
+        )
+        assert near == pytest.approx(far, abs=2)
+
+
+def test_a_missing_folder_or_collection_is_named(toy_box):
+    with pytest.raises(UserError, match="not downloaded"):
+        RealPhotos().load(Path("nowhere"), 0)
+    with pytest.raises(UserError, match="toys"):
+        RealPhotos("toy").load(Path("data"), 0)
+
+
+def test_a_table_goes_on_without_an_optional_row_and_says_why(cli, toy_box):
+    table = """
+        title: Toys
+        optional: [missing]
+        run: [dataset=real_photos, model=nearest]
+        rows: {present: [dataset.collection=toys], missing: [dataset.collection=dolls]}
+        columns: {all: []}
+    """
+    Path("own/tables").mkdir(parents=True)
+    Path("own/tables/toys.yaml").write_text(table)
+    command = "reproduce", "--config-dir", "own", "toys", "data_dir=data"
+    assert "Skipped missing / all" in cli.ok(*command).out
+    Path("own/tables/toys.yaml").write_text(table.replace("[missing]", "[]"))
+    assert "dolls" in cli.refused(*command)

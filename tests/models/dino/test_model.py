@@ -1,0 +1,190 @@
+"""holistic_dino with the real network, on rendered toys."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import coilbench
+from coilbench.datasets.generated.demo import scribbles
+from coilbench.errors import UserError
+from coilbench.models.dino import outlines
+from coilbench.models.dino.boxes import around, overlaps
+from coilbench.models.dino.things import Workshop
+from coilbench.network.dinov2 import open_network
+from coilbench.network.weights import SMALL
+from coilbench.picture import Picture
+
+pytestmark = pytest.mark.usefixtures("hub")
+
+SHAPE = 300, 400
+
+
+def cut_out(view):
+    return np.dstack([view, np.uint8(255) * (view.max(axis=2) > 8)])
+
+
+def put(scene, layers, x, y, scale=1.0, angle=0):
+    """Pastes RGBA with its middle at (x, y). Returns its mask."""
+    middle = np.array(layers.shape[1::-1]) / 2
+    placing = cv2.getRotationMatrix2D(middle, angle, scale)
+    placing[:, 2] += (x, y) - middle
+    placed = cv2.warpAffine(layers, placing, scene.shape[1::-1])
+    mask = placed[..., 3] > 250
+    scene[mask] = placed[mask, :3]
+    return mask
+
+
+def box_of(mask):
+    return around(np.argwhere(mask)[:, ::-1] + 0.5)
+
+
+def clutter(seed=0):
+    return cv2.cvtColor(scribbles(SHAPE, np.random.default_rng(seed)).clip(0, 255).astype("u1"), cv2.COLOR_GRAY2RGB)
+
+
+def desk():
+    grain = cv2.resize(np.random.default_rng(0).normal(1, 0.1, (60, 6)), SHAPE[::-1])
+    return (grain[..., None] * (165, 135, 100)).clip(0, 255).astype(np.uint8)
+
+
+def sheet(seed):
+    shop = Workshop([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(seed))
+    return np.vstack([shop.surface(80, 180, True) for _ in range(3)]).astype(np.uint8)
+
+
+def opaque(pixels):
+    return np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
+
+
+@pytest.fixture(scope="module")
+def things(toys):
+    """Each as RGBA: as it is taught, and from 10° further on."""
+    turned = {name: (cut_out(views[0]), cut_out(views[1])) for name, views in toys.items()}
+    twin = tuple(each[..., [2, 1, 0, 3]] for each in turned["red_tower"])
+    return {**turned, "blue_tower": twin, "leaflet": (opaque(sheet(3)),) * 2}
+
+
+@pytest.fixture(scope="module")
+def run(things, tmp_path_factory):
+    """Taught by cut-outs, a picture on white, a photo on a desk and a scan."""
+    root = tmp_path_factory.mktemp("dino")
+    references = {name: views[0] for name, views in things.items()} | {"leaflet": sheet(3)}
+    for name, ground in (("green_pot", np.full((*SHAPE, 3), 255, "u1")), ("blue_tent", desk())):
+        put(ground, references[name], 200, 150, 1.6)
+        references[name] = ground
+    for name, pixels in references.items():
+        (root / "photos" / name).mkdir(parents=True)
+        Image.fromarray(pixels).save(root / "photos" / name / "1.png")
+    settings = {"dataset.train": root / "photos", "model.scenes": 96, "model.tokens": 600}
+    coilbench.run(settings, model="holistic_dino", dataset="folder", output_dir=root / "run")
+    return root / "run"
+
+
+@pytest.fixture(scope="module")
+def recogniser(run):
+    return coilbench.load(run)
+
+
+def assert_finds(recogniser, scene, expected):
+    """expected : (label, mask) for each object; there must be no other answer"""
+    found = recogniser.predict(scene)
+    assert sorted(each.label for each in found) == sorted(label for label, _ in expected)
+    for label, mask in expected:
+        boxes = np.array([each.box for each in found if each.label == label])
+        assert overlaps(box_of(mask)[None], boxes).max() > 0.6, label
+    return found
+
+
+def test_each_kind_of_reference_teaches_its_object(recogniser, things):
+    scene, places = clutter(), [(70, 80), (200, 70), (330, 80), (80, 220), (270, 220)]
+    expected = [
+        (name, put(scene, views[1], *place, 0.55 if name == "leaflet" else 0.9, 8))
+        for (name, views), place in zip(things.items(), places, strict=True)
+    ]
+    assert_finds(recogniser, scene, expected)
+
+
+def test_there_is_no_answer_in_clutter_on_a_desk_or_for_another_print(recogniser):
+    stranger = desk()
+    put(stranger, opaque(sheet(4)), 200, 150, 0.9, 10)
+    for scene in (clutter(1), desk(), stranger, np.zeros((1, 1, 3), np.uint8)):
+        assert recogniser.predict(scene) == []
+
+
+def test_several_of_a_class_are_found_at_their_angles(recogniser, things):
+    scene, angles = clutter(2), (0, 100, 200)
+    expected = [
+        ("leaflet", put(scene, things["leaflet"][0], 75 + 125 * n, 90 + 120 * (n % 2), 0.55, angle))
+        for n, angle in enumerate(angles)
+    ]
+    found = sorted(assert_finds(recogniser, scene, expected), key=lambda each: each.pose.x)
+    off = (np.subtract([each.pose.angle for each in found], angles) + 180) % 360 - 180
+    assert np.abs(off).max() < 10
+
+
+@pytest.mark.parametrize(("scale", "angle"), [(0.55, 0), (1, 135), (2.6, 0)])
+def test_an_object_is_one_answer_small_turned_or_filling_the_frame(
+    recogniser, things, scale, angle
+):
+    scene = clutter(3)
+    mask = put(scene, things["green_pot"][1], 200, 150, scale, angle)
+    assert_finds(recogniser, scene, [("green_pot", mask)])
+
+
+def test_a_half_hidden_object_keeps_its_whole_box(recogniser, things):
+    scene = desk()
+    mask = put(scene, things["leaflet"][0], 200, 150, 0.8)
+    scene[150:, 90:310] = 200
+    assert_finds(recogniser, scene, [("leaflet", mask)])
+
+
+def test_a_grey_photo_is_not_held_against_a_colourful_object(recogniser, things):
+    scene = clutter(4)
+    mask = put(scene, things["green_pot"][1], 200, 150, 1.2)
+    assert_finds(recogniser, Picture(scene).grey, [("green_pot", mask)])
+
+
+def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, things):
+    scene = desk()
+    box = 8 * box_of(put(scene, things["red_tower"][1], 120, 170))
+    Image.fromarray(scene).resize((3200, 2400), Image.BICUBIC).save("photo.jpg")
+    best, second = cli.ok("predict", run, "photo.jpg", "--draw", "marked", "--top", 2).rows
+    assert best["predicted"] == "red_tower" != second["predicted"]
+    edges = np.array([[float(best[side]) for side in ("left", "top", "right", "bottom")]])
+    assert overlaps(edges, box[None]).item() > 0.7
+    assert len(list(Path("marked").iterdir())) == 1
+
+
+def test_the_report_shows_what_was_taken_for_each_object(run, recogniser, things):
+    shown = dict(recogniser.model.exhibits())
+    for name, (view, _) in things.items():
+        left, top, width, height = cv2.boundingRect(view[..., 3])
+        true = view[top : top + height, left : left + width, 3] > 0
+        taken = cv2.resize(shown[name].alpha, (width, height)) > 127
+        assert (taken & true).sum() > 0.8 * (taken | true).sum(), name
+        assert name in (run / "report.html").read_text()
+
+
+def test_another_network_under_the_same_name_is_refused(cli, run, tiny_network):
+    shutil.copytree(run, "run")
+    model = coilbench.load("run").model.set_params(source=str(tiny_network))
+    with pytest.raises(UserError, match="not the one that this model was trained with"):
+        model.detect([desk()])
+    assert SMALL in json.loads(Path("run/model.json").read_bytes())["model"]["settings"].values()
+
+
+def test_a_boxed_object_is_told_from_the_rest_of_its_box(things):
+    scene = desk()
+    mask = put(scene, things["blue_tent"][0], 200, 150, 1.8)
+    left, top, right, bottom = box_of(mask).astype(int)
+    inside = np.zeros(SHAPE, bool)
+    inside[top : bottom + 1, left : right + 1] = True
+    outliner = outlines.Outliner(open_network(SMALL, "model.source", outlines.LAYERS, True))
+    taken = outliner.object_in_box(scene, inside)
+    assert mask.sum() < 0.8 * inside.sum()
+    assert (taken & mask).sum() > 0.9 * (taken | mask).sum()
