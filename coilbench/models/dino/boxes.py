@@ -11,7 +11,8 @@ def sides(boxes: Array) -> Array:
 
 
 def areas(boxes: Array) -> Array:
-    return sides(boxes).prod(axis=-1)
+    extents = sides(boxes)
+    return extents[..., 0] * extents[..., 1]
 
 
 def shared(first: Array, second: Array) -> Array:
@@ -30,7 +31,7 @@ def overlaps(first: Array, second: Array) -> Array:
 
 def clipped(boxes: Array, shape: tuple[int, ...]) -> Array:
     """The parts that lie in a picture of this shape."""
-    return np.clip(boxes, 0, np.tile(shape[1::-1], 2))
+    return np.minimum(np.maximum(boxes, 0), shape[1::-1] * 2)
 
 
 def around(points: Array) -> Array:

@@ -9,7 +9,7 @@ from coilbench.picture import Array
 
 GREY = 120
 
-_TOKENS = 84
+_TOKENS = 124
 _MARGIN = 0.1
 _KEPT_STRETCH = 0.6  # the power of a box's aspect that its crop keeps
 

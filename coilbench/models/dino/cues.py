@@ -23,19 +23,20 @@ class Signs(NamedTuple):
     """What a close look shows of one class."""
 
     likeness: float  # the mean merit of the better half of a template's matches
-    belief: float  # the head's in the class, where the template lies
-    log_belief: float
-    peak: float  # its belief in the surest tokens, as most may be hidden
+    layout: float  # whether its parts differ from each other as the matched tokens do
+    spill: float  # how like it the tokens around it are, as they are around a mere part
+    belief: float  # the head's in the class, on the matched tokens
+    promise: float  # its belief in the proposal, from the scene's own tokens
     agreement: float  # the overlap of the head's box and the template's
     upright: float  # 1 where the object stands as in its view
     size: float  # the logarithm of its share of the frame's side: small windows are many
 
     vividness: float  # to agree on a strong colour says more than to agree on grey
-    lightness: float  # these four: by how much the mean colour is off
-    redness: float
+    redness: float  # these three: by how much the mean colour is off
     yellowness: float  # which lamps change more
     hue: float
     shading: float  # by how much the pattern of light and dark is off
+    markings: float  # the correlation of the patterns of colour
 
     telling: float  # the logarithm of the inliers that no other class would explain as well
     overlay: float  # how well the view's fine detail recurs under their homography
@@ -45,10 +46,8 @@ class Signs(NamedTuple):
         return np.add.reduceat(np.multiply(self, _GAINS), _STARTS) + _OFFSETS
 
 
-_GAINS = Signs(
-    22.0, 1.1, 0.3, 1.0, 1.5, 0.7, 0.72, 1.26, -0.31, -2.16, -0.81, -0.47, -1.0, 3.2, 3.6
-)
-_OFFSETS = np.array([-8.1, 0.5, 0.0])
+_GAINS = Signs(11, 21, -3, 2.6, 2.6, 1.9, 0.55, 0.45, 0.45, -1.7, -0.45, -0.8, -3.3, 2, 2.3, 0.8)
+_OFFSETS = np.array([-9.4, 1.2, 0.0])
 _STARTS = [Signs._fields.index(name) for name in ("likeness", "vividness", "telling")]
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from coilbench.models.dino import prints
 from coilbench.models.dino.boxes import clipped, overlaps
 from coilbench.models.dino.composer import Composer
-from coilbench.models.dino.cues import learnt_weights
+from coilbench.models.dino.cues import CUES, learnt_weights
 from coilbench.models.dino.head import Head, Lessons, lessons_of
 from coilbench.models.dino.knowledge import Knowledge
-from coilbench.models.dino.search import proposals_in
+from coilbench.models.dino.search import looks
 from coilbench.models.dino.space import Space
 from coilbench.models.dino.templates import ANGLES, Template, Templates, described, framed, turned
 from coilbench.models.dino.things import at_most
@@ -24,12 +24,12 @@ from coilbench.parallel import thread_map
 from coilbench.picture import Array
 from coilbench.segment import outline_of
 
-_GRIDS = ((19, 25), (19, 25), (25, 19), (17, 22), (14, 18), (8, 11), (11, 8), (9, 9))
+_GRIDS = ((19, 25), (19, 25), (25, 19), (17, 22), (14, 18), (8, 11), (13, 10), (11, 11))
 """Of the composed scenes in turn: like the tiles of the search's levels, and like its crops."""
 
 _HEADS, _STEPS_PER_SCENE, _LEAST_STEPS, _MOST_STEPS = 2, 2.5, 100, 1200
 _PAIRS = 96
-_WEIGHING_SCENES, _LOOKS = 20, 8
+_WEIGHING_SCENES, _LOOKS = 12, 8
 _TEMPLATE_SIDE, _SHOWN_SIDE = 200, 96
 
 
@@ -67,23 +67,22 @@ class Teacher:
     def cue_weights(self, known: Knowledge) -> Array:
         """From looks at the objects in fresh scenes, and at what else is proposed there."""
         numbers = range(min(self.scenes // 8, _WEIGHING_SCENES))
-        looks = thread_map(partial(self._looks, known), numbers, self.n_jobs, "Weighing cues")
-        return learnt_weights([look for of_scene in looks for look in of_scene])
+        judged = thread_map(partial(self._looks, known), numbers, self.n_jobs, "Weighing cues")
+        return learnt_weights([look for of_scene in judged for look in of_scene])
 
     def _looks(self, known: Knowledge, number: int) -> list[tuple[Array, int | None]]:
         rows, columns = _GRIDS[0]
         scene = self.composer.scene(rows * PATCH, columns * PATCH, self._rng(4, number))
         verifier = Verifier(known, scene.pixels, known.templates.barred(None), True)
-        true, looks = clipped(scene.boxes, scene.owners.shape), []
-        for proposal in islice(proposals_in(verifier, rows * columns), _LOOKS):
-            readings = verifier.readings(proposal)
+        true, judged = clipped(scene.boxes, scene.owners.shape), []
+        for readings, _ in islice(looks(verifier, np.ones(len(CUES)), rows * columns), _LOOKS):
             boxes = clipped(np.array([each.box for each in readings]), scene.owners.shape)
             same = np.array([each.code for each in readings])[:, None] == scene.codes
             fits = (overlaps(boxes, true) * same).max(axis=1, initial=0)
             if not 0.15 < fits.max() < 0.5:  # a poor box is neither right nor wrong
                 evidence = np.array([each.signs.evidence() for each in readings])
-                looks.append((evidence, int(fits.argmax()) if fits.max() >= 0.5 else None))
-        return looks
+                judged.append((evidence, int(fits.argmax()) if fits.max() >= 0.5 else None))
+        return judged
 
     def _rng(self, step: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, step, number])
@@ -124,7 +123,8 @@ class Teacher:
 
         def describe(index: int) -> Template:
             view = views[owners[index]][:, :: -1 if mirrored[index] else 1]
-            return described(turned(view, angles[index]), self.network, space)
+            rng = self._rng(5, index) if steps[index] == 0 else None
+            return described(turned(view, angles[index]), self.network, space, rng)
 
         found = thread_map(describe, range(len(owners)), self.n_jobs, "Describing")
         return Templates.of(found, owners, angles, mirrored)

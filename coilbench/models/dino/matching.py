@@ -1,6 +1,7 @@
 """Comparing a template with a grid of tokens."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from coilbench.picture import Array
 
 _CHANCE = 0.25  # the likeness that a token must pass to count for an object
 _STIFFNESS = np.float32(0.7)
+_SPILT = 8  # tokens
 _STRAY = 0.03  # of likeness, for each squared token between a match and its place
 
 
@@ -38,16 +40,16 @@ class Grid:
     def shape(self) -> tuple[int, int]:
         return self.tokens.shape[0], self.tokens.shape[1]
 
-    @property
+    @cached_property
     def pitch(self) -> Array:
         """(2,): a token's width and height in pixels."""
         return sides(self.window) / self.shape[::-1]
 
     def in_tokens(self, box: Array) -> Array:
-        return (box - np.tile(self.window[:2], 2)) / np.tile(self.pitch, 2)
+        return ((box.reshape(2, 2) - self.window[:2]) / self.pitch).ravel()
 
     def in_pixels(self, box: Array) -> Array:
-        return box * np.tile(self.pitch, 2) + np.tile(self.window[:2], 2)
+        return (box.reshape(2, 2) * self.pitch + self.window[:2]).ravel()
 
     def gist(self, box: Array) -> Array:
         """(reduced,): the mean of the tokens in a box, of unit length."""
@@ -104,6 +106,21 @@ class Laid:
         strays = (places[:, :1] - points[:, 0]) ** 2 + (places[:, 1:] - points[:, 1]) ** 2
         merits = self.likenesses - _STRAY * strays
         return Matches(self.template.weights, merits.max(1), merits.argmax(1), strays.argmin(1))
+
+    def layout(self, matches: "Matches") -> float:
+        """The covariance of the seen tokens and their matches.
+
+        Things of one kind share their mean token, which this leaves out.
+        """
+        seen, own = matches.seen(), self.template.tokens
+        found = self.grid.tokens.reshape(-1, own.shape[1])[matches.best]
+        return float(seen @ (own * found).sum(axis=1) - (seen @ own) @ (seen @ found))
+
+    def spill(self, matches: "Matches") -> float:
+        """The likeness of the grid's likest tokens that the template leaves unexplained."""
+        left = self.likenesses.max(axis=0)
+        left[matches.under] = left[matches.best[matches.merits > _CHANCE]] = 0
+        return float(np.sort(left)[-_SPILT:].mean())
 
 
 @dataclass(frozen=True)

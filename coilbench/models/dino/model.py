@@ -160,6 +160,10 @@ class HolisticDino(SceneModel):
         pixels, weights = picture.rgb, self._weights_of(self.weights_)
         if picture.visible is not None:
             pixels = np.where(picture.visible[..., None], pixels, np.uint8(_UNSEEN))
+        if all(map(_is_grey, self._engine.pictures)):
+            pixels = Picture(Picture(pixels).grey).rgb
+        elif _is_grey(pixels):
+            weights = weights * np.not_equal(CUES, "colour")
         barred = self._engine.templates.barred(self._angle(picture))
         verifier = Verifier(self._engine, pixels, barred, "keypoints" in self.join)
         readings = search(verifier, weights, self.tokens, self.patience)
@@ -195,6 +199,10 @@ class HolisticDino(SceneModel):
         pose = Pose(*middle.tolist(), *(scale * extent).tolist(), float(reading.angle))
         label = str(self.classes_[reading.code])
         return Detection(label, float(odds), pose, reading.view, float(chance), Box(*box.tolist()))
+
+
+def _is_grey(pixels: Array) -> bool:
+    return bool((pixels[..., :2] == pixels[..., 1:3]).all())
 
 
 def _arrays(part: Any) -> dict[str, Array]:

@@ -1,9 +1,11 @@
 """From the votes of single tokens to boxes that may hold a known object."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from coilbench.compiled import kernel
 from coilbench.models.dino.boxes import areas, clipped, overlaps, sides
 from coilbench.models.dino.head import Votes
 from coilbench.models.dino.tokens import centres
@@ -73,23 +75,30 @@ def voted_box(votes: Votes, code: int, grid: tuple[int, int], box: Array) -> Arr
     points = np.tile(centres(*grid), 2)
     boxes = points + votes.reaches * (-1, -1, 1, 1)
     return _settled(
-        box, points, boxes, votes.classes[:, code] * votes.fits, np.full(len(boxes), 1e-6)
+        box, points, boxes, votes.classes[:, code] * votes.fits, np.full(len(boxes), 1e-6, "f4")
     )
 
 
-def _settled(box: Array, points: Array, boxes: Array, weights: Array, sure: Array) -> Array:
+@kernel
+def _settled(box: Any, points: Any, boxes: Any, weights: Any, sure: Any) -> Any:
     """Each side is left to the tokens that lie nearest to it: the others guess too short.
 
     points, boxes : (n, 4), each token's x, y, x, y, and its box
     weights, sure : its say if its box overlaps this one, and its say in any case
     """
-    points, boxes, weights, sure = (
-        each[weights + sure > 0] for each in (points, boxes, weights, sure)
-    )
     for _ in range(_ROUNDS):
-        near = weights * (overlaps(box[None], boxes)[0] > _JOINING) + sure
-        says = (near[:, None] / (np.abs(points - box) + 1)) ** 2
-        box = (says * boxes).sum(axis=0) / says.sum(axis=0)
+        sums, says = np.zeros(4), np.zeros(4)
+        area = (box[2] - box[0]) * (box[3] - box[1])
+        for token, own in enumerate(boxes):
+            across = max(min(box[2], own[2]) - max(box[0], own[0]), 0)
+            common = across * max(min(box[3], own[3]) - max(box[1], own[1]), 0)
+            union = area + (own[2] - own[0]) * (own[3] - own[1]) - common
+            near = weights[token] * (common > _JOINING * union) + np.float64(sure[token])
+            for side in range(4):
+                say = (near / (abs(points[token, side] - box[side]) + 1)) ** 2
+                sums[side] += say * own[side]
+                says[side] += say
+        box = sums / says
     return box
 
 

@@ -19,6 +19,7 @@ _BELIEF_WEIGHT = 0.035
 _PLAY = Play(templates=4, scales=1.15 ** np.arange(-2, 5), reach=0.3)
 _BEST_GIRTH = 7  # tokens
 _HOPEFUL = -1.0  # the log odds from which a look was not in vain
+_SURE = 2.0  # and from which the smaller boxes of its class inside it are its parts
 
 
 def search(verifier: Verifier, weights: Array, tokens: int, patience: int) -> list[Reading]:
@@ -28,26 +29,34 @@ def search(verifier: Verifier, weights: Array, tokens: int, patience: int) -> li
     tokens : of the finest level
     """
     readings, in_vain = [], 0
-    for proposal in proposals_in(verifier, tokens):
-        own = verifier.readings(proposal)
+    for own, odds in looks(verifier, weights, tokens):
         readings += own
-        hopeful = max(each.signs.evidence() @ weights for each in own) > _HOPEFUL
-        in_vain = 0 if hopeful else in_vain + 1
+        in_vain = 0 if odds > _HOPEFUL else in_vain + 1
         if in_vain >= patience:
             break
     return readings
 
 
-def proposals_in(verifier: Verifier, tokens: int) -> Iterator[Proposal]:
-    """Those that keypoints sight, then the head's by their promise; none repeats an earlier one."""
-    known, earlier = verifier.known, []
+def looks(verifier: Verifier, weights: Array, tokens: int) -> Iterator[tuple[list[Reading], float]]:
+    """The readings of each proposal, and their best log odds; none repeats an earlier look.
+
+    Those that keypoints sight come first, and then the head's by their promise.
+    """
+    known = verifier.known
     sightings = verifier.print.sightings() if verifier.print else []
     classes = np.arange(known.codes.max() + 1)
     sighted = [Proposal(box, 0.5 * (classes == known.codes[view])) for view, box in sightings]
+    boxes, codes, settled = np.zeros((0, 4)), np.zeros(0, int), np.zeros(0, bool)
     for proposal in sighted + _voted(verifier, tokens):
-        if not any(_repeats(proposal, other) for other in earlier):
-            earlier.append(proposal)
-            yield proposal
+        box, code = proposal.box[None], proposal.classes.argmax()
+        overlap, inside = overlaps(box, boxes)[0], shared(box, boxes)[0] / areas(box)
+        repeats = np.where(codes == code, (overlap > 0.6) | settled & (inside > 0.7), overlap > 0.7)
+        if not repeats.any():
+            own = verifier.readings(proposal)
+            odds = max(each.signs.evidence() @ weights for each in own)
+            boxes, codes = np.vstack([boxes, box]), np.append(codes, code)
+            settled = np.append(settled, odds > _SURE)
+            yield own, odds
 
 
 def _voted(verifier: Verifier, tokens: int) -> list[Proposal]:
@@ -85,12 +94,3 @@ def _screened(
     trust = np.clip((np.sqrt(areas(grid.in_tokens(laid.box))) - 4) / 8, 0, 0.6)
     promise = laid.gain + _BELIEF_WEIGHT * np.log(proposal.classes[code])
     return replace(proposal, box=box + trust * (laid.box - box)), promise
-
-
-def _repeats(proposal: Proposal, earlier: Proposal) -> bool:
-    """Whether a look at the earlier one shows all that this one would."""
-    own, other = proposal.box[None], earlier.box[None]
-    overlap = overlaps(own, other).item()
-    if proposal.classes.argmax() != earlier.classes.argmax():
-        return overlap > 0.7
-    return overlap > 0.6 or shared(own, other).item() > 0.7 * areas(proposal.box)

@@ -21,6 +21,7 @@ ANGLES = 8
 TINTS = 5  # of a patch's colours, the means
 
 _LEAST_COVER = 0.3  # of the best covered token's
+_CLOUDS = (130, 255), (0, 110)
 _STEPS = 400  # of a stored token, for each unit
 
 STATE: State = {
@@ -69,17 +70,30 @@ def framed(view: Array) -> tuple[Array, Array, Array]:
     return shown, cover * (cover >= _LEAST_COVER * cover.max()), window
 
 
-def described(view: Array, network: Network, space: Space) -> Template:
+def described(
+    view: Array, network: Network, space: Space, rng: np.random.Generator | None
+) -> Template:
+    """rng : to average its tokens over other backgrounds too, which takes thrice the time"""
     shown, cover, window = framed(view)
     pixels, own, extent = np.ascontiguousarray(shown[..., :3]), cover > 0, view.shape[1::-1]
     places = (centres(*cover.shape) / cover.shape[::-1] * sides(window) + window[:2]) / extent - 0.5
+    others = [_on_clouds(shown, greys, rng) for greys in _CLOUDS] if rng else []
+    tokens = np.sum([space(tokens_of(network, each)[own]) for each in (pixels, *others)], axis=0)
     return Template(
-        space(tokens_of(network, pixels)[own]),
+        tokens / (np.linalg.norm(tokens, axis=1, keepdims=True) + 1e-9),
         cover[own] / cover.sum(),
         places[own.ravel()].astype(np.float32),
         colours_of(pixels)[own][:, :TINTS],
         extent[0] / extent[1],
     )
+
+
+def _on_clouds(shown: Array, greys: tuple[int, int], rng: np.random.Generator) -> Array:
+    """uint8 RGB: RGBA on grey, with a smooth background in place of that."""
+    coarse = rng.uniform(*greys, (5, 5, 1)) + rng.normal(0, 20, (5, 5, 3))
+    clouds = cv2.resize(coarse, shown.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    changed = shown[..., :3] + (clouds - GREY) * (1 - shown[..., 3:] / 255)
+    return changed.clip(0, 255).astype(np.uint8)
 
 
 @dataclass

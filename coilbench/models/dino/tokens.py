@@ -1,5 +1,7 @@
 """What the model sees of a picture: for each patch, the network's token and its colour."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -41,8 +43,9 @@ def patch_means(values: Array) -> Array:
     return cv2.resize(values, grid, interpolation=cv2.INTER_AREA)
 
 
+@lru_cache(128)
 def centres(rows: int, columns: int) -> Array:
-    """(rows × columns, 2): the x and y of each token's centre, in tokens."""
+    """(rows × columns, 2): the x and y of each token's centre, in tokens. It is shared."""
     return np.indices((rows, columns), np.float32)[::-1].reshape(2, -1).T + 0.5
 
 

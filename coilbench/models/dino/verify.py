@@ -20,8 +20,8 @@ _MOST_CLASSES = 5
 _WORST_HINT = 0.25  # below the best class's, for one that is still read
 _PLAY = Play(templates=6, scales=1.12 ** np.arange(-2, 3), reach=0.2)
 _SURE_INLIERS = 14  # from which the homography gives the box and the angle
-_PEAK_TOKENS = 12
-_BOX_SHARES = np.array([0.45, 0.45, 0.1])  # of the head's box, the template's and the proposal's
+_BOX_SHARES = np.array([0.5, 0.4, 0.1])  # of the head's box, the template's and the proposal's
+_GROWTH, _DOUBT = 0.015, 0.15  # of a side, and of what the first two differ by there
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Reading:
 class _Look:
     """A crop. `gists` (templates,) says how like it each template is as a whole."""
 
-    box: Array
+    proposal: Proposal
     grid: Grid
     votes: Votes
     tints: Array
@@ -69,7 +69,7 @@ class Verifier:
 
     def readings(self, proposal: Proposal) -> list[Reading]:
         """One for each likely class."""
-        look = self._look(proposal.box)
+        look = self._look(proposal)
         hints = np.full(len(proposal.classes), -np.inf)
         np.maximum.at(hints, self.known.template_codes, look.gists)
         hints += 0.03 * np.log((proposal.classes + 1e-3) * (look.votes.classes.mean(0) + 1e-3))
@@ -80,36 +80,37 @@ class Verifier:
         likely = min(_MOST_CLASSES, int((hints > hints.max() - _WORST_HINT).sum()))
         return [self._reading(int(code), look, ranked) for code in ranked[:likely]]
 
-    def _look(self, box: Array) -> _Look:
-        shown, window = crop(self.pixels, box)
+    def _look(self, proposal: Proposal) -> _Look:
+        shown, window = crop(self.pixels, proposal.box)
         tokens, colours = tokens_of(self.known.network, shown), colours_of(shown)
         grid, tints = Grid(self.known.space(tokens), window), colours[..., :TINTS]
-        gists = self.known.templates.gists @ grid.gist(box) + self.barred
-        return _Look(box, grid, self.known.votes(tokens, colours), tints.reshape(-1, TINTS), gists)
+        gists = self.known.templates.gists @ grid.gist(proposal.box) + self.barred
+        votes = self.known.votes(tokens, colours)
+        return _Look(proposal, grid, votes, tints.reshape(-1, TINTS), gists)
 
     def _reading(self, code: int, look: _Look, ranking: Array) -> Reading:
-        known, grid = self.known, look.grid
-        laid, index = known.best_laid(code, look.gists, look.box, grid, _PLAY)
+        known, grid, proposed = self.known, look.grid, look.proposal.box
+        laid, index = known.best_laid(code, look.gists, proposed, grid, _PLAY)
         matches, view = laid.matches(), int(known.templates.views[index])
-        voted = grid.in_pixels(voted_box(look.votes, code, grid.shape, grid.in_tokens(look.box)))
-        box = _BOX_SHARES @ [voted, laid.box, look.box]
+        voted = grid.in_pixels(voted_box(look.votes, code, grid.shape, grid.in_tokens(proposed)))
+        box = _joined(voted, laid.box, proposed)
         angle = known.templates.angles[index] + _residual_angle(laid, matches)
         agreement = self.print.agreement(view, code, box) if self.print else Agreement()
         if agreement.inliers >= _SURE_INLIERS:
             moved = warped(known.outlines[view], agreement.warp)
             box, angle = around(moved), _turning(known.outlines[view], moved)
-        claim = look.votes.classes[:, code]
-        belief = matches.weights @ claim[matches.under]
+        claim, seen = look.votes.classes[:, code], matches.seen()
         share = areas(clipped(box, self.pixels.shape)) / self.pixels[..., 0].size
         signs = Signs(
             matches.better_half(),
-            belief,
-            np.log(belief + 1e-3),
-            np.sort(claim)[-_PEAK_TOKENS:].mean(),
+            laid.layout(matches),
+            laid.spill(matches),
+            seen @ claim[matches.best],
+            look.proposal.classes[code],
             overlaps(voted[None], laid.box[None]).item(),
             float(known.templates.angles[index] == 0),
             np.log(share + 1e-4) / 2,
-            *_colour_signs(laid.template.tints, look.tints[matches.best], matches.seen()),
+            *_colour_signs(laid.template.tints, look.tints[matches.best], seen),
             np.log1p(agreement.telling / 3),
             overlay(known.pictures[view], known.outlines[view], agreement, self.pixels),
         )
@@ -118,13 +119,23 @@ class Verifier:
         )
 
 
+def _joined(voted: Array, laid: Array, proposed: Array) -> Array:
+    """Their mean, grown: each falls short where the object is partly hidden."""
+    mean = _BOX_SHARES @ [voted, laid, proposed]
+    growth = _GROWTH * sides(mean)[[0, 1, 0, 1]] + _DOUBT * np.abs(voted - laid)
+    return mean + growth * (-1, -1, 1, 1)
+
+
 def _colour_signs(known: Array, seen: Array, weights: Array) -> tuple[float, ...]:
     """From the tints of matched tokens, in the order of `Signs`."""
     off = seen - known
     shift = weights @ off
     vividness = np.log1p(np.hypot(*(weights @ known)[1:3]))
     shading = weights @ np.abs(off[:, 0] - shift[0])
-    return vividness, *np.abs(shift[:3]), np.hypot(*shift[3:]), shading
+    first, second = (each[:, 1:3] - weights @ each[:, 1:3] for each in (known, seen))
+    common, own, other = (weights @ each for each in (first * second, first**2, second**2))
+    markings = common.sum() / np.sqrt((own.sum() + 0.05) * (other.sum() + 0.05))
+    return vividness, *np.abs(shift[1:3]), np.hypot(*shift[3:]), shading, markings
 
 
 def _residual_angle(laid: Laid, matches: Matches) -> float:

@@ -44,7 +44,9 @@ def box_of(mask):
 
 
 def clutter(seed=0):
-    return cv2.cvtColor(scribbles(SHAPE, np.random.default_rng(seed)).clip(0, 255).astype("u1"), cv2.COLOR_GRAY2RGB)
+    return cv2.cvtColor(
+        scribbles(SHAPE, np.random.default_rng(seed)).clip(0, 255).astype("u1"), cv2.COLOR_GRAY2RGB
+    )
 
 
 def desk():
