@@ -53,7 +53,7 @@ def best_pose(gains: Any, places: Any, start: Any, scales: Any, reach: Any, stif
             for row in range(max(top, 0), min(top + 2 * down + 1, rows)):
                 for column in range(max(left, 0), min(left + 2 * across + 1, columns)):
                     sums[row - top, column - left] += gains[token, row, column]
-        row, column = divmod(np.argmax(sums), 2 * across + 1)
+        row, column = divmod(int(np.argmax(sums)), 2 * across + 1)
         if sums[row, column] > most:
             most = sums[row, column]
             pose[0], pose[1] = start[0] + column - across, start[1] + row - down

@@ -46,7 +46,7 @@ class Composer:
     def __init__(
         self, views: Sequence[Array], codes: Array, photos: Sequence[Scene], seed: Sequence[int]
     ) -> None:
-        self.views, self.codes, self.photos = views, codes, photos
+        self.views, self.codes, self.photos = list(views), codes, list(photos)
         workshop = Workshop(views, np.random.default_rng(seed))
         self.things = [workshop.thing() for _ in range(_THINGS)]
         self.chances = 1 / np.bincount(codes)[codes] / len(set(codes))
@@ -78,6 +78,12 @@ class Composer:
                 canvas.paste(self._other(rng), size * rng.uniform(0.5, 1.1), centre=near)
         return canvas.photographed()
 
+    def still_life(self, side: int, rng: np.random.Generator) -> Array:
+        """uint8 RGB: one thing in the middle of a bare surface."""
+        canvas = _Canvas(_empty(_grained(Workshop(self.views, rng), side, side)), rng)
+        canvas.paste(self._other(rng), side * rng.uniform(0.4, 0.8), centre=np.full(2, side / 2))
+        return canvas.photographed().pixels
+
     def elsewhere(self, layers: Array, rng: np.random.Generator) -> Array:
         """uint8 RGB: RGBA nearly where it is, in another light and on another background."""
         height, width = layers.shape[:2]
@@ -105,11 +111,10 @@ class Composer:
     def _ground(self, height: int, width: int, rng: np.random.Generator) -> Array:
         """float32 (height, width, 3): a surface with panels and wires."""
         shop = Workshop(self.views, rng)
-        grain = shop.noise(height, width, rng.uniform(1.5, 8), rng.choice((1, 15)))
-        ground = shop.colour() * (1 + grain * np.float32(0.15 * rng.random() ** 2))
+        ground = _grained(shop, height, width)
         for _ in range(rng.integers(1, 9) * (rng.random() < 0.7)):
             sides = rng.integers(40, 200, 2)
-            panel = shop.surface(*sides, rng.random() < 0.5)
+            panel = shop.surface(sides[0], sides[1], rng.random() < 0.5)
             placing = turn(rng.choice((0, rng.uniform(0, 360)))) * rng.uniform(0.5, 2, 2)
             shift = rng.random(2) * (width, height) - placing @ sides[::-1] / 2
             cv2.warpAffine(
@@ -121,6 +126,11 @@ class Composer:
             cv2.ellipse(ground, loop, shop.colour().tolist(), int(rng.integers(1, 6)))
         ground *= 1 + 0.12 * shop.noise(height, width, 120)
         return cv2.GaussianBlur(ground, (0, 0), rng.uniform(0.4, 1.3))
+
+
+def _grained(shop: Workshop, height: int, width: int) -> Array:
+    grain = shop.noise(height, width, shop.rng.uniform(1.5, 8), shop.rng.choice((1, 15)))
+    return shop.colour() * (1 + grain * np.float32(0.15 * shop.rng.random() ** 2))
 
 
 def _empty(pixels: Array) -> Scene:

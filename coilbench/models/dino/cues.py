@@ -6,7 +6,7 @@ is learnt for the user's objects, on composed scenes.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,7 +14,8 @@ from scipy.special import logsumexp
 
 from coilbench.picture import Array
 
-CUES = ("tokens", "colour", "keypoints")
+Cue = Literal["tokens", "colour", "keypoints"]
+CUES: tuple[Cue, ...] = get_args(Cue)
 
 _TRUST = 30.0  # the precision of the prior on the logarithm of a weight
 
@@ -46,8 +47,8 @@ class Signs(NamedTuple):
         return np.add.reduceat(np.multiply(self, _GAINS), _STARTS) + _OFFSETS
 
 
-_GAINS = Signs(11, 21, -3, 2.6, 2.6, 1.9, 0.55, 0.45, 0.45, -1.7, -0.45, -0.8, -3.3, 2, 2.3, 0.8)
-_OFFSETS = np.array([-9.4, 1.2, 0.0])
+_GAINS = Signs(8.5, 22.5, -1.5, 2.5, 3.1, 1.6, 0.2, 0.38, 0.35, -2.1, -0.4, -0.6, -3, 2.2, 2.1, 2)
+_OFFSETS = np.array([-9.6, 1.0, 0.0])
 _STARTS = [Signs._fields.index(name) for name in ("likeness", "vividness", "telling")]
 
 

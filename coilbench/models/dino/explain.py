@@ -15,6 +15,7 @@ from coilbench.picture import Array
 _AREA_WEIGHT = 0.7  # log odds of priority, for each e-fold of a sure object's area
 _ONE_PLACE = 0.55  # the overlap from which readings compete
 _REPEAT, _INSIDE = 0.45, 0.8  # a box repeats one of its class by this overlap, or share inside it
+_HALO = 0.25  # the overlap from which a box around a surer one of its class lives on that one
 _PART = 0.6  # of its pixels, that its class has taken: then it is a part, and no object
 _FREE_SHARE, _COST = 0.3, 6.0  # log odds are lost for the share of its pixels taken beyond this
 _FUSING, _FUSING_ODDS = 0.5, 2.0  # the overlap, and the log odds, over which boxes are averaged
@@ -45,7 +46,8 @@ def explained(readings: Sequence[Reading], odds: Array, shape: tuple[int, ...]) 
     boxes = clipped(np.array([each.box for each in readings]), shape)
     codes, extents = np.array([each.code for each in readings]), areas(boxes) + 1e-9
     overlap = overlaps(boxes, boxes)
-    repeats = (overlap > _REPEAT) | (shared(boxes, boxes) > _INSIDE * extents[:, None])
+    inside = shared(boxes, boxes) > _INSIDE * extents[:, None]
+    repeats = (overlap > _REPEAT) | inside | inside.T & (overlap > _HALO)
     places = _places(odds, overlap, codes)
     leaders = np.array([place[0] for place in places])
     priority = odds + _AREA_WEIGHT * np.log(extents / extents.min()) * (odds > 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from coilbench.errors import UserError
 from coilbench.models.dino import outlines, prints, templates
 from coilbench.models.dino.boxes import around, sides
 from coilbench.models.dino.composer import Composer
-from coilbench.models.dino.cues import CUES
+from coilbench.models.dino.cues import CUES, Cue
 from coilbench.models.dino.explain import Finding, explained
 from coilbench.models.dino.head import Head
 from coilbench.models.dino.knowledge import Knowledge
@@ -32,6 +32,7 @@ from coilbench.settings import Between, Count, check_settings
 
 _SCENES, _SCENES_PER_CLASS, _MOST_SCENES = 220, 7, 800
 _LEAST_CHANCE = 1e-3  # of a candidate, but the first
+_THRESHOLD = 0.25  # chosen on real photos, where half-hidden objects are seldom surer
 _LEAST_RUNNER_UP = 0.01
 _UNSEEN = 120  # the grey that stands for a scene's transparent pixels
 
@@ -56,7 +57,7 @@ class HolisticDino(SceneModel):
     source: str = SMALL
     references: outlines.Kind = "auto"
     scenes: Annotated[int, Between(16, 4000)] | None = None
-    join: Sequence[Literal["tokens", "colour", "keypoints"]] = CUES
+    join: Sequence[Cue] = CUES
     tokens: Annotated[int, Between(81, 20_000)] = 1728
     patience: Count = 7
 
@@ -89,7 +90,7 @@ class HolisticDino(SceneModel):
     }
 
     def usual_confidence(self) -> float:
-        return 0.5
+        return _THRESHOLD
 
     def chosen(self) -> dict[str, Any]:
         weights = dict(zip(CUES, self.weights_.round(3).tolist(), strict=True))
@@ -177,7 +178,10 @@ class HolisticDino(SceneModel):
         return found[:1] + [each for each in found[1:] if each.confidence >= _LEAST_CHANCE]
 
     def _detections(self, finding: Finding, top: int) -> list[Detection]:
-        """The object as its best class, and as the next where that has a chance too."""
+        """The object as its best class, and as the next where that has a chance too.
+
+        That chance is at most ½, and is scaled to stay below the threshold: it is one object.
+        """
         read = [self._detection(*each) for each in zip(*finding, strict=True)]
         named = {each.label for each in read}
         unread = (
@@ -186,7 +190,11 @@ class HolisticDino(SceneModel):
             if label not in named
         )
         rivals = [*read[1:], *unread][: top - 1] if top > 1 else []
-        runner_up = [each for each in read[1:2] if each.confidence >= _LEAST_RUNNER_UP and top == 1]
+        runner_up = [
+            replace(each, confidence=each.confidence * 0.4)
+            for each in read[1:2]
+            if each.confidence >= _LEAST_RUNNER_UP and top == 1
+        ]
         return [replace(read[0], rivals=tuple(rivals)), *runner_up]
 
     def _detection(self, reading: Reading, odds: float, chance: float) -> Detection:
@@ -196,7 +204,8 @@ class HolisticDino(SceneModel):
         turned = around((outline - outline.min(axis=0) - extent / 2) @ turn(reading.angle).T)
         scale = np.sqrt(sides(box).prod() / sides(turned).prod())
         middle = (box[:2] + box[2:] - scale * (turned[:2] + turned[2:])) / 2
-        pose = Pose(*middle.tolist(), *(scale * extent).tolist(), float(reading.angle))
+        (x, y), (width, height) = middle.tolist(), (scale * extent).tolist()
+        pose = Pose(x, y, width, height, float(reading.angle))
         label = str(self.classes_[reading.code])
         return Detection(label, float(odds), pose, reading.view, float(chance), Box(*box.tolist()))
 

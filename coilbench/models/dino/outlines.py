@@ -22,7 +22,8 @@ _TOKENS = 256
 _SIDE = 200  # pixels, at which an outline is cut
 _GLANCE = 11 * PATCH
 _SAMPLES = 16
-_USUAL_SQUARENESS, _SQUARENESS_WEIGHT = 0.15, 0.25
+_USUAL_LIKENESS, _USUAL_SQUARENESS = 0.02, 0.05
+_BARE = 0.135  # a margin with less than this share of the middle's detail
 _MOST_NOISE = 4  # greys, on three quarters of a plain background's border
 _FILLING = 0.7  # print that spreads over this much of the frame, and leaves gaps, is on a sheet
 _LEAST_SPAN = 0.8  # of a box's sides, which its object must reach
@@ -40,20 +41,25 @@ class Outliner:
         composer = Composer([shop.thing() for _ in range(20)], np.arange(20), [], [0])
         prints = [shop.surface(200, 160, True).astype(np.uint8) for _ in range(_SAMPLES)]
         scenes = [composer.scene(_GLANCE, _GLANCE, rng).pixels for _ in range(_SAMPLES)]
+        scenes += [composer.still_life(_GLANCE, rng) for _ in range(_SAMPLES)]
         self._toward_print = self._glance(prints) - self._glance(scenes)
 
     def flatness(self, pixels: Array) -> float:
         """Above 0 for a scan or a design, and below for a photo of things; at most about ±0.2.
 
-        The class token is nearer to generated prints than to composed scenes, and the edges are
-        square to the frame.
+        The class token is nearer to generated prints than to composed photos, edges run square to
+        the frame both ways, and the margin is not bare.
         """
         grey = cv2.GaussianBlur(_working(pixels).mean(axis=2), (0, 0), 0.8)
         down, across = np.abs(np.gradient(grey))
         lengths = np.hypot(down, across)
-        square = lengths[np.minimum(down, across) < 0.05 * lengths].sum() / (lengths.sum() + 1e-9)
-        likeness = self._glance([pixels]) @ self._toward_print
-        return float(likeness + _SQUARENESS_WEIGHT * (square - _USUAL_SQUARENESS))
+        square = min(lengths[each < 0.05 * lengths].sum() for each in (down, across))
+        squareness = square / (lengths.sum() + 1e-9) - _USUAL_SQUARENESS
+        detail = np.minimum(down, across) ** 2 + 1e-6  # of which a desk's grain has little
+        margin = _border(grey.shape, len(grey) // 7, grey.shape[1] // 7)
+        bareness = np.log(_BARE / (detail[margin].mean() / detail[~margin].mean() + 0.02))
+        likeness = self._glance([pixels]) @ self._toward_print - _USUAL_LIKENESS
+        return float(likeness + 0.6 * squareness - 0.06 * max(bareness, 0))
 
     def object_in(self, pixels: Array, flat: bool) -> Array:
         """bool (h, w): the object that an RGB reference is of. A `flat` one may fill its frame."""
@@ -147,8 +153,10 @@ def _as_large_as(pixels: Array, mask: Array) -> Array:
     return cv2.resize(mask.astype(np.float32), pixels.shape[1::-1]) > 0.5
 
 
-def _border(shape: tuple[int, ...]) -> Array:
-    return np.pad(np.zeros((shape[0] - 4, shape[1] - 4), bool), 2, constant_values=True)
+def _border(shape: tuple[int, ...], rows: int = 2, columns: int = 2) -> Array:
+    border = np.ones(shape[:2], bool)
+    border[rows:-rows, columns:-columns] = False
+    return border
 
 
 def _hull(mask: Array) -> Array:
@@ -176,7 +184,7 @@ def _foreignness(pixels: Array, ground: Array) -> Array:
 
     Lightness counts less, as a shadow changes it.
     """
-    colours = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab) * np.float32([0.3, 1, 1])
+    colours = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab) * np.array([0.3, 1, 1], np.float32)
     known = colours[ground][:: max(1, ground.sum() // 60)]
     distances = np.linalg.norm(colours[::2, ::2, None] - known, axis=3)
     near = np.partition(distances, len(known) // 8, axis=2)[..., len(known) // 8]

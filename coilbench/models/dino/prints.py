@@ -114,7 +114,7 @@ class ScenePrint:
         )
         self.points, self.vectors = points, roots(descriptors)
         self.votes = np.full(len(points), -1)
-        if len(points):
+        if len(points) and known.index is not None:
             nearest, distances = known.index.knnSearch(self.vectors, _NEIGHBOURS, params=_CHECKS)
             classes = codes[known.views[nearest]]
             rival = np.where(classes == classes[:, :1], distances[:, -1:], distances).min(axis=1)
@@ -150,7 +150,9 @@ class ScenePrint:
             return Agreement()
         ours, theirs = _matched(self.known.vectors[own] @ self.vectors[near].T)
         start, end = self.known.points[own][ours], self.points[near[theirs]]
-        warp, agree = _homography(start, end, max(2.0, _TOLERANCE * areas(box) ** 0.5), outline)
+        warp, agree = _homography(
+            start, end, max(2.0, _TOLERANCE * float(areas(box)) ** 0.5), outline
+        )
         if not len(agree) or not 0.15 < areas(around(warped(outline, warp))) / areas(box) < 8:
             return Agreement()
         return Agreement(len(agree), int((self.voted[near[theirs[agree]]] == code).sum()), warp)

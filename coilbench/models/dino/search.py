@@ -53,7 +53,7 @@ def looks(verifier: Verifier, weights: Array, tokens: int) -> Iterator[tuple[lis
         repeats = np.where(codes == code, (overlap > 0.6) | settled & (inside > 0.7), overlap > 0.7)
         if not repeats.any():
             own = verifier.readings(proposal)
-            odds = max(each.signs.evidence() @ weights for each in own)
+            odds = max(float(each.signs.evidence() @ weights) for each in own)
             boxes, codes = np.vstack([boxes, box]), np.append(codes, code)
             settled = np.append(settled, odds > _SURE)
             yield own, odds

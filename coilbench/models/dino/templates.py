@@ -78,9 +78,8 @@ def described(
     pixels, own, extent = np.ascontiguousarray(shown[..., :3]), cover > 0, view.shape[1::-1]
     places = (centres(*cover.shape) / cover.shape[::-1] * sides(window) + window[:2]) / extent - 0.5
     others = [_on_clouds(shown, greys, rng) for greys in _CLOUDS] if rng else []
-    tokens = np.sum([space(tokens_of(network, each)[own]) for each in (pixels, *others)], axis=0)
     return Template(
-        tokens / (np.linalg.norm(tokens, axis=1, keepdims=True) + 1e-9),
+        np.mean([space(tokens_of(network, each)[own]) for each in (pixels, *others)], axis=0),
         cover[own] / cover.sum(),
         places[own.ravel()].astype(np.float32),
         colours_of(pixels)[own][:, :TINTS],

@@ -21,7 +21,7 @@ class Workshop:
     """
 
     def __init__(self, known: Sequence[Array], rng: np.random.Generator) -> None:
-        self.known, self.rng = known, rng
+        self.known, self.rng = list(known), rng
 
     def thing(self) -> Array:
         makers = (self._vessel, self._pack, self._tool, self._lump)
@@ -88,7 +88,7 @@ class Workshop:
         pixels = self._shaded(self.surface(_SIDE, _SIDE, rng.random() < 0.45), mask)
         mouth = (middle, top), (2 * radii[0] - 2, (2 * radii[0] - 2) * tilt), 0
         inside = self.colour() if rng.random() < 0.5 else pixels[middle, middle]
-        ramp = np.linspace(*rng.uniform(0.3, 1.3, 2), _SIDE)[:, None] * inside
+        ramp = np.linspace(rng.uniform(0.3, 1.3), rng.uniform(0.3, 1.3), _SIDE)[:, None] * inside
         opening = cv2.ellipse(np.zeros_like(mask), mouth, 1, -1)
         pixels = np.where(opening[..., None], ramp, pixels).clip(0, 255).astype(np.uint8)
         cv2.ellipse(pixels, mouth, (1.2 * inside + 20).tolist(), 1, cv2.LINE_AA)
@@ -143,7 +143,10 @@ class Workshop:
     def _shaded(self, surface: Array, mask: Array) -> Array:
         """Lit as a rounded and slightly dented body, with a highlight."""
         rng = self.rng
-        dents = self.noise(*mask.shape, rng.uniform(8, 30))[..., 0] * rng.uniform(0, 1.5) ** 2
+        dents = (
+            self.noise(len(mask), mask.shape[1], rng.uniform(8, 30))[..., 0]
+            * rng.uniform(0, 1.5) ** 2
+        )
         normals = np.dstack([*np.gradient(-inflated(mask) - dents), np.ones(mask.shape, "f4")])
         light = np.array([rng.uniform(-1, 0.2), rng.uniform(-0.8, 0.8), 1], np.float32)
         facing = (normals @ light / np.linalg.norm(normals, axis=2) / np.linalg.norm(light)).clip(0)

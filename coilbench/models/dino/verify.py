@@ -105,11 +105,11 @@ class Verifier:
             matches.better_half(),
             laid.layout(matches),
             laid.spill(matches),
-            seen @ claim[matches.best],
+            float(seen @ claim[matches.best]),
             look.proposal.classes[code],
             overlaps(voted[None], laid.box[None]).item(),
             float(known.templates.angles[index] == 0),
-            np.log(share + 1e-4) / 2,
+            float(np.log(share + 1e-4)) / 2,
             *_colour_signs(laid.template.tints, look.tints[matches.best], seen),
             np.log1p(agreement.telling / 3),
             overlay(known.pictures[view], known.outlines[view], agreement, self.pixels),
@@ -126,7 +126,9 @@ def _joined(voted: Array, laid: Array, proposed: Array) -> Array:
     return mean + growth * (-1, -1, 1, 1)
 
 
-def _colour_signs(known: Array, seen: Array, weights: Array) -> tuple[float, ...]:
+def _colour_signs(
+    known: Array, seen: Array, weights: Array
+) -> tuple[float, float, float, float, float, float]:
     """From the tints of matched tokens, in the order of `Signs`."""
     off = seen - known
     shift = weights @ off
@@ -135,7 +137,7 @@ def _colour_signs(known: Array, seen: Array, weights: Array) -> tuple[float, ...
     first, second = (each[:, 1:3] - weights @ each[:, 1:3] for each in (known, seen))
     common, own, other = (weights @ each for each in (first * second, first**2, second**2))
     markings = common.sum() / np.sqrt((own.sum() + 0.05) * (other.sum() + 0.05))
-    return vividness, *np.abs(shift[1:3]), np.hypot(*shift[3:]), shading, markings
+    return vividness, abs(shift[1]), abs(shift[2]), np.hypot(*shift[3:]), shading, markings
 
 
 def _residual_angle(laid: Laid, matches: Matches) -> float:

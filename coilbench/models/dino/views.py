@@ -137,7 +137,7 @@ class Cutter:
             return {}
         outliner = self.outliner()
         own = thread_map(lambda i: outliner.flatness(self.pictures[i].rgb), indices, self.n_jobs)
-        return dict(zip(indices, (own + np.median(own) > 0).tolist(), strict=True))
+        return dict(zip(indices, (np.add(own, np.median(own)) > 0).tolist(), strict=True))
 
     def _mask(self, item: Item, outlined: bool = True) -> Array:
         """bool (h, w): a boxed object, by its own mask or else by what stands out in its box."""

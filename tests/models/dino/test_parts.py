@@ -158,6 +158,7 @@ def test_each_pixel_is_explained_once():
     assert explain(stranger) == [(1, 100)]
     assert explain(whole, (*stranger[:2], 7)) == [(1, 100), (0, 20)]
     assert explain(part, (*whole[:2], -4)) == [(0, 30)]
+    assert explain((0, (55, 55, 145, 145), 9), (*whole[:2], 3)) == [(0, 55)]
     assert explain(whole, (2, whole[1], 6)) == [(2, 20)]
 
 
