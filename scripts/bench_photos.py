@@ -41,15 +41,22 @@ def _tried(model: Any, data: Data, side: int) -> tuple[float, float]:
 
 
 def dino_speed(data_dir: Path) -> Iterator[Figure]:
-    """Each model on all the cores."""
+    """Each model on all the cores. The quick setting has no target: it shows what speed costs."""
     for name in ("kitchen", "tabletop"):
         data = RealPhotos(name).load(data_dir, 0)
-        ours, our_ap = _tried(HolisticDino(), data, SIDE)
-        for title, rival, most in (("keypoints", Keypoints(), 4), ("OWL-ViT", OwlVit(), 0.5)):
-            theirs, their_ap = _tried(rival, data, Pixels.scene_side)
-            detail = f"{ours:.2f} s and {theirs:.2f} s; AP50 {our_ap:.0f} and {their_ap:.0f}"
-            what = f"holistic_dino on {SCENES} {name} scenes: time over {title}"
-            yield Figure(what, ours / theirs, detail, most=most)
+        rivals = [
+            (title, most, *_tried(rival, data, Pixels.scene_side))
+            for title, rival, most in (("keypoints", Keypoints(), 4), ("OWL-ViT", OwlVit(), 0.5))
+        ]
+        for setting, model in (
+            ("", HolisticDino()),
+            (", quick,", HolisticDino(tokens=600, patience=2)),
+        ):
+            ours, our_ap = _tried(model, data, SIDE)
+            for title, most, theirs, their_ap in rivals:
+                detail = f"{ours:.2f} s and {theirs:.2f} s; AP50 {our_ap:.0f} and {their_ap:.0f}"
+                what = f"holistic_dino{setting} on {SCENES} {name} scenes: time over {title}"
+                yield Figure(what, ours / theirs, detail, most=None if setting else most)
 
 
 def dino_classes(data_dir: Path) -> Iterator[Figure]:

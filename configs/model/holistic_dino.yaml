@@ -12,7 +12,7 @@ model:
   scenes: null # composed for training; 220, and 7 more for each class
   join: [tokens, colour, keypoints]
   tokens: 1728 # of the finest level; raise it for small objects in large photos
-  patience: 7 # the search ends after so many empty boxes in a row
+  patience: 10 # the search ends after so many empty boxes in a row
 
 features:
   pixels:

@@ -59,7 +59,7 @@ class HolisticDino(SceneModel):
     scenes: Annotated[int, Between(16, 4000)] | None = None
     join: Sequence[Cue] = CUES
     tokens: Annotated[int, Between(81, 20_000)] = 1728
-    patience: Count = 7
+    patience: Count = 10
 
     counts_objects = True
     sees_colour = True
