@@ -20,7 +20,7 @@ def test_a_mistyped_command_or_table_names_the_nearest(cli):
     ("line", "expected"),
     [
         ("coilbench rep", ["reproduce ", "report "]),
-        ("coilbench run model=holi", ["holistic", "holistic_robust"]),
+        ("coilbench run model=holi", ["holistic", "holistic_dino", "holistic_robust"]),
         ("coilbench run model=nearest model.m", ["model.metric="]),
         ("coilbench reproduce clu", ["clutter "]),
     ],

@@ -21,7 +21,7 @@ def test_the_examples_of_own_components(cli):
 
 
 def test_the_python_example(cli, class_folders, capsys):
-    cli.ok("run", "dataset=folder", f"dataset.train={class_folders('photos')}", "output_dir=parts")
+    cli.ok("run", "dataset=folder", f"dataset.train={class_folders('photos')}", "output_dir=things")
     Path("photos/green_pot/0.png").rename("new.png")
     text = (DOCS / "own-photos.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])

@@ -82,7 +82,7 @@ def run(things, tmp_path_factory):
     for name, pixels in references.items():
         (root / "photos" / name).mkdir(parents=True)
         Image.fromarray(pixels).save(root / "photos" / name / "1.png")
-    settings = {"dataset.train": root / "photos", "model.scenes": 96, "model.tokens": 600}
+    settings = {"dataset.train": root / "photos", "model.tokens": 600}
     coilbench.run(settings, model="holistic_dino", dataset="folder", output_dir=root / "run")
     return root / "run"
 
