@@ -4,6 +4,7 @@ import logging
 import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from coilbench.cli.rows import row_writer
@@ -31,7 +32,7 @@ def command(options: Namespace) -> int:
     images = _images(options.paths, options.draw, failures)
     targets = _drawing_targets(images, options.draw) if options.draw else {}
     bits = options.bits or recogniser.bits
-    localises = recogniser.model.takes == "images"
+    localises, upright = recogniser.model.takes == "images", recogniser.model.rough_pose
     columns = ["image", *detection_columns(localises), *["object", "rank"] * (options.top > 1)]
 
     def read(name: str) -> Picture | UserError:
@@ -51,7 +52,7 @@ def command(options: Namespace) -> int:
                 for name, objects in zip(pictures, found, strict=True):
                     write([row.get(c, "") for c in columns] for row in _rows(name, objects))
                     if options.draw:
-                        _draw(ImageFile(Path(name), bits), objects, targets[name])
+                        _draw(ImageFile(Path(name), bits), objects, targets[name], upright)
                 bar.update(len(names))
     finally:
         for failure in failures:
@@ -135,8 +136,10 @@ def _drawing_targets(images: dict[str, Path], folder: Path) -> dict[str, Path]:
     return targets
 
 
-def _draw(image: ImageFile, objects: Sequence[Detection], target: Path) -> None:
+def _draw(image: ImageFile, objects: Sequence[Detection], target: Path, upright: bool) -> None:
     from coilbench.reports.draw import save_drawing
 
+    if upright:
+        objects = [replace(each, pose=each.box and each.box.pose()) for each in objects]
     with atomic(target) as file:
         save_drawing(image.read(), objects, file, target.suffix)

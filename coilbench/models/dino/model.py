@@ -63,6 +63,7 @@ class HolisticDino(SceneModel):
 
     counts_objects = True
     sees_colour = True
+    rough_pose = True
     prediction_settings = ("rotation", "join", "tokens", "patience")
     stored_as = "coilbench/holistic-dino"
     state: ClassVar[State] = {

@@ -17,7 +17,7 @@ from coilbench.models.dino.boxes import around, overlaps
 from coilbench.models.dino.things import Workshop
 from coilbench.network.dinov2 import open_network
 from coilbench.network.weights import SMALL
-from coilbench.picture import Picture
+from coilbench.picture import Box, Picture
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -160,6 +160,17 @@ def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, things):
     edges = np.array([[float(best[side]) for side in ("left", "top", "right", "bottom")]])
     assert overlaps(edges, box[None]).item() > 0.7
     assert len(list(Path("marked").iterdir())) == 1
+
+
+def test_the_drawing_of_a_turned_object_shows_the_upright_box_of_its_row(cli, run, things):
+    scene = desk()
+    put(scene, things["green_pot"][1], 200, 170, 1.2, 135)
+    Image.fromarray(scene).save("photo.png")
+    (row,) = cli.ok("predict", run, "photo.png", "--draw", "marked").rows
+    left, top, right, bottom = (round(float(row[side])) for side in Box._fields)
+    changed = (np.asarray(Image.open("marked/photo.png")) != scene).any(axis=2)
+    assert changed[top:bottom, [left, right]].all()
+    assert changed[[top, bottom], left:right].all()
 
 
 def test_the_report_shows_what_was_taken_for_each_object(run, recogniser, things):
