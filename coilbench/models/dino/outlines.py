@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from coilbench.models.dino.composer import Composer
+from coilbench.models.dino.shadows import without_shadow
 from coilbench.models.dino.things import Workshop
 from coilbench.models.dino.tokens import centres, resized, tokens_of
 from coilbench.network.dinov2 import PATCH, Network
@@ -27,6 +28,7 @@ _BARE = 0.135  # a margin with less than this share of the middle's detail
 _MOST_NOISE = 4  # greys, on three quarters of a plain background's border
 _FILLING = 0.7  # print that spreads over this much of the frame, and leaves gaps, is on a sheet
 _LEAST_SPAN = 0.8  # of a box's sides, which its object must reach
+_SURELY_UNLIKE = 0.8  # from which a token is never a shadow
 
 
 @dataclass
@@ -64,16 +66,19 @@ class Outliner:
     def object_in(self, pixels: Array, flat: bool) -> Array:
         """bool (h, w): the object that an RGB reference is of. A `flat` one may fill its frame."""
         small = _working(pixels)
-        differs = _off_plain(small)
+        differs, frame = _off_plain(small), np.ones(small.shape[:2], bool)
+        if differs is None and flat:
+            return _as_large_as(pixels, frame)
         if differs is None:
-            mask = np.ones(small.shape[:2], bool)
-            return _as_large_as(pixels, mask if flat else self._cut(small, mask))
+            unlike = self._unlikeness(small, frame)
+            mask = without_shadow(small, _cut(small, frame, unlike), unlike > _SURELY_UNLIKE)
+            return _as_large_as(pixels, mask)
         hull = _hull(differs)
         if flat:
             spread = np.prod(cv2.boundingRect(differs)[2:]) > _FILLING * differs.size
             on_paper = spread and largest_region(differs).sum() < _FILLING * hull.sum()
             return _as_large_as(pixels, hull | on_paper)
-        unlike = self._unlikeness(small, np.ones(small.shape[:2], bool))
+        unlike = self._unlikeness(small, frame)
         pale = cv2.erode((hull & (unlike > 0.5)).view(np.uint8), None, iterations=4)
         return _as_large_as(pixels, largest_region(differs | pale))
 
@@ -83,7 +88,8 @@ class Outliner:
         Where what stands out does not span the box, it is the box with its corners rounded off.
         """
         small = _working(pixels)
-        mask = _as_large_as(pixels, self._cut(small, _as_large_as(small, inside))) & inside
+        allowed = _as_large_as(small, inside)
+        mask = _as_large_as(pixels, _cut(small, allowed, self._unlikeness(small, allowed))) & inside
         left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
         if min(np.divide(cv2.boundingRect(mask.view(np.uint8))[2:], (width, height))) > _LEAST_SPAN:
             return mask
@@ -118,30 +124,29 @@ class Outliner:
         )
         return cv2.resize(_stretched(lengths).reshape(rows, columns), pixels.shape[1::-1])
 
-    def _cut(self, pixels: Array, allowed: Array) -> Array:
-        """GrabCut, from the most central region that is unlike the background."""
-        foreign = _foreignness(pixels, _border(allowed.shape) | ~allowed)
-        belief = self._unlikeness(pixels, allowed) * (0.4 + 0.6 * foreign) * allowed
-        count, regions = cv2.connectedComponents((belief > 0.42 * belief.max()).view(np.uint8))
-        if count < 2:
-            return allowed
-        offsets = centres(*belief.shape) / belief.shape[::-1] - 0.5
-        mass = belief.ravel() * np.exp(-(offsets**2).sum(axis=1) / 0.08)
-        region = regions == 1 + np.bincount(regions.ravel(), mass)[1:].argmax()
-        if min(region.sum(), (~region).sum()) < 20:
-            return allowed
-        inward, outward = (
-            cv2.distanceTransform(m.view("u1"), cv2.DIST_L2, 3) for m in (region, ~region)
-        )
-        token = np.sqrt(belief.size / _TOKENS)
-        zones = ~allowed | (outward > 3 * token), inward > max(token, 0.5 * inward.max()), region
-        guess = np.select(zones, [cv2.GC_BGD, cv2.GC_FGD, cv2.GC_PR_FGD], cv2.GC_PR_BGD).astype(
-            "u1"
-        )
-        cv2.setRNGSeed(0)
-        cv2.grabCut(pixels, guess, None, None, None, 3, cv2.GC_INIT_WITH_MASK)
-        mask = largest_region(guess & 1)
-        return mask if mask.sum() > 0.15 * region.sum() else region
+
+def _cut(pixels: Array, allowed: Array, unlikeness: Array) -> Array:
+    """GrabCut, from the most central region that is unlike the background."""
+    foreign = _foreignness(pixels, _border(allowed.shape) | ~allowed)
+    belief = unlikeness * (0.4 + 0.6 * foreign) * allowed
+    count, regions = cv2.connectedComponents((belief > 0.42 * belief.max()).view(np.uint8))
+    if count < 2:
+        return allowed
+    offsets = centres(*belief.shape) / belief.shape[::-1] - 0.5
+    mass = belief.ravel() * np.exp(-(offsets**2).sum(axis=1) / 0.08)
+    region = regions == 1 + np.bincount(regions.ravel(), mass)[1:].argmax()
+    if min(region.sum(), (~region).sum()) < 20:
+        return allowed
+    inward, outward = (
+        cv2.distanceTransform(m.view("u1"), cv2.DIST_L2, 3) for m in (region, ~region)
+    )
+    token = np.sqrt(belief.size / _TOKENS)
+    zones = ~allowed | (outward > 3 * token), inward > max(token, 0.5 * inward.max()), region
+    guess = np.select(zones, [cv2.GC_BGD, cv2.GC_FGD, cv2.GC_PR_FGD], cv2.GC_PR_BGD).astype("u1")
+    cv2.setRNGSeed(0)
+    cv2.grabCut(pixels, guess, None, None, None, 3, cv2.GC_INIT_WITH_MASK)
+    mask = largest_region(guess & 1)
+    return mask if mask.sum() > 0.15 * region.sum() else region
 
 
 def _working(pixels: Array) -> Array:

@@ -18,6 +18,7 @@ from coilbench.models.dino.explain import explained
 from coilbench.models.dino.head import Head, Votes, lessons_of
 from coilbench.models.dino.levels import grids, level
 from coilbench.models.dino.proposals import pooled
+from coilbench.models.dino.shadows import without_shadow
 from coilbench.models.dino.things import Workshop, padded, trimmed
 from coilbench.models.dino.tokens import centres, patch_means
 from coilbench.models.dino.verify import Reading
@@ -186,3 +187,17 @@ def test_keypoints_sight_a_print_in_perspective_and_not_its_twin():
     assert own.telling > 20 > 4 * twin.telling
     fits = [prints.overlay(view, outlines[1], own, scene) for view in views]
     assert fits[1] > 0.5 > 0.1 > fits[0]
+
+
+@pytest.mark.parametrize("colour", [(200, 30, 30), (70, 60, 45)], ids=["red", "as_dark_wood"])
+def test_a_soft_shadow_leaves_the_mask_and_a_dark_handle_stays(colour):
+    shadow, body, handle, sure = np.zeros((4, 200, 200), bool)
+    shadow[110:160, 40:100] = body[50:140, 70:130] = handle[80:85, 130:175] = True
+    sure[80:110, 85:115] = True
+    light = 1 - 0.5 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 5)
+    pixels = (light[..., None] * (190, 160, 120)).astype(np.uint8)
+    pixels[body | handle] = colour
+    left = without_shadow(pixels, body | handle | shadow, sure)
+    assert left[shadow & ~body].mean() < 0.1
+    assert left[body].mean() > 0.95
+    assert left[handle].mean() > 0.8
