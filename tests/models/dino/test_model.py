@@ -167,7 +167,7 @@ def test_the_drawing_of_a_turned_object_shows_the_upright_box_of_its_row(cli, ru
     put(scene, things["green_pot"][1], 200, 170, 1.2, 135)
     Image.fromarray(scene).save("photo.png")
     (row,) = cli.ok("predict", run, "photo.png", "--draw", "marked").rows
-    left, top, right, bottom = (round(float(row[side])) for side in Box._fields)
+    left, top, right, bottom = (int(float(row[side])) for side in Box._fields)  # as Pillow does
     changed = (np.asarray(Image.open("marked/photo.png")) != scene).any(axis=2)
     assert changed[top:bottom, [left, right]].all()
     assert changed[[top, bottom], left:right].all()
