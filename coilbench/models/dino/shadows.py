@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from coilbench.models.dino.tokens import DARK
 from coilbench.picture import Array
 from coilbench.segment import largest_region
 
 _AROUND, _RIM = 12, 3  # pixels: the ground that is compared, and the part that may go either way
-_DARK = 12.0  # greys added to each channel, so that the noise in a dark pixel has no hue
 _TINT, _TINT_PER_DIMMING = 0.04, 0.2  # how unevenly a shadow may dim the channels, in logarithms
 _LEAST_LEFT = 0.6  # of the mask; with less, it was a dark object of the ground's hue
 _GROUND, _OBJECT = 1, 2
@@ -25,7 +25,7 @@ def without_shadow(pixels: Array, mask: Array, sure: Array) -> Array:
     if not around.any():
         return mask
     ground = np.median(pixels[around], axis=0)
-    dimming = np.log((ground + _DARK) / (cv2.GaussianBlur(pixels, (0, 0), 1.2) + _DARK))
+    dimming = np.log((ground + DARK) / (cv2.GaussianBlur(pixels, (0, 0), 1.2) + DARK))
     mean = dimming.mean(axis=2)
     dimmed = (mean > 0) & (dimming.std(axis=2) < _TINT + _TINT_PER_DIMMING * mean)
     core = cv2.erode((mask & (sure | ~dimmed)).view(np.uint8), None, iterations=_RIM)

@@ -12,7 +12,9 @@ LAYERS = (6, 9)
 COLOURS = 10
 """The values after a token's own: the mean and the deviation of L, a, b and two chromaticities."""
 
-_DARK = 12.0  # greys added to each channel, so that the noise in a dark pixel has no hue
+DARK = 12.0
+"""Greys added to each channel, so that the noise in a dark pixel has no hue."""
+
 _TOKEN_GAIN = 24
 _UNITS = np.array([25, 15, 15, 0.06, 0.04], np.float32)
 
@@ -29,7 +31,7 @@ def colours_of(pixels: Array) -> Array:
     values = pixels.astype(np.float32)
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32) - 128
     lab[..., 0] /= 2.55
-    lit = values + _DARK
+    lit = values + DARK
     shares = lit[..., :2] / (lit[..., 0] + lit[..., 1] + lit[..., 2])[..., None] - 1 / 3
     parts = lab / _UNITS[:3], shares / _UNITS[3:]
     means = np.dstack([patch_means(part) for part in parts])
