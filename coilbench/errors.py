@@ -1,11 +1,27 @@
 """The error that stands for a user's mistake."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+class UnusableImagesError(UserError):
+    """Training images that cannot serve. A model knows them by index, and its caller by name.
+
+    causes : for each one's index, what completes "the image ..."
+    """
+
+    def __init__(self, summary: str, causes: dict[int, str], remedy: str) -> None:
+        self.summary, self.causes, self.remedy = summary, causes, remedy
+        super().__init__(self.naming("image {}".format))
+
+    def naming(self, name: Callable[[int], str]) -> str:
+        """The message, with each image called by its `name`."""
+        causes = some((f"{name(index)} {cause}" for index, cause in self.causes.items()), 3)
+        return f"{self.summary}: {causes}.\n{self.remedy}"
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

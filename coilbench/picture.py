@@ -5,6 +5,7 @@ pixel's centre is (0.5, 0.5). Angles are in degrees, counter-clockwise on screen
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+_SHARP_LENGTH = 300  # pixels, from which more of them show little more of an object
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Picture:
     zoom : this picture's pixels for each pixel of the original
     angle, object_size : of the object in this picture, only where a protocol gives them to a model
     original : the original's width and height, if this picture is another size
+    reread : gives it again with at most that longer side, for a model that asks for finer pixels
+    boxed : whether it is an object cut from a scene, whose hidden pixels still show that scene
     """
 
     pixels: Array
@@ -33,6 +38,8 @@ class Picture:
     angle: float | None = None
     object_size: float | None = None
     original: tuple[int, int] | None = None
+    reread: "Callable[[int], Picture] | None" = None
+    boxed: bool = False
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -71,6 +78,12 @@ class Picture:
     def shrunk(self, side: int | None) -> "Picture":
         """The picture with its longer side at most `side` pixels long."""
         return self if side is None or max(self.pixels.shape[:2]) <= side else self.resized(side)
+
+    def sharp_for(self, length: float) -> "Picture":
+        """Itself, or a finer copy if an object this long is small in it and there is one."""
+        if self.reread is None or length >= _SHARP_LENGTH:
+            return self
+        return self.reread(round(1.3 * _SHARP_LENGTH * max(self.grey.shape) / max(length, 1)))
 
     def part(self, rows: slice, columns: slice) -> "Picture":
         """A copy of some of the pixels."""

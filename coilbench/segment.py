@@ -1,6 +1,6 @@
 """Telling the object from its background in a training image. Test scenes are never segmented."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 import cv2
@@ -36,7 +36,7 @@ def ground_of(picture: Picture, mask: Array | None) -> Ground:
         return Ground.CLUTTER
     if picture.visible is not None and not picture.visible.all():
         return Ground.CUT_OUT
-    return Ground.CALM if mask[_border(mask.shape)].any() else Ground.PLAIN
+    return Ground.CALM if mask[border_of(mask.shape)].any() else Ground.PLAIN
 
 
 def object_mask(picture: Picture) -> Array | None:
@@ -47,7 +47,7 @@ def object_mask(picture: Picture) -> Array | None:
     if picture.visible is not None and not picture.visible.all():
         return picture.visible if picture.visible.any() else None
     grey = cv2.GaussianBlur(picture.grey.astype(np.float32), (0, 0), 0.5)
-    fitted = _background(grey)
+    fitted = plain_background(grey)
     if fitted is None:
         return None
     background, noise = fitted
@@ -56,18 +56,20 @@ def object_mask(picture: Picture) -> Array | None:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (reach, reach))
     mask = largest_region(cv2.morphologyEx(differs.astype(np.uint8), cv2.MORPH_CLOSE, disc))
     alone = mask.sum() >= max(16, 0.8 * differs.sum())
-    return mask if alone and mask[_border(grey.shape)].mean() < _PLAIN_BORDER else None
+    return mask if alone and mask[border_of(grey.shape)].mean() < _PLAIN_BORDER else None
 
 
-def class_masks(pictures: Sequence[Picture]) -> list[Array | None]:
-    """`object_mask` for one class's images.
+def class_masks(
+    pictures: Sequence[Picture], mask_of: Callable[[Picture], Array | None] = object_mask
+) -> list[Array | None]:
+    """`mask_of` for one class's images.
 
     Where few are plain, those few are taken for scenes that happen to have a calm border. Only a
     class with too few scenes to learn from keeps those in which the object stands quite alone.
     """
     opaque = [p for p in pictures if p.visible is None or p.visible.all()]
     sample = opaque[:: max(1, len(opaque) // 24)]
-    tried = {id(picture): object_mask(picture) for picture in sample}
+    tried = {id(picture): mask_of(picture) for picture in sample}
     if sum(mask is not None for mask in tried.values()) >= _PLAIN_IMAGES * len(sample):
         scenes = set()
     elif len(opaque) <= _FEW_IMAGES:  # all of which were tried
@@ -75,7 +77,7 @@ def class_masks(pictures: Sequence[Picture]) -> list[Array | None]:
     else:
         scenes = set(map(id, opaque))
     known = tried | dict.fromkeys(scenes)
-    return [known[id(p)] if id(p) in known else object_mask(p) for p in pictures]
+    return [known[id(p)] if id(p) in known else mask_of(p) for p in pictures]
 
 
 def mask_in_box(picture: Picture, inside: Array) -> Array:
@@ -130,18 +132,19 @@ def box_of(mask: Array, angle: float = 0) -> Pose:
     return Pose(x, y, width, height, angle)
 
 
-def _border(shape: tuple[int, ...]) -> Array:
+def border_of(shape: tuple[int, ...]) -> Array:
+    """bool of `shape`: the outermost pixels."""
     depth = max(1, min(shape) // 100)
     border = np.ones(shape, bool)
     border[depth:-depth, depth:-depth] = False
     return border
 
 
-def _background(grey: Array) -> tuple[Array, float] | None:
+def plain_background(grey: Array) -> tuple[Array, float] | None:
     """A quadratic surface through the border's background pixels, and their noise."""
     y, x = np.meshgrid(*(np.linspace(-1, 1, n, dtype="f4") for n in grey.shape), indexing="ij")
     terms = [np.ones_like(x), x, y, x * x, y * y, x * y]
-    border = _border(grey.shape)
+    border = border_of(grey.shape)
     values, design = grey[border], np.column_stack([term[border] for term in terms])
     counts = np.convolve(np.bincount(values.astype(int), minlength=256), np.ones(9), "same")
     near = np.abs(values - counts.argmax()) <= 8

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import bench_datasets
+import bench_parts
 import bench_photos
 import bench_scenes
 import bench_vectors
@@ -20,7 +21,8 @@ from coilbench.runs.provenance import cpu
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
 PREAMBLE = (
     "# Speed and memory\n\nFrom `make bench`. holistic_dino and its rivals see the real photos, on "
-    "which its constants were chosen. The other scenes are regenerated COIL-RWTH.\n\n"
+    "which its constants were chosen. The parts are rendered, and the other scenes are "
+    "regenerated COIL-RWTH.\n\n"
 )
 HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine"]
 BENCHMARKS = {
@@ -35,6 +37,8 @@ BENCHMARKS = {
         bench_datasets.annotations,
         bench_scenes.holistic_search,
         bench_scenes.pruning,
+        bench_parts.one_part,
+        bench_parts.part_poses,
         bench_scenes.robust_speed,
         bench_scenes.robust_training,
         bench_photos.dino_speed,

@@ -84,9 +84,9 @@ def robust_speed(data_dir: Path) -> Iterator[Figure]:
     scenes = _pictures(data.test[::5])
     theirs = _seconds_each(_fitted(Keypoints(), data.train), scenes)
     model = _fitted(HolisticRobust(), data.train)
-    for rotation, most in (("known", 2), ("search", 6)):
+    for rotation, most in (("known", 2), ("search", 2)):
         ours = _seconds_each(model.set_params(rotation=rotation), scenes)
-        name = f"holistic_robust, rotation {rotation}: time over keypoints"
+        name = f"holistic_robust, 20 objects, rotation {rotation}: time over keypoints"
         yield Figure(name, ours / theirs, f"{ours:.2f} s and {theirs:.2f} s a scene", most=most)
 
 

@@ -105,6 +105,7 @@ def large_photos(data_dir: Path) -> Iterator[Figure]:
             usage, result = cold_run("dataset=folder", f"dataset.train={root}", f"model={model}")
             detail = f"{usage.seconds:.0f} s, {result['errors']} errors in {result['n_test']}"
             yield Figure(f"200 photos of 12 MP, {model}: GB", usage.gigabytes, detail, most=2)
+        yield Figure(f"200 photos of 12 MP, {model}: errors", result["errors"], most=0)
 
 
 def ten_times(data_dir: Path) -> Iterator[Figure]:

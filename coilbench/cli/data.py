@@ -34,7 +34,8 @@ def command(options: Namespace) -> int:
         rows = [
             [
                 name,
-                ", ".join(f"{c.folder} ({_state(c, data_dir)})" for c in needed) or "no download",
+                ", ".join(f"{c.folder} ({_state(c, data_dir)})" for c in needed)
+                or _own_copy(configs[name], data_dir),
             ]
             for name, needed in needs.items()
         ]
@@ -65,6 +66,14 @@ def command(options: Namespace) -> int:
     if problems:
         raise UserError("\n".join(problems))
     return 0
+
+
+def _own_copy(config: Config, data_dir: Path) -> str:
+    """What a dataset needs that is not downloaded."""
+    folder = getattr(build_dataset(config)[0], "own_copy", None)
+    if folder is None:
+        return "no download"
+    return f"your own copy in {folder} ({'present' if (data_dir / folder).is_dir() else 'missing'})"
 
 
 def _state(collection: Collection, data_dir: Path) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Data, Rendered, Sample, Source
-from coilbench.datasets.own.folder import Folder
-from coilbench.errors import UserError, unknown
+from coilbench.datasets.local import collection_in
+from coilbench.errors import UserError
 from coilbench.parallel import evenly
 from coilbench.picture import Box, Picture
 
@@ -36,8 +36,11 @@ class RealPhotos:
     taught_by: Literal["references", "scenes", "crops"] = "references"
     close_ups: bool = False
 
+    own_copy = "real"
+
     def load(self, data_dir: Path, seed: int) -> Data:
-        data, rng = self._as_given(data_dir / "real", seed), np.random.default_rng(seed)
+        data = collection_in(data_dir / self.own_copy, self.collection, "real photos", seed)
+        rng = np.random.default_rng(seed)
         train, test, remarks = data.train, data.test, []
         if (self.close_ups or self.taught_by != "references") and not any(s.boxed for s in test):
             raise UserError(f"The truth of {self.collection} has no boxes to cut or to learn from.")
@@ -51,19 +54,6 @@ class RealPhotos:
             test = [_close_up(scene, rng) for scene in test if scene.labels]
             remarks.append("the close-ups are cut from the scenes and enlarged")
         return Data(train, test, "; ".join(remarks), parted=True)
-
-    def _as_given(self, root: Path, seed: int) -> Data:
-        if not root.is_dir():
-            raise UserError(
-                f"There is no folder {root}. The real photos are not downloaded: docs/datasets.md "
-                "gives their layout and sources.\nSet data_dir to the folder that holds real/."
-            )
-        truths = {path.parent.name: path for path in sorted(root.glob("*/truth.*"))}
-        if self.collection not in truths:
-            raise unknown("collection", self.collection, truths)
-        return Folder(str(root / self.collection / "train"), str(truths[self.collection])).load(
-            root, seed
-        )
 
 
 def _teaching(scenes: list[Sample]) -> list[Sample]:

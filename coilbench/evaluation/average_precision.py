@@ -104,10 +104,13 @@ def box_figures(by_class: Iterable[Tally]) -> dict[str, Any]:
     by_class = list(by_class)
     curves = np.array([tally.curves() for tally in by_class if tally.objects])
     hits, objects = sum(t.hits for t in by_class), sum(t.objects for t in by_class)
+    answers = sum(tally.answers for tally in by_class)
     return {
         "ap50": 100 * float(curves[:, 0].mean()) if objects else None,
         "ap": 100 * float(curves.mean()) if objects else None,
-        "precision": percent(hits, sum(tally.answers for tally in by_class)),
+        "precision": percent(hits, answers),
         "recall": percent(hits, objects),
         "n_objects": objects,
+        "n_found": hits,
+        "n_invented": answers - hits,
     }

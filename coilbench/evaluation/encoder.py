@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from coilbench.datasets.base import Sample
+from coilbench.datasets.base import Sample, Source
 from coilbench.datasets.images import ImageFile
 from coilbench.errors import UserError
 from coilbench.features.base import Cue, Pipeline
@@ -112,18 +113,23 @@ def _extract(name: str, cue: Cue, pictures: Sequence[Picture]) -> Array:
 
 
 class ImageEncoder:
-    """Encodes samples as pictures that carry the pose fields that the model is given."""
+    """Encodes samples as pictures that carry the pose fields that the model is given.
+
+    side : the longest at which images need to be read
+    held_side : that of the pictures that a run holds in memory
+    """
 
     chunk = 256
 
-    def __init__(self, pipeline: Pipeline, n_jobs: int | None, colour: bool = False) -> None:
-        self.pipeline, self.n_jobs, self.side = pipeline, n_jobs, pipeline.whole_side()
-        self.colour = colour
+    def __init__(self, pipeline: Pipeline, n_jobs: int | None, model: Model) -> None:
+        self.pipeline, self.n_jobs, self.colour = pipeline, n_jobs, model.sees_colour
+        self.held_side, self.finest = pipeline.whole_side(), model.finest_side()
+        self.side = self.finest or self.held_side
         self.lengths: dict[str, int] = {}
 
     def calibrate(self, train: Sequence[Sample]) -> None:
         """Refuse a training set that would not fit in memory."""
-        most = len(train) * (self.side or 0) ** 2
+        most = len(train) * (self.held_side or 0) ** 2
         pixels = sum(map(self._pixels, train)) if most > _MOST_TRAINING_PIXELS else 0
         if pixels > _MOST_TRAINING_PIXELS:
             raise UserError(
@@ -133,13 +139,15 @@ class ImageEncoder:
 
     def _pixels(self, sample: Sample) -> int:
         if not isinstance(sample.image, ImageFile):
-            return sample.image.read(self.side).grey.size
+            return sample.image.read(self.held_side).grey.size
         width, height = sample.image.header.extent
-        return round(width * height * min(1, (self.side or 0) / max(width, height)) ** 2)
+        return round(width * height * min(1, (self.held_side or 0) / max(width, height)) ** 2)
 
     def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> list[Picture]:
         def read(sample: Sample) -> Picture:
-            (picture,) = self.of_pictures([sample.image.read(self.side)])
+            (picture,) = self.of_pictures([sample.image.read(self.held_side)])
+            if self.finest and picture.zoom < 1:
+                picture = replace(picture, reread=partial(_reread, sample.image, self.finest))
             pose = sample.answer.pose if "size" in given and sample.answer else None
             angle = sample.angle if "angle" in given else None
             size = pose.size * picture.zoom if pose else None
@@ -150,6 +158,10 @@ class ImageEncoder:
     def of_pictures(self, pictures: Sequence[Picture]) -> list[Picture]:
         """Pictures that are already decoded, in grey unless the model sees colour."""
         return [p if self.colour else replace(p, pixels=p.grey) for p in pictures]
+
+
+def _reread(image: Source, finest: int, side: int) -> Picture:
+    return image.read(min(side, finest))
 
 
 Encoder = VectorEncoder | ImageEncoder
@@ -165,7 +177,7 @@ def make_encoder(
                 "This model searches whole images, and these features give only vectors.\n"
                 "Use features=pixels, or a model for vectors: usgmrf, sgmrf, nearest, svm."
             )
-        return ImageEncoder(pipeline, n_jobs, model.sees_colour)
+        return ImageEncoder(pipeline, n_jobs, model)
     return VectorEncoder(pipeline, n_jobs, caches)
 
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from coilbench.datasets.base import Sample
+from coilbench.errors import UnusableImagesError, UserError
 from coilbench.evaluation.encoder import Caches, Encoder, make_encoder
 from coilbench.features.base import Pipeline
 from coilbench.models.base import Model, offer
@@ -41,7 +42,10 @@ class Trainer:
             model = clone(self.model)
             offer(model, cues=encoder.lengths)
             extra = {"groups": group_codes(train)} if has_fit_parameter(model, "groups") else {}
-            return model.fit(inputs, _targets(train), **extra)
+            try:
+                return model.fit(inputs, _targets(train), **extra)
+            except UnusableImagesError as error:
+                raise UserError(error.naming(lambda index: train[index].name)) from None
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:

@@ -27,7 +27,8 @@ class Cell:
     def text(self, figure: str) -> str:
         """The mean, with the range over several seeds, and for the error the published figure."""
         values = self.values(figure)
-        text = f"{statistics.fmean(values):.2f}" if values else ""
+        digits = 0 if figure.startswith("n_") and len(values) == 1 else 2
+        text = f"{statistics.fmean(values):.{digits}f}" if values else ""
         if len(values) > 1:
             text += f", {min(values):.2f}–{max(values):.2f}"
         if figure == "error_percent" and self.published is not None:

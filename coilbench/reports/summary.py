@@ -18,6 +18,9 @@ FIGURES = {
 
 TABLE_FIGURES = {
     **FIGURES,
+    "n_objects": "Objects",
+    "n_found": "Found",
+    "n_invented": "Invented or misnamed",
     "score": "AP50, or the images answered rightly where the truth has no boxes (%)",
 }
 

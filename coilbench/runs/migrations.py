@@ -1,6 +1,6 @@
 """From each format of a stored model to the next. A run's files are never rewritten.
 
-Of the other files, format 2 only added keys and columns.
+Of the other files, format 2 only added keys and columns, and format 3 changed nothing.
 """
 
 import json
@@ -13,6 +13,8 @@ from coilbench.evaluation.decision import Decision
 from coilbench.evaluation.encoder import VectorEncoder
 from coilbench.features.base import Pipeline
 from coilbench.models.base import Model
+from coilbench.models.robust.outline import Outline
+from coilbench.models.robust.references import IN_FRAME
 from coilbench.picture import Picture, Pose
 from coilbench.runs.packing import Packer, Unpacker, restore
 from coilbench.runs.trust import Trust, import_target, name_of, unnamed
@@ -22,11 +24,12 @@ Content = dict[str, Any]
 
 def migrated(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
     """model.json and its arrays in the present format. Damage raises as `Unpacker` says."""
-    for step in [_from_1][content["format_version"] - 1 :]:
+    for step in [_from_1, _from_2][content["format_version"] - 1 :]:
         content, unpacker = step(content, unpacker, result)
     return content, unpacker
 
 
+_FOLDER_SCALES_IN_2 = [0.28, 2.2]
 _NAMES_IN_1 = {
     **{"USGMRF": "usgmrf", "SGMRF": "sgmrf", "Nearest": "nearest", "SVM": "svm"},
     **{"Holistic": "holistic", "KernelDensity": "kernel-density"},
@@ -53,6 +56,9 @@ def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
     family = _family_of(model)
     state = {key.removesuffix("_"): v for key, v in unpacker.unpack(content["learnt"]).items()}
     _reshape(state, family, model, result.get("refit", result)["n_train"])
+    if family == "holistic-robust":  # whose parts in format 2 are no longer declared
+        _bring_robust_to_3(described["settings"], state, _scene_side(cues))
+        model = unpacker.blank(described)
     restore(model, state, lacking=("nearness", "weights"))
     if family and "files" not in result:
         pipeline = Pipeline({name: unpacker.component(cue) for name, cue in cues.items()})
@@ -64,6 +70,48 @@ def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
     new = {"format_version": 2, "side": content["size"], "cues": cues, "decision": vars(decision)}
     new["model"] = described | {"state": packer.component(model)["state"]}
     return new, replace(unpacker, arrays=packer.arrays)
+
+
+def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
+    """Only holistic_robust changed, wherever it stands: a model may hold other models."""
+    packer = Packer(arrays=dict(unpacker.arrays))
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(visit, node))
+        if not isinstance(node, dict):
+            return node
+        node = {key: visit(value) for key, value in node.items()}
+        holds_greys = node.keys() >= {"kind", "settings", "state"} and "greys" in node["state"]
+        if holds_greys and _family_of(unpacker.blank(node)) == "holistic-robust":
+            state = unpacker.unpack(node["state"])
+            _bring_robust_to_3(node["settings"], state, _scene_side(content["cues"]))
+            node["state"] = packer.pack(state)
+        return node
+
+    new = content | {"format_version": 3, "model": visit(content["model"])}
+    return new, replace(unpacker, arrays=packer.arrays)
+
+
+def _bring_robust_to_3(settings: Content, state: Content, scene_side: int) -> None:
+    """Its references stay grey, with one look each and no exact outline, on scenes as reduced.
+
+    Its girths were in reduced pixels, and a folder's range of scales stretched to other cameras.
+    """
+    masks, count = state["masks"], len(state["codes"])
+    outlines = (vars(Outline.of(mask / np.float32(255), IN_FRAME)).values() for mask in masks)
+    parts = map(np.array, zip(*outlines, strict=True))
+    state.update(zip(("outlines", "hulls", "lengths", "grains"), parts, strict=True))
+    state["colours"] = np.repeat(state.pop("greys")[..., None], 3, axis=3)
+    state["girths"] = state["girths"] / state["zoom"]
+    state["owners"], state["grounds"] = np.arange(count), np.zeros(count, int)
+    settings["largest_side"] = scene_side
+    if settings["scale_range"] == _FOLDER_SCALES_IN_2:
+        settings["scale_range"] = None
+
+
+def _scene_side(cues: Content) -> int:
+    return max(entry["settings"].get("scene_side", 640) for entry in cues.values())
 
 
 def _kind_of(name: str, trust: Trust, choice: str) -> str:

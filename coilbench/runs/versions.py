@@ -6,7 +6,7 @@ from typing import Any
 from coilbench.errors import UserError
 from coilbench.files import read_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """In result.json and model.json."""
 
 

@@ -3,6 +3,8 @@ note: >-
   Each row is a model with its training set and what it is told of the rotation. The first two
   columns are 180 scenes each: of the five unprocessed objects, and a seeded nine of the 36
   processed test views of each of the 20. Erlangen's training angles are always known.
+  The training scenes show each view eight times, unless the row says otherwise; where no view
+  recurs, the nearest two are 10° apart.
 show: [position_error_px, seconds_per_image, fit_seconds, precision, recall, empty_rejected]
 run: [experiment=clutter]
 cells:
@@ -54,6 +56,12 @@ cells:
   - row: holistic_robust, two scenes a view, known
     column: All 20
     run: [model=holistic_robust, dataset.repeats=2, dataset.test_on=processed, subsample.test=9]
+  - row: holistic_robust, no view recurs, known
+    column: Five objects
+    run: [model=holistic_robust, dataset.repeats=1]
+  - row: holistic_robust, no view recurs, known
+    column: All 20
+    run: [model=holistic_robust, dataset.repeats=1, dataset.test_on=processed, subsample.test=9]
   - row: holistic_robust, clean views, unknown
     column: Five objects
     run: [model=holistic_robust, dataset.train_on=coil20, model.train_rotation=known, model.rotation=search]

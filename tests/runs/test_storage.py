@@ -39,12 +39,15 @@ def no_bytecode(monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
 
-def assert_same_answers(found, recorded):
+def assert_same_answers(found, recorded, searched_anew=False):
+    """A model whose search has changed since gives the same objects, at nearly the same poses."""
     assert len(found) == len(recorded)
     for ours, theirs in zip(found, recorded, strict=True):
         assert ours["predicted"] == theirs["predicted"]
         for column in theirs.keys() - {"image", "label", "predicted"} if ours["predicted"] else ():
             exact = {"rel": SAMPLING, "abs": 2e-4 if column in ("score", "confidence") else 0.11}
+            if searched_anew:
+                exact = {"rel": 0.1} if column in ("score", "confidence") else {"abs": 1.5}
             assert float(ours[column]) == pytest.approx(float(theirs[column]), **exact), column
 
 
@@ -57,11 +60,12 @@ def test_runs_of_every_released_format_give_the_answers_that_they_gave(cli, run)
     """`answers` holds what `predict` printed in the release that wrote the run."""
     command = "predict", *OWN, run, STORED / "1/test"
     found = cli.ok(*command).rows
-    assert_same_answers(found, rows_of(run.parents[1] / "answers" / f"{run.name}.csv"))
+    anew = run.name == "holistic_robust" and int(run.parts[-3]) < 3
+    assert_same_answers(found, rows_of(run.parents[1] / "answers" / f"{run.name}.csv"), anew)
     forced = cli.ok(*command, "--min-objects", 1, "--max-objects", 1).rows
     assert all(0 <= float(row["confidence"]) <= 1 for row in forced)
     if run.parts[-3] == "1":  # whose runs all forced a choice
-        assert_same_answers(forced, rows_of(run / "predictions.csv"))
+        assert_same_answers(forced, rows_of(run / "predictions.csv"), anew)
     cli.ok("run", *OWN, "--config", run / "config.yaml", "--show")
 
 
@@ -70,9 +74,31 @@ def test_runs_of_all_formats_are_compared_on_one_page(cli):
     assert f"{len(RUNS)} runs compared" in Path("all.html").read_text()
 
 
-def test_every_model_has_a_stored_run_in_the_present_format():
-    stored = {path.name for path in (STORED / str(FORMAT_VERSION) / "runs").iterdir()}
-    assert stored >= set(Catalogue().files("model"))
+def test_every_model_has_a_stored_run_that_no_migration_changes():
+    """Format 3 changed holistic_robust alone, so the others' runs of format 2 still stand."""
+    newest, before = ({path.name for path in (STORED / v / "runs").iterdir()} for v in "32")
+    assert FORMAT_VERSION == 3 and "holistic_robust" in newest
+    assert before | newest >= set(Catalogue().files("model"))
+
+
+def test_an_old_robust_model_keeps_its_references_and_learns_the_original_pixels(cli):
+    shutil.copytree(STORED / "2/runs/holistic_robust", "run")
+    content, result = (
+        json.loads(Path("run", f"{n}.json").read_bytes()) for n in ("model", "result")
+    )
+    content["model"]["settings"]["scale_range"] = [0.28, 2.2]  # a folder's
+    content["model"]["state"]["zoom"] = 0.25
+    Path("run/model.json").write_text(json.dumps(content))
+    Path("run/result.json").write_text(
+        json.dumps(result | {"files": digests(Path("run"), MODEL_FILES)})
+    )
+    model, arrays = coilbench.load("run").model, np.load("run/model.npz")
+    old = {k: arrays[v["$array"]] for k, v in content["model"]["state"].items() if type(v) is dict}
+    assert (model.scale_range, model.largest_side) == (None, 640)
+    np.testing.assert_array_equal(model.girths_, 4 * old["girths"])
+    np.testing.assert_array_equal(model.colours_[..., 1], old["greys"])
+    for name in ("masks", "spreads", "chance"):
+        np.testing.assert_array_equal(getattr(model, f"{name}_"), old[name])
 
 
 def test_a_users_class_that_shares_a_built_ins_name_comes_back_as_theirs(cli):
@@ -150,7 +176,7 @@ def test_a_newer_format_and_an_unknown_class_are_refused(cli):
     (run.folder / "model.json").write_text(text.replace('"coilbench/nearest"', '"os.system"'))
     assert "no config names" in cli.refused("predict", run.folder, ".")
     (run.folder / "model.json").write_text(
-        text.replace('"format_version": 2', '"format_version": 9')
+        text.replace(f'"format_version": {FORMAT_VERSION}', '"format_version": 9')
     )
     assert "format version 9" in cli.refused("predict", run.folder, ".")
 

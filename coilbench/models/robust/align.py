@@ -20,7 +20,7 @@ GREY_WEIGHT, GREY, OUTLINE_COS, OUTLINE_SIN = range(9, FIELDS)
 MEASURES = 5
 GRADIENTS, PART, GREYS, OUTLINE, VISIBLE = range(MEASURES)
 """The correlation of gradients, over the whole object and over its best part; that of greys; how
-well the scene's edges follow the outline; and the share of the object that is not hidden."""
+well the scene's edges follow the outline; and the share of the object that lies in the scene."""
 
 SECTORS, PART_SECTORS = 8, 5
 """A template's points come in equal sectors around its centre. A part is some adjacent ones."""
@@ -31,7 +31,7 @@ _GRADIENT_FLOOR, _GREY_FLOOR = f32(1e-3), f32(1)  # added to energies: what is f
 _TINY = 1e-6  # keeps a divisor above zero
 
 _SEEN_ACROSS, _SEEN_DOWN, _SEEN_GREY, _SHOWN = range(4)
-"""The rows of what the scene has at a template's points. `_SHOWN` is 0 where it is hidden."""
+"""The rows of what the scene has at a template's points. `_SHOWN` is 0 beyond its border."""
 
 
 def hessian(points: Array) -> Array:
@@ -53,7 +53,6 @@ def fit(
     springs: Array,
     resolution: int,
     steps: int,
-    hidden: Array,
     rows: Array,
     indices: Array,
     poses: Array,
@@ -72,12 +71,13 @@ def fit(
         for _ in range(steps):
             _locate(level, cell, xs, ys, pose, cells, shares)
             _sample_contrast(level, cells, shares, len(xs), contrast)
-            _pull(points, first, last, contrast, pull)
+            _mark_shown(level, cells, len(xs), seen[_SHOWN])
+            _pull(points, first, last, contrast, seen[_SHOWN], pull)
             if _step(solvers[index], springs[index], pull, strain, resolution, pose) < _SETTLED:
                 break
         _locate(level, cell, xs, ys, pose, cells, shares)
         _sample_gradients_and_greys(level, cells, shares, len(xs), seen)
-        _mark_shown(hidden, cell, cells, shares, len(xs), seen[_SHOWN])
+        _mark_shown(level, cells, len(xs), seen[_SHOWN])
         _measure(points, first, last, seen, pose, measures[row])
 
 
@@ -115,35 +115,31 @@ def _sample_gradients_and_greys(
 
 
 @inline
-def _mark_shown(
-    hidden: Array, cell: float, cells: Array, shares: Array, count: int, shown: Array
-) -> None:
-    """An empty `hidden` hides nothing."""
-    if not hidden.size:
-        shown[:count] = 1
-        return
-    height, width = hidden.shape
+def _mark_shown(level: Array, cells: Array, count: int, shown: Array) -> None:
+    """A point that touches the level's frame is beyond the scene."""
+    last_row, last_column = np.uint32(level.shape[0] - 2), np.uint32(level.shape[1] - 2)
+    rows, columns = cells[0], cells[1]
     for p in range(count):
-        y = min(max(int((cells[0, p] + shares[1, p] - 0.5) * cell), 0), height - 1)
-        x = min(max(int((cells[1, p] + shares[0, p] - 0.5) * cell), 0), width - 1)
-        shown[p] = hidden[y, x] == 0
+        inside = (rows[p] > 0) & (rows[p] < last_row) & (columns[p] > 0)
+        shown[p] = f32(inside & (columns[p] < last_column))
 
 
 @kernel
-def _pull(points: Array, first: int, last: int, seen: Array, pull: Array) -> None:
+def _pull(points: Array, first: int, last: int, seen: Array, shown: Array, pull: Array) -> None:
     """Σ w J (seen / gain - template)."""
     xs, ys = points[X, first:last], points[Y, first:last]
     weights, own = points[CONTRAST_WEIGHT, first:last], points[CONTRAST, first:last]
     slopes_x, slopes_y = points[SLOPE_X, first:last], points[SLOPE_Y, first:last]
     cross, theirs, ours = f32(0), f32(_TINY), f32(_TINY)
     for p in range(len(xs)):
-        cross += weights[p] * seen[p] * own[p]
-        theirs += weights[p] * seen[p] * seen[p]
-        ours += weights[p] * own[p] * own[p]
+        weight = weights[p] * shown[p]
+        cross += weight * seen[p] * own[p]
+        theirs += weight * seen[p] * seen[p]
+        ours += weight * own[p] * own[p]
     inverse_gain = f32(1 / max(cross / ours, _LEAST_CORRELATION * math.sqrt(theirs / ours)))
     dx = dy = xx = xy = yx = yy = f32(0)
     for p in range(len(xs)):
-        residual = weights[p] * (seen[p] * inverse_gain - own[p])
+        residual = weights[p] * shown[p] * (seen[p] * inverse_gain - own[p])
         across, down = residual * slopes_x[p], residual * slopes_y[p]
         dx, xx, xy = dx + across, xx + across * xs[p], xy + across * ys[p]
         dy, yx, yy = dy + down, yx + down * xs[p], yy + down * ys[p]

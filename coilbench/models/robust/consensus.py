@@ -1,7 +1,7 @@
 """A reference from aligned scenes: the object is where they agree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -32,6 +32,8 @@ _HISTOGRAM_WINDOW = 17  # greys
 _OUTLIERS = 0.05
 _UNSEEN = -1  # the log-likelihood ratio beyond a scene's border
 
+_NEAREST = 2  # members that are bent, where none shows the first one's view
+_FLOW_SIGMA, _FLOW_REACH = 3, 8  # pixels: of its smoothing, and beyond the mask so far
 _PRIOR = 1.5  # the log-odds that the mask so far is right, shared among the alike members
 _MOST_TOUCHING = 0.2  # the share of a bounded mask's rim that may lie on a border
 
@@ -76,19 +78,31 @@ class _Members:
         most = min(_ALIKE_FACTOR * residuals[1:].min() + _ALIKE_SLACK, _SAME_VIEW)
         return cls(greys, smooth, present, residuals, residuals <= most)
 
+    def bent(self, guess: Array, core: Array) -> "_Members":
+        """The nearest members, each bent onto the first. An affine map cannot turn a solid."""
+        first = self.greys[0]
+        greys = [first, *(_bent(grey, first, guess) for grey in self.greys[1 : 1 + _NEAREST])]
+        bent = _Members.of(np.array(greys), self.present[: len(greys)], core)
+        return replace(bent, alike=np.arange(len(greys)) == 0)
+
 
 def consensus(
-    greys: Sequence[Array], poses: Array, guess: Array, outlined: bool
+    greys: Sequence[Array], poses: Array, guess: Array, outlined: bool, close: bool
 ) -> Consensus | None:
     """Compare each member with the first, which anchors the view.
 
     guess : the mask so far. If it is `outlined`, it decides where few members leave a doubt.
+    close : whether the best member matches so well that it may show the same view
     """
     crops, present = _cropped(greys, poses)
     core = _eroded(guess) & present[0]
     if core.sum() < _LEAST_CORE:
         return None
     members = _Members.of(crops, present, core)
+    alike = members.alike
+    if not close or alike.sum() < 2:
+        alike = np.arange(len(alike)) == 0
+        members = members.bent(guess, core)
     grey = np.median(members.greys[members.alike], axis=0).astype(f32)
     evidence = _evidence(members, grey, around=~_dilated(guess))
     log_odds = _blurred(evidence, _EVIDENCE_SIGMA)
@@ -98,7 +112,19 @@ def consensus(
     if mask is None:
         return None
     bounded = _is_bounded(mask, members)
-    return Consensus(grey, mask, float(evidence[mask].mean()), members.alike, bounded)
+    return Consensus(grey, mask, float(evidence[mask].mean()), alike, bounded)
+
+
+def _bent(image: Array, target: Array, guess: Array) -> Array:
+    """The image along its optical flow to `target`, smoothed so that clutter cannot follow it."""
+    flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    flow.setFinestScale(1)
+    shifts = flow.calc(*(np.clip(each, 0, 255).astype(np.uint8) for each in (target, image)), None)
+    weights = cv2.dilate(guess.astype(f32), np.ones((2 * _FLOW_REACH + 1,) * 2, np.uint8))
+    sums = _blurred(np.dstack([shifts * weights[..., None], weights]), _FLOW_SIGMA)
+    rows, columns = np.indices(image.shape, f32)
+    places = np.dstack([columns, rows]) + sums[..., :2] / (sums[..., 2:] + 1e-3)
+    return cv2.remap(image.astype(f32), places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
 def _cropped(greys: Sequence[Array], poses: Array) -> tuple[Array, Array]:

@@ -31,7 +31,9 @@ _EXPLAINED = 0.92  # the correlation from which a scene has nothing new to show
 _MOST_USED = 0.6  # of a new reference's members, the share that others may have used
 _GIRTH_SLACK = 1.3
 _LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
-_CONVINCING_SHARE, _CONVINCING_MATCH = 0.4, 0.8
+_CONVINCING = {False: (0.4, 0.8), True: (0.5, 0.77)}  # located share and best match, by `_many`
+_MANY_SCENES = 16  # which earn the discs more turns and more leniency, if nothing is found
+_LENIENCY, _MOST_LENIENCY = 0.03, 0.12  # for each fruitless attempt, as no view may recur
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
 
@@ -54,6 +56,8 @@ class Learner:
         self.turns = scenes[0].angle is None
         self.references: list[Reference] = []
         self.girths: list[float] = []  # of the members, as shares of their scenes
+        self._many = len(scenes) >= _MANY_SCENES
+        self._leniency = 0.0  # by which a disc may fall short of `least_first_agreement`
         self._tried: set[int] = set()
         self._girths_trusted = False  # whether `girths` may narrow the search
 
@@ -72,6 +76,7 @@ class Learner:
                 self._locate(new)
                 attempts += 1
                 fruitful = bool(new)
+                self._leniency = min(self._leniency + _LENIENCY * (not new), _MOST_LENIENCY)
             else:
                 break
             if len(self.references) >= settings.max_references:
@@ -88,7 +93,8 @@ class Learner:
         if not girths or np.median(girths) < self.settings.least_size:
             return False
         clearest = max(scene.correlation for scene in self.scenes)
-        return self.located() >= _CONVINCING_SHARE and clearest >= _CONVINCING_MATCH
+        share, match = _CONVINCING[self._many]
+        return self.located() >= share and clearest >= match
 
     def _open(self) -> list[TrainingScene]:
         waiting = [s for s in self.scenes if not s.used and s.correlation < _EXPLAINED]
@@ -120,7 +126,8 @@ class Learner:
         """After so many attempts with discs, of which the last was `fruitful` or not."""
         located = self.located()
         hopeful = located < _LEAST_LOCATED or (fruitful and located < _MOSTLY)
-        return hopeful and attempts < len(_DISC_GIRTHS)
+        patient = self._many and located < _CONVINCING[True][0]
+        return (hopeful or patient) and attempts < len(_DISC_GIRTHS) * (1 + patient)
 
     def _disc_anchors(self) -> list[TrainingScene]:
         """Open scenes to cut discs from. One serves again only while the object is not found."""
@@ -133,7 +140,7 @@ class Learner:
         """The next discs' girth, as a share of the shorter side."""
         if self._girths_trusted and self.girths:
             return float(np.median(self.girths))
-        return _DISC_GIRTHS[attempts]
+        return _DISC_GIRTHS[attempts % len(_DISC_GIRTHS)]
 
     def _try_discs(self, anchors: list[TrainingScene], share: float) -> list[Reference]:
         """Try the discs that best tell this class from others; return the new references."""
@@ -228,8 +235,12 @@ class Learner:
         """Keep the seed's reference if it is new and of a likely girth; return its poses then."""
         if seed.anchor.used:
             return None
-        matured = seed.mature(pool, poses, scores, self.settings)
-        if matured is None:
+        settings = self.settings
+        first = settings.least_first_agreement - self._leniency * self._many
+        matured = seed.mature(pool, poses, scores, settings)
+        if matured is None or matured.correlation < (
+            settings.least_agreement if seed.outlined else first
+        ):
             return None
         shares = [float(girths_of(pose)) / member.side for member, pose in matured.alike]
         if not self._is_likely(shares[0]):

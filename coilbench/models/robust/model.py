@@ -1,65 +1,87 @@
 """The robust holistic model as an estimator."""
 
-import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from coilbench.errors import UserError, some
+from coilbench.errors import UnusableImagesError, UserError, some
 from coilbench.models.calibration import relative
-from coilbench.models.robust.features import SceneFeatures
+from coilbench.models.robust.candidates import Candidates
+from coilbench.models.robust.finder import Finder, Scene
 from coilbench.models.robust.learn import Learner
+from coilbench.models.robust.looks import grounds_for
+from coilbench.models.robust.outline import HULL_POINTS, POINTS, Outline
 from coilbench.models.robust.references import FRAME, Reference
 from coilbench.models.robust.scan_level import window_covariance
-from coilbench.models.robust.search import Candidates, Search
+from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.templates import distinct
+from coilbench.models.robust.teaching import Lesson
 from coilbench.models.robust.training_scene import TrainingScene
 from coilbench.models.scene.clutter import clutter
-from coilbench.models.scene.estimator import ScaleSearchModel
+from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
 from coilbench.models.state import State, Stored
 from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture
-from coilbench.segment import class_masks
 
 _CLUTTER_SCENES = 24
 _RIVALS = 32  # scenes of other classes, which show what is only clutter
 _MOST_SCENES = 400  # of one class; more add time and memory, and little else
 _MIDPOINT, _STEEPNESS = 1.3, 9.0  # of the confidence; chosen on validation scenes
 _BACKGROUND_QUANTILE, _BACKGROUND_MARGIN = 0.9, 1.1
-
-log = logging.getLogger(__name__)
+_REMEDY = (
+    "Add a photo of it alone on a plain ground of another shade, with some room around it; or a "
+    "cut-out, or a scene with its box; or more scenes that show it large and from the same side."
+)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HolisticRobust(Settings, ScaleSearchModel):
-    """Finds any number of known objects in clutter, at any place, size and angle.
+class HolisticRobust(Settings, SceneModel):
+    """Finds any number of known rigid objects, at any place, size and angle, with exact poses.
 
-    Training images may be views on a plain background, cut-outs with transparency, or cluttered
-    scenes with one object each or with boxes. The usual threshold is a score of `threshold`, by
-    default `threshold_margin` × `chance_`.
+    Training images may be views on a plain background, tight crops, cut-outs with transparency, or
+    cluttered scenes with one object each or with boxes. The usual threshold is a score of
+    `threshold`, by default `threshold_margin` × `chance_`.
 
-    girths_ : the references', in the training images
+    scale_range : the smallest and largest object, relative to its size in training, in the pixels
+        of the original images; None for any size
+
+    girths_ : the references', in the original training images
+    outlines_, hulls_, lengths_, grains_ : the fields of each one's `Outline`
+    owners_, grounds_ : each look's reference, and its `Reference.ground`
     chance_ : the best score that the references reach in generated clutter and in backgrounds,
         with the angle given and with the angle searched
     """
 
+    scale_range: Sequence[Scale] | None = None
+
     counts_objects = True
+    sees_colour = True
     prediction_settings = ("rotation", "threshold")
     stored_as = "coilbench/holistic-robust"
     state: ClassVar[State] = {
-        **ScaleSearchModel.state,
+        **SceneModel.state,
         "codes": Stored(np.integer, ("references",), "classes", grouped=True),
-        "greys": Stored(np.uint8, ("references", FRAME, FRAME)),
+        "colours": Stored(np.uint8, ("references", FRAME, FRAME, 3)),
         "masks": Stored(np.uint8, ("references", FRAME, FRAME)),
         "girths": Stored(np.floating, ("references",)),
         "views": Stored(np.integer, ("references",), "examples"),
-        "spreads": Stored(np.floating, (2, "references")),
+        "outlines": Stored(np.float32, ("references", POINTS, 5)),
+        "hulls": Stored(np.float32, ("references", HULL_POINTS, 2)),
+        "lengths": Stored(np.floating, ("references",)),
+        "grains": Stored(np.floating, ("references",)),
+        "owners": Stored(np.integer, ("looks",), "references", grouped=True),
+        "grounds": Stored(np.integer, ("looks",)),
+        "spreads": Stored(np.floating, (2, "looks")),
         "covariance": Stored(np.floating, ("window", "window")),
         "chance": Stored(np.floating, (2,)),
         "learning": Stored(list),
     }
+
+    def finest_side(self) -> int:
+        return self.largest_side
 
     def usual_confidence(self) -> float:
         turns = self.rotation == "search"
@@ -79,39 +101,65 @@ class HolisticRobust(Settings, ScaleSearchModel):
         return [(str(self.classes_[code]), reference.shown()) for code, reference in pairs]
 
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
+        check_ranges(self, "scale_range", "train_size_range")
         if len(self.contrast_sigmas) != 3:
             raise UserError(
                 "model.contrast_sigmas must be three numbers: inner, outer and pooling."
             )
+        lessons = self._lessons(pictures, codes)
+        self._refuse([lesson for lesson in lessons if not lesson.learnable])
         rng = np.random.default_rng(self.random_state)
         scenes = [clutter(rng) for _ in range(max(_CLUTTER_SCENES, self.empty_scenes))]
         self.covariance_ = window_covariance(scenes, self)
-        learnt = thread_map(
-            lambda code: self._learn_class(code, pictures, codes),
-            range(len(self.classes_)),
-            self.n_jobs,
-            "Learning classes",
-        )
+
+        def learn(code: int) -> tuple[list[Reference], dict[str, Any]]:
+            learner = partial(self._learner, code, pictures, np.flatnonzero(codes != code))
+            found, record = lessons[code].references(learner, self)
+            self._refuse([] if found else [lessons[code]], "no object recurs in its images")
+            return found, record
+
+        learnt = thread_map(learn, range(len(lessons)), self.n_jobs, "Learning classes")
         self.learning_ = [record for _, record in learnt]
-        if failed := [repr(record["class"]) for found, record in learnt if not found]:
-            raise UserError(
-                f"Could not learn the class {some(failed)}: no object recurs in its images, and "
-                "none stands out from a plain background.\nAdd a view of it on a plain background "
-                "or as a cut-out, or more scenes that show it large and from the same side."
-            )
-        references = [reference for found, _ in learnt for reference in found]
         self.codes_ = np.repeat(np.arange(len(learnt)), [len(found) for found, _ in learnt])
-        self.greys_ = np.array([reference.grey for reference in references])
+        self._keep([reference for found, _ in learnt for reference in found])
+        self._calibrate(scenes, rng)
+
+    def _lessons(self, pictures: list[Picture], codes: Array) -> list[Lesson]:
+        def lesson(code: int) -> Lesson:
+            own = {index: pictures[index] for index in np.flatnonzero(codes == code).tolist()}
+            found = Lesson.of(str(self.classes_[code]), own, partial(self._angle, training=True))
+            if not found.from_scenes:
+                self._note_unused(code, len(found.views), len(own))
+            return found
+
+        return thread_map(lesson, range(len(self.classes_)), self.n_jobs, "Outlining")
+
+    def _refuse(self, lessons: list[Lesson], reason: str = "") -> None:
+        if lessons:
+            summary = f"Could not learn the class {some(repr(each.label) for each in lessons)}"
+            causes = {int(self.origins_[i]): why for x in lessons for i, why in x.scenes.items()}
+            raise UnusableImagesError(summary + f", as {reason}" * bool(reason), causes, _REMEDY)
+
+    def _keep(self, references: list[Reference]) -> None:
+        self.colours_ = np.array([reference.shown().rgb for reference in references])
         self.masks_ = np.array([reference.mask for reference in references])
         self.girths_ = np.array([reference.girth for reference in references])
         self.views_ = np.array([reference.view for reference in references])
-
-        self._engine = Search(references, self.codes_, self.covariance_, self, self.n_jobs)
-        self._engine.calibrate(scenes, rng, self.n_jobs)
-        self.spreads_ = self._engine.spreads
-        scores = self._best_scores(
-            [Picture(s, zoom=self.zoom_) for s in scenes[: self.empty_scenes]]
+        outlines = [vars(reference.outline).values() for reference in references]
+        parts = map(np.array, zip(*outlines, strict=True))
+        self.outlines_, self.hulls_, self.lengths_, self.grains_ = parts
+        grounds = thread_map(
+            lambda r: grounds_for(r, self, len(references)), references, self.n_jobs
         )
+        self.owners_ = np.repeat(np.arange(len(references)), list(map(len, grounds)))
+        self.grounds_ = np.concatenate(grounds)
+
+    def _calibrate(self, scenes: list[Array], rng: np.random.Generator) -> None:
+        self._engine = self._finder()
+        self._engine.search.calibrate(scenes, rng, self.n_jobs)
+        self.spreads_ = self._engine.search.spreads
+        empty = [Picture(scene, zoom=self.zoom_) for scene in scenes[: self.empty_scenes]]
+        scores = self._best_scores(empty)
         self.chance_ = scores.mean(axis=1) + 2 * scores.std(axis=1)
 
     def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
@@ -119,40 +167,8 @@ class HolisticRobust(Settings, ScaleSearchModel):
         high = np.quantile(self._best_scores(backgrounds), _BACKGROUND_QUANTILE, axis=1)
         self.chance_ = np.maximum(self.chance_, high * _BACKGROUND_MARGIN / _MIDPOINT)
 
-    def _learn_class(
-        self, code: int, pictures: list[Picture], codes: Array
-    ) -> tuple[list[Reference], dict[str, Any]]:
-        """A class's references, and a row for the report."""
-        own = np.flatnonzero(codes == code).tolist()
-        masks = dict(zip(own, class_masks([pictures[index] for index in own]), strict=True))
-        views = [
-            Reference.of_view(pictures[i], mask, self._angle(pictures[i], training=True) or 0, i)
-            for i, mask in masks.items()
-            if mask is not None
-        ]
-        references, percent = distinct(views, self), None
-        if len(views) >= len(own) / 2:
-            self._note_unused(code, len(views), len(own))
-        else:
-            scenes = [index for index, mask in masks.items() if mask is None]
-            learner = self._learner(code, pictures, scenes, np.flatnonzero(codes != code))
-            found, percent = learner.learn(references), 100 * learner.located()
-            if found and learner.convinced():
-                # Scenes show an object at many girths. Their upper end counts as its girth.
-                girth = float(np.quantile([reference.girth for reference in found], 0.9))
-                references += [replace(reference, girth=girth) for reference in found]
-            message = "%s: %d references, found in %.0f %% of its scenes"
-            log.info(message, self.classes_[code], len(references), percent)
-        return references, {
-            "class": str(self.classes_[code]),
-            "images": len(own),
-            "plain_views": len(views),
-            "references": len(references),
-            "percent_of_scenes_located": percent,
-        }
-
     def _learner(
-        self, code: int, pictures: list[Picture], own: list[int], others: Array
+        self, code: int, pictures: list[Picture], others: Array, own: Sequence[int]
     ) -> Learner:
         rng = np.random.default_rng([self.random_state, code])
 
@@ -170,9 +186,9 @@ class HolisticRobust(Settings, ScaleSearchModel):
         """(2, n): the best score in each picture, with objects upright and at any angle."""
 
         def best(picture: Picture) -> list[float]:
-            scene, girths = SceneFeatures(picture.grey, self), self._girths(picture)
-            found = (self._engine.candidates(scene, angle, girths) for angle in (0.0, None))
-            return [each.scores.max(initial=0) for each in found]
+            finest = self._finest(picture)
+            scenes = (Scene(finest, angle, self.scale_range) for angle in (0.0, None))
+            return [self._engine.objects(scene).scores[0] for scene in scenes]
 
         return np.transpose(thread_map(best, empty, self.n_jobs, "Setting the threshold"))
 
@@ -186,40 +202,54 @@ class HolisticRobust(Settings, ScaleSearchModel):
             return self.threshold
         return self.threshold_margin * float(self.chance_[int(turns)])
 
-    def _girths(self, picture: Picture) -> Array:
-        """(references, 2): the least and the greatest to search for."""
-        largest, girths = max(picture.grey.shape), np.outer(self.girths_, self._scales(picture))
-        return np.clip(girths, min(self.least_size, largest), largest)
-
     def _references(self) -> list[Reference]:
-        parts = self.greys_, self.masks_, self.girths_.tolist(), self.views_.tolist()
-        return [Reference(*each) for each in zip(*parts, strict=True)]
+        traced = zip(self.outlines_, self.hulls_, self.lengths_, self.grains_, strict=True)
+        parts = self.colours_, self.masks_, self.girths_.tolist(), self.views_.tolist(), traced
+        return [
+            Reference(pixels, mask, girth, view, traced=Outline(*its))
+            for pixels, mask, girth, view, its in zip(*parts, strict=True)
+        ]
 
-    def _prepare(self) -> Search:
-        search = Search(self._references(), self.codes_, self.covariance_, self, self.n_jobs)
-        search.spreads = self.spreads_
-        return search
+    def _finder(self) -> Finder:
+        references, pairs = self._references(), zip(self.owners_, self.grounds_, strict=True)
+        looks = [replace(references[owner], ground=int(ground)) for owner, ground in pairs]
+        search = Search(looks, self.codes_[self.owners_], self.covariance_, self, self.n_jobs)
+        return Finder(search)
+
+    def _prepare(self) -> Finder:
+        finder = self._finder()
+        finder.search.spreads = self.spreads_
+        return finder
+
+    def _finest(self, picture: Picture) -> Picture:
+        finest = picture.reread(self.largest_side) if picture.reread else picture
+        return finest.shrunk(self.largest_side)
 
     def _find(self, picture: Picture, top: int) -> list[Detection]:
-        search: Search = self._engine
-        scene, angle = SceneFeatures(picture.grey, self), self._angle(picture)
-        girths, objects = self._girths(picture), []
-        for best in search.explain(scene, search.candidates(scene, angle, girths)):
-            others = search.rivals(scene, angle, girths, best)[: top - 1] if top > 1 else []
-            found, *rivals = (
-                self._detection(h, best.scores[0], angle is None) for h in [best, *others]
-            )
-            objects.append(replace(found, rivals=tuple(rivals)))
+        finder: Finder = self._engine
+        finest, angle = self._finest(picture), self._angle(picture)
+        scene = Scene(finest, angle, self.scale_range, float(self.chance_[int(angle is None)]))
+        found, objects = finder.objects(scene), []
+        detections = partial(self._detections, picture.zoom / finest.zoom, angle is None)
+        for row, each in enumerate(detections(found)):
+            rivals = []
+            if top > 1 and len(self.classes_) > 1:
+                others = finder.rivals(scene, found[row : row + 1])[: top - 1]
+                rivals = detections(replace(others, scores=np.minimum(others.scores, each.score)))
+            objects.append(replace(each, rivals=tuple(rivals)))
         return objects
 
-    def _detection(self, hypothesis: Candidates, highest: float, turns: bool) -> Detection:
-        index, pose = hypothesis.indices[0], hypothesis.poses[0]
-        reference, score = self._engine.references[index], float(min(hypothesis.scores[0], highest))
-        return Detection(
-            str(self.classes_[self.codes_[index]]),
-            score,
-            reference.box(pose),
-            reference.view,
-            self._confidence(score, turns),
-            reference.upright_box(pose),
-        )
+    def _detections(self, zoom: float, turns: bool, found: Candidates) -> list[Detection]:
+        looks, codes = self._engine.references, self._engine.search.codes
+        rows = zip(found.indices, found.poses * zoom, found.scores.tolist(), strict=True)
+        return [
+            Detection(
+                str(self.classes_[codes[index]]),
+                score,
+                looks[index].box(pose),
+                looks[index].view,
+                self._confidence(score, turns),
+                looks[index].upright_box(pose),
+            )
+            for index, pose, score in rows
+        ]

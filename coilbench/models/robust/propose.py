@@ -1,28 +1,25 @@
 """Step 1: where might each reference be? Whitened templates are scanned over local contrast."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compiled import f32
+from coilbench.models.robust.candidates import Starts, joined
 from coilbench.models.robust.features import CONTRAST, SceneFeatures
 from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
-from coilbench.models.robust.scan_level import ScanLevel, window_side
+from coilbench.models.robust.scan_level import FLAT, ScanLevel, window_side
+from coilbench.models.robust.screen import Screen, best_peaks, peaks_among, unit
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Rendering
-from coilbench.models.scene.bank import RULED_OUT, Bank, Places, principal_axes
+from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
 from coilbench.models.scene.sampling import turned, window
 from coilbench.picture import Array, turn
 
-Starts = tuple[Array, Array]
-"""References (n,) and poses (n, 6) to align from."""
-
 _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
-_CHESSBOARD_WINDOWS = 3000
-_WINDOWS_PER_FOLLOWED = 20  # on a chessboard, so that a tenth of one colour is followed up
-_FOLLOWED_PER_PLACE = 3  # at the least
+_EXPLAINED = 0.96  # of the templates, by the principal axes that a search needs
+_LEAST_EDGES = 0.8  # of the sparsest template's pixels of edges, which a window must hold
+_REPEAT = 0.012  # the share of a place's best score that a reference loses with each further angle
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
 
 
@@ -38,35 +35,32 @@ class Proposer:
         self.settings, self.count = settings, len(references)
         self.angles = np.arange(settings.angles) * 360 / settings.angles if turns else np.zeros(1)
         whiten = _whitening(covariance)
-        templates = _unit(_turned_contrasts(references, self.angles, settings) @ whiten)
+        contrasts = _turned_contrasts(references, self.angles, settings)
+        self.least_edges = max(1, _LEAST_EDGES * (np.abs(contrasts) > FLAT).sum(axis=1).min())
+        templates = unit(contrasts @ whiten)
         axes = _sampled_axes(templates, settings.components)
         basis = whiten @ axes
         damping = _damping(basis, covariance, settings)
-        self.bank = Bank(window_side(settings), basis, _unit(templates @ axes), damping)
-        self.screen = _Screen(self.bank, settings) if len(templates) > 2 * settings.screen else None
+        self.bank = Bank(window_side(settings), basis, unit(templates @ axes), damping)
+        self.screen = (
+            Screen(self.bank, settings)
+            if len(templates) > (2 if turns else 4) * settings.screen
+            else None
+        )
 
-    def anywhere(self, levels: Sequence[ScanLevel], girths: Array) -> Starts:
-        """Each level's best places, with their best references.
+    def on(self, levels: Sequence[ScanLevel], girths: Array, count: int, within: float) -> Starts:
+        """Each level's `count` best places, with their best references.
 
         girths : (references, 2), the least and greatest girth at which to try each
+        within : the share of a place's best score that another reference needs there
         """
-        return joined([self._starts_on(level, self._bias(level, girths)) for level in levels])
-
-    def peaks(self, level: ScanLevel, bias: Array) -> Places:
-        """A level's best local maxima.
-
-        A large level is scanned as a chessboard: one colour first, and the other only beside the
-        best tenth of that. A high peak lifts its neighbours, so few are lost.
-        """
-        count, keep = int(level.allowed.sum()), self.settings.places
-        if count < _CHESSBOARD_WINDOWS:
-            return self.bank.scan(level.channels, level.allowed, keep, bias)
-        most = max(count // _WINDOWS_PER_FOLLOWED, _FOLLOWED_PER_PLACE * keep)
-        white = _white_squares(level.allowed.shape)
-        first = self.bank.scan(level.channels, level.allowed & white, most, bias, peaks=False)
-        black = ~white & _beside(first.points, white.shape)
-        second = self.bank.scan(level.channels, level.allowed & black, most, bias, peaks=False)
-        return _peaks_of_both(first, second, keep)
+        slack = self.settings.scale_step
+        ranges = np.repeat(girths * (1 / slack, slack), len(self.angles), axis=0)
+        scan = self._screened if self.screen else self._scanned
+        points, templates, scores, numbers = scan(levels, ranges, count)
+        rows, columns = np.nonzero(scores > np.maximum(within * scores[:, :1], 0))
+        level_girths = np.array([level.girth for level in levels])[numbers[rows]]
+        return self._poses(levels[0], level_girths, points[rows], templates[rows, columns])
 
     def each(self, levels: Sequence[ScanLevel], count: int) -> Starts:
         """Each reference's best place on its `count` best levels."""
@@ -77,7 +71,7 @@ class Proposer:
             templates = self.bank.best_in_groups(
                 places.codes, places.groups[:, None], 1, None, owners
             )[0][:, 0]
-            found.append(self._poses(level, places.points, templates))
+            found.append(self._poses(level, np.array([level.girth]), places.points, templates))
             scores.append(places.scores)
         best = np.argsort(-np.array(scores), axis=0, kind="stable")[:count]
         rows = (best * self.count + np.arange(self.count)).T.ravel()
@@ -85,81 +79,68 @@ class Proposer:
         return indices[rows], poses[rows]
 
     def around(
-        self, scene: SceneFeatures, pose: Array, count: int, among: Array | None = None
+        self, scene: SceneFeatures, poses: Array, count: int, among: Array, within: float = 0
     ) -> Starts:
-        """The `count` best references and their poses, at the place and girth of one pose.
+        """The `count` best references and their poses, at the place and girth of each pose.
 
-        among : bool (references,), those to choose from; there must be enough
+        A round part fits at every angle, so its angles take turns with those of its look-alikes.
+
+        among : bool (poses, references), those to choose from
+        within : as for `on`
         """
-        bias = None if among is None else np.repeat(np.where(among, 0, RULED_OUT), len(self.angles))
-        girth, angle, resolution = girths_of(pose), angles_of(pose), self.settings.scan_resolution
-        level, cell = scene.level(int(scene.rungs(girth / resolution)))
-        axes = turn(float(angle)) * girth / resolution / cell
-        seen = window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
-        (templates,), _ = self.bank.best(seen.reshape(1, -1) @ self.bank.basis, count, bias)
+        girths, angles, turns = girths_of(poses), angles_of(poses), len(self.angles)
+        seen = [self._window(scene, *each) for each in zip(poses, girths, angles, strict=True)]
+        codes = np.reshape(seen, (len(poses), -1)) @ self.bank.basis
+        scores = (codes @ self.bank.coefficients.T).reshape(len(poses), self.count, turns)
+        best = np.where(among, scores.max(axis=2), RULED_OUT)
+        leading = np.argsort(-best, axis=1, kind="stable")[:, :count]
+        scores = np.take_along_axis(scores, leading[..., None], 1)
+        top = best.max(axis=1)[:, None, None]
+        hopeful = np.take_along_axis(among, leading, 1)[..., None]
+        hopeful = hopeful & (scores >= np.minimum(within * top, top))
+        scores -= _REPEAT * np.abs(top) * (-scores).argsort().argsort()
+        scores[~hopeful] = RULED_OUT
+        scores = scores.reshape(len(poses), -1)
+        chosen = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+        rows, columns = np.nonzero(np.take_along_axis(scores, chosen, 1) > RULED_OUT / 2)
+        ranks, turn_numbers = np.divmod(chosen[rows, columns], turns)
+        turned_to = angles[rows] + self.angles[turn_numbers]
+        return leading[rows, ranks], poses_at(poses[rows, :2], girths[rows], turned_to)
+
+    def _window(self, scene: SceneFeatures, pose: Array, girth: float, angle: float) -> Array:
+        resolution = self.settings.scan_resolution
+        level, cell = scene.level(int(scene.rungs(np.maximum(girth, 1) / resolution)))
+        axes = turn(angle) * girth / resolution / cell
+        return window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
+
+    def _scanned(self, levels: Sequence[ScanLevel], ranges: Array, count: int) -> Sequence[Array]:
+        """The best places' points, their best templates and scores, and their levels' numbers."""
+        found = []
+        for number, level in enumerate(levels):
+            bias = RULED_OUT * ((level.girth < ranges[:, 0]) | (level.girth > ranges[:, 1]))
+            places = best_peaks(self.bank, level, bias, count)
+            best = self.bank.best(places.codes, self.settings.references_per_place, bias)
+            found.append((places.points, *best, np.full(len(places.points), number)))
+        return [np.concatenate(column) for column in zip(*found, strict=True)]
+
+    def _screened(self, levels: Sequence[ScanLevel], ranges: Array, count: int) -> Sequence[Array]:
+        """The same, behind the screen."""
+        assert self.screen
+        passed = [self.screen.passing(level, count) for level in levels]
+        numbers = np.repeat(np.arange(len(levels)), [len(each.points) for each in passed])
+        girths = np.array([level.girth for level in levels])[numbers]
+        templates, scores = self.screen.best(np.vstack([p.codes for p in passed]), girths, ranges)
+        points = np.vstack([each.points for each in passed])
+        own = (np.flatnonzero(numbers == number) for number in range(len(levels)))
+        rows = np.concatenate([r[peaks_among(points[r], scores[r, 0])[:count]] for r in own])
+        return points[rows], templates[rows], scores[rows], numbers[rows]
+
+    def _poses(self, level: ScanLevel, girths: Array, points: Array, templates: Array) -> Starts:
+        """For points on levels of these `girths`, which are turned as `level` is."""
         indices, turns = np.divmod(templates, len(self.angles))
-        points = np.tile(pose[:2], (len(indices), 1))
-        return indices, poses_at(points, girth, angle + self.angles[turns])
-
-    def _bias(self, level: ScanLevel, girths: Array) -> Array:
-        """(templates,): rules out the references whose range of girths is far from the level's."""
-        slack = self.settings.scale_step
-        fits = (girths[:, 0] <= level.girth * slack) & (level.girth <= girths[:, 1] * slack)
-        return np.repeat(np.where(fits, f32(0), RULED_OUT), len(self.angles))
-
-    def _starts_on(self, level: ScanLevel, bias: Array) -> Starts:
-        places, templates, scores = self._scan(level, bias)
-        best = _peaks(places.points, scores[:, 0])[: self.settings.places]
-        rows, columns = np.nonzero(scores[best] > RULED_OUT / 2)
-        return self._poses(level, places.points[best][rows], templates[best][rows, columns])
-
-    def _scan(self, level: ScanLevel, bias: Array) -> tuple[Places, Array, Array]:
-        """Promising windows, and their best templates and scores."""
-        if self.screen:
-            return self.screen.scan(level, bias)
-        places = self.peaks(level, bias)
-        templates, scores = self.bank.best(places.codes, self.settings.references_per_place, bias)
-        return places, templates, scores
-
-    def _poses(self, level: ScanLevel, points: Array, templates: Array) -> Starts:
-        indices, turns = np.divmod(templates, len(self.angles))
-        axes = turn(level.angle) * level.girth / self.settings.scan_resolution
-        centres = points @ axes.T + level.origin
-        return indices, poses_at(centres, np.array(level.girth), level.angle + self.angles[turns])
-
-
-def joined(found: list[Starts]) -> Starts:
-    """Several lists of starts as one."""
-    return np.concatenate([indices for indices, _ in found]), np.concatenate([p for _, p in found])
-
-
-class _Screen:
-    """A large bank in clusters. Their centroids pick the windows, and then the clusters to try."""
-
-    def __init__(self, bank: Bank, settings: Settings) -> None:
-        self.settings, vectors = settings, bank.coefficients
-        centroids = vectors[np.random.default_rng(0).permutation(len(vectors))[: settings.screen]]
-        for _ in range(5):  # spherical k-means
-            nearest = replace(bank, coefficients=centroids).best(vectors, 1)[0][:, 0]
-            sums = 1e-3 * centroids
-            np.add.at(sums, nearest, vectors)
-            centroids = _unit(sums)
-        self.order = np.argsort(nearest, kind="stable")
-        self.clusters = nearest[self.order]
-        self.centroids = replace(bank, coefficients=centroids)
-        self.members = replace(bank, coefficients=vectors[self.order])
-
-    def scan(self, level: ScanLevel, bias: Array) -> tuple[Places, Array, Array]:
-        """The windows that pass, and their best templates and scores."""
-        settings = self.settings
-        keep = min(settings.screened_places, 32 + int(level.allowed.sum()) // 8)
-        places = self.centroids.scan(level.channels, level.allowed, keep, peaks=False)
-        among, _ = self.centroids.best(places.codes, settings.probes)
-        count = 2 * settings.references_per_place
-        found, scores = self.members.best_in_groups(
-            places.codes, among, count, bias[self.order], self.clusters
-        )
-        return places, self.order[found], scores
+        cells = girths[:, None] / self.settings.scan_resolution
+        centres = cells * points @ turn(level.angle).T + level.origin
+        return indices, poses_at(centres, girths, level.angle + self.angles[turns])
 
 
 def _whitening(covariance: Array) -> Array:
@@ -179,51 +160,13 @@ def _turned_contrasts(references: Sequence[Reference], angles: Array, settings: 
 
 def _sampled_axes(templates: Array, components: int) -> Array:
     sample = np.random.default_rng(0).permutation(len(templates))[:_MOST_SAMPLED]
-    return principal_axes(templates[sample], components)
+    axes = principal_axes(templates[sample], components)
+    explained = np.cumsum(((templates[sample] @ axes) ** 2).mean(axis=0))
+    needed = -(-(1 + int(np.searchsorted(explained, _EXPLAINED))) // 8) * 8  # whole vectors
+    return np.ascontiguousarray(axes[:, :needed])
 
 
 def _damping(basis: Array, covariance: Array, settings: Settings) -> tuple[float, float]:
     """`Bank.damping`, from the typical length of a code in clutter."""
     typical = float(np.sqrt(np.trace(basis.T @ covariance @ basis)))
     return float(settings.scan_damping), _CALM * typical
-
-
-def _white_squares(shape: tuple[int, ...]) -> Array:
-    rows, columns = np.ogrid[: shape[0], : shape[1]]
-    return (rows + columns) % 2 == 0
-
-
-def _beside(points: Array, shape: tuple[int, ...]) -> Array:
-    """bool of `shape`: the points (x, y) and their eight neighbours."""
-    marked = np.zeros(shape, np.uint8)
-    marked[points[:, 1], points[:, 0]] = 1
-    return cv2.dilate(marked, np.ones((3, 3), np.uint8)) > 0
-
-
-def _peaks_of_both(first: Places, second: Places, keep: int) -> Places:
-    """The `keep` best local maxima among the windows of two scans."""
-    scores = np.concatenate([first.scores, second.scores])
-    groups = np.concatenate([first.groups, second.groups])
-    points = np.concatenate([first.points, second.points])
-    codes = np.concatenate([first.codes, second.codes])
-    best = _peaks(points, scores)[:keep]
-    return Places(scores[best], groups[best], points[best], codes[best])
-
-
-@kernel
-def _peaks(points: Array, scores: Array) -> Array:
-    """The indices, best first, of the points that have no better neighbour among them."""
-    order = np.argsort(-scores, kind="mergesort")
-    if not len(order):
-        return order
-    seen = np.zeros((points[:, 0].max() + 3, points[:, 1].max() + 3), np.bool_)
-    alone = np.empty(len(order), np.bool_)
-    for rank, p in enumerate(order):
-        x, y = points[p]
-        alone[rank] = not seen[x + 1, y + 1]
-        seen[x : x + 3, y : y + 3] = True
-    return order[alone]
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + f32(1e-9))

@@ -13,7 +13,10 @@ from coilbench.models.robust.settings import Settings
 from coilbench.models.scene.sampling import reduced
 from coilbench.picture import Array, turn
 
-_BORDER = 0.3  # of its girth: how far inside the scene an object's centre must lie
+_BORDER = 0.1  # of its girth: how far inside the scene an object's centre must lie
+
+FLAT = 0.18
+"""The local contrast of the faintest edge that is worth a scan."""
 
 
 def window_side(settings: Settings) -> int:
@@ -54,6 +57,14 @@ class ScanLevel:
             allowed = pyramid.inside(contrast, cell, _BORDER * girth)
             levels.append(cls(girth, angle, padded[None], allowed, pyramid.origin))
         return levels
+
+    def lively(self, side: int, least: float) -> "ScanLevel":
+        """With only the windows, `side` wide, that hold `least` pixels of edges or more."""
+        edges = (np.abs(self.channels[0]) > FLAT).view(np.uint8)
+        counts = cv2.boxFilter(edges, cv2.CV_16U, (side, side), normalize=False)
+        rows, columns = self.allowed.shape
+        enough = counts[side // 2 :, side // 2 :][:rows, :columns] >= least
+        return replace(self, allowed=self.allowed & enough)
 
     def near(self, pose: Array, reach: int, resolution: int) -> "ScanLevel":
         """The level with only the windows within `reach` pixels of a pose's centre allowed."""

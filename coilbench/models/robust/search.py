@@ -1,18 +1,23 @@
-"""Recognition: proposals are aligned ever more finely, and the best explain the scene (eq. 2)."""
+"""Searching one patch: proposals are aligned ever more finely, and thinned on the way.
+
+Each stage keeps a quota of the best, and beyond it all that are promising, so a full tray loses
+no part to a quota.
+"""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from coilbench.compiled import kernel
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
+from coilbench.models.robust.candidates import Candidates, Starts, Thinner
 from coilbench.models.robust.features import SceneFeatures
-from coilbench.models.robust.propose import Proposer, Starts, joined
+from coilbench.models.robust.propose import Proposer
 from coilbench.models.robust.references import Reference, girths_of, poses_at
-from coilbench.models.robust.scan_level import ScanLevel
+from coilbench.models.robust.scan_level import ScanLevel, window_side
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import RIGID, Templates, points_of
 from coilbench.models.scene.pyramid import ladder
@@ -22,86 +27,86 @@ from coilbench.picture import Array
 MEDIUM, FINE = 0, 1
 _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets the score's scale
 _LEAST_SPREAD = 0.03
-_NEIGHBOURS = 40  # references to try at each leading place
-_LEADERS_AT_A_PLACE, _FINALISTS_AT_A_PLACE = 2, 6
+_NEIGHBOURS = 40  # references and angles to try at each leading place
+_LEADERS_AT_A_PLACE, _FINALISTS_AT_A_PLACE = 2, 8
 _OF_A_CLASS_AT_A_PLACE = 3
+_OTHER_ANGLE = 8  # degrees
 _STEPS, _FINAL_STEPS = 3, 6
 _CALIBRATION_CENTRES = (0.2, 0.8)  # as shares of the scene's sides
 _CALIBRATION_GIRTH, _CALIBRATION_OCTAVES = 40, 1.3  # the least girth, and the range above it
-_SAME_PLACE = 0.35  # of the larger girth
-_SAME_GIRTH = 1.4
-_LEAST_VISIBLE = 0.5
-_COVERING = 0.1  # the share of a pixel from which an object explains it
 _RIVAL_TRIES = 8
 _OVERSHOOT = 1.2  # how far beyond its range of girths alignment may take a reference
+_CLEAR_MATCH = 0.7  # of the gradients and of the outline alike
+_HELD = 1.0  # the stiffness of a size that is known
+_CALM_WINDOWS = 40_000  # a patch with fewer gets a glance first
+_REACH = 1.2  # girths, within which an object explains the edges
+_CROWDED, _MORE_PLACES = 0.25, 4  # a level with that share of its places promising gets more
+
+
+class _Effort(NamedTuple):
+    """share : of the quotas
+    within : the share of a place's best score that another reference needs to be tried there
+    """
+
+    share: float
+    within: float
+
+
+_GLANCE, _THOROUGH = _Effort(0.07, 0.6), _Effort(1, 0)
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """Hypotheses, best first: references (n,), poses (n, 6), measures (n, 5) and scores (n,)."""
+class Query:
+    """A patch to search, and what is known of its objects.
 
-    indices: Array
-    poses: Array
-    measures: Array
-    scores: Array
-
-    def __getitem__(self, rows: Array | slice) -> "Candidates":
-        return Candidates(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def __add__(self, other: "Candidates") -> "Candidates":
-        parts = [(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)]
-        return Candidates(*map(np.concatenate, parts)).ranked()
-
-    @property
-    def starts(self) -> Starts:
-        return self.indices, self.poses
-
-    def ranked(self) -> "Candidates":
-        return self[np.argsort(-self.scores, kind="stable")]
-
-    def thinned(self, most: int, kinds: Array, per_place: int) -> "Candidates":
-        """The best `most`, with at most `per_place` of one kind at one place.
-
-        kinds : (references,), a number that references of one kind share
-        """
-        return self[_thin(self.poses, girths_of(self.poses), kinds[self.indices], most, per_place)]
-
-
-@kernel
-def _thin(poses: Array, girths: Array, kinds: Array, most: int, per_place: int) -> Array:
-    kept, count = np.empty(min(most, len(poses)), np.intp), 0
-    for n in range(len(poses)):
-        if count == len(kept):
-            break
-        same = 0
-        for other in kept[:count]:
-            small, large = min(girths[n], girths[other]), max(girths[n], girths[other])
-            apart = (poses[n, 0] - poses[other, 0]) ** 2 + (poses[n, 1] - poses[other, 1]) ** 2
-            near = apart < (_SAME_PLACE * large) ** 2 and large < _SAME_GIRTH * small
-            same += near and kinds[n] == kinds[other]
-        if same < per_place:
-            kept[count] = n
-            count += 1
-    return kept[:count]
-
-
-@dataclass(frozen=True)
-class _Query:
-    """A scene to search, and what is known of its objects; see `Search.candidates`."""
+    edges : (n, 2), a sample of the places where it has any
+    angle : theirs, or None to search it
+    girths : (references, 2), the least and the greatest of each; a reference with 0 is left out
+    weigh : gives the factors (n,) on the scores of references (n,) at poses (n, 6)
+    promising : the score from which no quota drops a hypothesis
+    sized : whether the camera is fixed, so that alignment is to hold the size
+    """
 
     scene: SceneFeatures
+    edges: Array
     angle: float | None
     girths: Array
+    weigh: Callable[[Array, Array], Array]
+    promising: float
+    sized: bool
 
     def turning(self, deforming: float) -> float:
         """The angle's stiffness: none where it is searched, else the shape's, up to 1."""
         return 0.0 if self.angle is None else min(deforming, 1.0)
+
+    def within_range(self, indices: Array, poses: Array) -> Array:
+        """The poses at the nearest girths that their references may have, if those are known."""
+        if not self.sized:
+            return poses
+        girths = np.maximum(girths_of(poses), 1e-6)
+        factors = np.clip(girths, *self.girths[indices].T) / girths
+        return np.column_stack([poses[:, :2], poses[:, 2:] * factors[:, None]])
 
     def admits(self, indices: Array, poses: Array) -> Array:
         """bool (n,): whether each pose's girth is near enough to its reference's range."""
         girths = girths_of(poses)
         low, high = self.girths[indices].T
         return (girths * _OVERSHOOT >= low) & (girths <= high * _OVERSHOOT)
+
+    def is_explained_by(self, found: Candidates) -> bool:
+        """Whether clear matches lie on all the edges, so that nothing is left to look for."""
+        poses = found.poses[_is_clear(found)]
+        distances = np.linalg.norm(self.edges[:, None] - poses[:, :2], axis=2)
+        return bool((distances < _REACH * girths_of(poses)).any(axis=1).all())
+
+    def spares(self, found: Candidates) -> Array:
+        """bool (n,): the promising ones. A plain part may match well and yet score little."""
+        return (found.scores >= self.promising) | _is_clear(found)
+
+
+def _is_clear(found: Candidates) -> Array:
+    match = np.minimum(found.measures[:, GRADIENTS], found.measures[:, OUTLINE])
+    return (match >= _CLEAR_MATCH) & (found.scores > 0)
 
 
 def _random_poses(scenes: Sequence[Array], count: int, rng: np.random.Generator) -> list[Array]:
@@ -139,6 +144,7 @@ class Search:
             )
             for r in (settings.medium_resolution, settings.fine_resolution)
         ]
+        self.thinner = Thinner(references)
         self.spreads = np.full((2, len(references)), _TYPICAL_SPREAD)
 
     def calibrate(
@@ -158,47 +164,34 @@ class Search:
         )
         self.spreads = np.maximum(np.sqrt(np.mean(squares, axis=0)), _LEAST_SPREAD)
 
-    def candidates(self, scene: SceneFeatures, angle: float | None, girths: Array) -> Candidates:
-        """The fully aligned hypotheses. `girths` (references, 2) bounds each one's girth."""
-        query = _Query(scene, angle, girths)
-        survivors = self.settings.survivors
-        found = self._verified(query, self._proposed(query), survivors)
-        if nearby := self._around_leaders(query, found):
-            found += self._verified(query, joined(nearby), survivors // 2)
-        finalists = self._finalists(found)
-        return self._aligned(query, FINE, finalists.starts, _FINAL_STEPS, self.settings.stiffness)
+    def candidates(self, query: Query) -> Candidates | None:
+        """The fully aligned hypotheses, or None for a patch without an edge."""
+        if not (levels := self._levels(query)):
+            return None
+        if sum(level.allowed.sum() for level in levels) < _CALM_WINDOWS:
+            found = self._search(query, levels, _GLANCE)
+            if found and query.is_explained_by(found):
+                return found
+        return self._search(query, levels, _THOROUGH)
 
-    def explain(self, scene: SceneFeatures, found: Candidates) -> list[Candidates]:
-        """Take the best hypothesis, score the others on the pixels that it leaves, and repeat."""
-        hidden = np.zeros(scene.shape, np.uint8)
-        objects: list[Candidates] = []
-        while len(found.indices):
-            objects.append(found[:1])
-            layers = self.references[found.indices[0]].painted(found.poses[0], scene.shape)
-            hidden |= layers[..., 1] > _COVERING
-            found = self._without(scene, found[1:], hidden)
-        return objects
+    def best_at(self, query: Query, pose: Array, among: Array) -> Candidates:
+        """The best hypothesis at the place of a pose, `among` (bool) the references."""
+        proposer = self.proposer(query.angle is None)
+        starts = proposer.around(query.scene, pose[None], _RIVAL_TRIES, among[None])
+        rough = self.aligned(query, MEDIUM, starts, _STEPS)[:1]
+        return self._deformed(query, self.aligned(query, FINE, rough.starts, _STEPS))
 
-    def rivals(
-        self, scene: SceneFeatures, angle: float | None, girths: Array, best: Candidates
-    ) -> list[Candidates]:
-        """Each other class's best hypothesis at the place of one, best first."""
-        query, proposer, found = _Query(scene, angle, girths), self.proposer(angle is None), []
-        for code in np.setdiff1d(self.codes, self.codes[best.indices]):
-            own = self.codes == code
-            starts = proposer.around(scene, best.poses[0], min(_RIVAL_TRIES, own.sum()), own)
-            rough = self._verified(query, starts, 1)
-            found.append(
-                self._aligned(query, FINE, rough.starts, _FINAL_STEPS, self.settings.stiffness)
-            )
-        return sorted(found, key=lambda rival: -rival.scores[0])
-
-    def _without(self, scene: SceneFeatures, found: Candidates, hidden: Array) -> Candidates:
-        """The hypotheses that keep enough of their pixels, scored on those."""
-        poses, measures = self.templates[FINE].fit(scene, *found.starts, hidden=hidden)
-        scores = np.minimum(self._scores(FINE, found.indices, poses, measures), found.scores)
-        visible = measures[:, VISIBLE] >= _LEAST_VISIBLE
-        return Candidates(found.indices, poses, measures, scores)[visible].ranked()
+    def aligned(
+        self, query: Query, stage: int, starts: Starts, steps: int, deforming: float = RIGID
+    ) -> Candidates:
+        """The starts after some Gauss-Newton steps, with their scores."""
+        indices, poses = starts
+        stiffness = query.turning(deforming), deforming, _HELD if query.sized else 0
+        poses, measures = self.templates[stage].fit(
+            query.scene, indices, query.within_range(indices, poses), steps, *stiffness
+        )
+        scores = self._evidence(stage, indices, measures) * query.weigh(indices, poses)
+        return Candidates(indices, poses, measures, scores * query.admits(indices, poses)).ranked()
 
     def _mean_squares(self, grey: Array, poses: Array) -> Array:
         """(2, references): the squared correlation at MEDIUM and FINE, averaged over the poses."""
@@ -209,50 +202,83 @@ class Search:
         found = [t.fit(scene, indices, tiled)[1][:, GRADIENTS] for t in self.templates]
         return (np.reshape(found, (2, count, places)) ** 2).mean(axis=2)
 
-    def _proposed(self, query: _Query) -> Starts:
-        rungs = ladder(query.girths.min(), query.girths.max(), self.settings.scale_step)
-        levels = ScanLevel.all_of(query.scene, rungs, query.angle or 0)
-        return self.proposer(query.angle is None).anywhere(levels, query.girths)
-
-    def _verified(self, query: _Query, starts: Starts, most: int) -> Candidates:
-        """Align all the starts at MEDIUM, and the best `most` of them at FINE."""
-        found = self._aligned(query, MEDIUM, starts, _STEPS)
-        kept = self._varied(found, most)
-        return self._aligned(query, FINE, kept.starts, _STEPS)
-
-    def _around_leaders(self, query: _Query, found: Candidates) -> list[Starts]:
-        """The whole bank's best references at each of the best hypotheses."""
-        leaders = self._spread_out(found, self.settings.leaders, _LEADERS_AT_A_PLACE)
-        proposer = self.proposer(query.angle is None)
-        return [proposer.around(query.scene, pose, _NEIGHBOURS) for pose in leaders.poses]
-
-    def _finalists(self, found: Candidates) -> Candidates:
-        varied = self._varied(found, len(found.indices))
-        return self._spread_out(varied, self.settings.finalists, _FINALISTS_AT_A_PLACE)
-
-    def _varied(self, found: Candidates, most: int) -> Candidates:
-        """The best `most`, where one place has each reference once and each class a few times."""
-        each = np.arange(len(self.references))
-        distinct = found.thinned(2 * most, each, 1)
-        return distinct.thinned(most, self.codes, _OF_A_CLASS_AT_A_PLACE)
-
-    def _spread_out(self, found: Candidates, most: int, per_place: int) -> Candidates:
-        """The best `most`, with at most `per_place` of any references at one place."""
-        one_kind = np.zeros(len(self.references), int)
-        return found.thinned(most, one_kind, per_place)
-
-    def _aligned(
-        self, query: _Query, stage: int, starts: Starts, steps: int, deforming: float = RIGID
-    ) -> Candidates:
-        indices, poses = starts
-        poses, measures = self.templates[stage].fit(
-            query.scene, indices, poses, steps, query.turning(deforming), deforming
+    def _search(self, query: Query, levels: list[ScanLevel], effort: _Effort) -> Candidates | None:
+        settings = self.settings
+        quotas = settings.places, settings.survivors, settings.leaders, settings.finalists
+        places, survivors, leaders, finalists = (
+            math.ceil(effort.share * quota) for quota in quotas
         )
-        scores = self._scores(stage, indices, poses, measures) * query.admits(indices, poses)
-        return Candidates(indices, poses, measures, scores).ranked()
+        if not (rough := self._proposed(query, levels, places, effort.within)):
+            return None
+        found = self._verified(query, rough, survivors)
+        starts = self._around_leaders(query, found, leaders, effort.within)
+        nearby = self.aligned(query, MEDIUM, starts, _STEPS)
+        found = Candidates.joined([found, self._verified(query, nearby, survivors // 2)])
+        varied = self._varied(query, found, len(found))
+        return self._deformed(
+            query, self._spread_out(query, varied, finalists, _FINALISTS_AT_A_PLACE)
+        )
 
-    def _scores(self, stage: int, indices: Array, poses: Array, measures: Array) -> Array:
-        """[L(r)·(typical / spread)^p + w·L(n) + w·L(e)]·girth^q, where L(r) = -log(1 - r²).
+    def _proposed(
+        self, query: Query, levels: list[ScanLevel], places: int, within: float
+    ) -> Candidates:
+        """The best places of every level, aligned at MEDIUM. A crowded level gives more."""
+        proposer, found = self.proposer(query.angle is None), []
+        while levels:
+            starts = proposer.on(levels, query.girths, places, within)
+            found.append(self.aligned(query, MEDIUM, starts, _STEPS))
+            levels = self._crowded(query, found[-1], levels, places)
+            places *= _MORE_PLACES
+        return Candidates.joined(found)
+
+    def _levels(self, query: Query) -> list[ScanLevel]:
+        """Those on which some reference may lie, and something stands out."""
+        ranges, step = query.girths[query.girths[:, 1] > 0], self.settings.scale_step
+        rungs = ladder(ranges.min(), ranges.max(), step)[:, None]
+        wanted = ((ranges[:, 0] <= rungs * step) & (rungs <= ranges[:, 1] * step)).any(axis=1)
+        levels = ScanLevel.all_of(query.scene, rungs[wanted, 0], query.angle or 0)
+        least = self.proposer(query.angle is None).least_edges
+        lively = (level.lively(window_side(self.settings), least) for level in levels)
+        return [level for level in lively if level.allowed.any()]
+
+    def _crowded(
+        self, query: Query, found: Candidates, levels: list[ScanLevel], places: int
+    ) -> list[ScanLevel]:
+        """The levels on which so many of the `places` are promising that others may be too."""
+        own = girths_of(self._spread_out(query, found[query.spares(found)], 0, 1).poses)
+        ratios = own[:, None] / [level.girth for level in levels]
+        counts = (np.abs(np.log(ratios)) < math.log(self.settings.scale_step)).sum(axis=0)
+        pairs = zip(levels, counts >= _CROWDED * places, strict=True)
+        return [level for level, crowded in pairs if crowded and level.allowed.sum() > places]
+
+    def _verified(self, query: Query, rough: Candidates, most: int) -> Candidates:
+        return self.aligned(query, FINE, self._varied(query, rough, most).starts, _STEPS)
+
+    def _deformed(self, query: Query, found: Candidates) -> Candidates:
+        return self.aligned(query, FINE, found.starts, _FINAL_STEPS, self.settings.stiffness)
+
+    def _around_leaders(self, query: Query, found: Candidates, most: int, within: float) -> Starts:
+        """The whole bank's best references and angles at each of the best hypotheses."""
+        poses = self._spread_out(query, found, most, _LEADERS_AT_A_PLACE).poses
+        girths, (low, high) = girths_of(poses)[:, None], query.girths.T
+        among = (girths * _OVERSHOOT >= low) & (girths <= high * _OVERSHOOT)
+        return self.proposer(query.angle is None).around(
+            query.scene, poses, _NEIGHBOURS, among, within
+        )
+
+    def _varied(self, query: Query, found: Candidates, most: int) -> Candidates:
+        """Where one place has each reference once at an angle, and each class a few times."""
+        each, thinned = np.arange(len(self.references)), self.thinner.thinned
+        found = thinned(found, each, 1, 2 * most, query.spares(found), _OTHER_ANGLE)
+        return thinned(found, self.codes, _OF_A_CLASS_AT_A_PLACE, most, query.spares(found))
+
+    def _spread_out(self, query: Query, found: Candidates, most: int, per_place: int) -> Candidates:
+        """With at most `per_place` of any references at one place."""
+        one_kind = np.zeros(len(self.references), int)
+        return self.thinner.thinned(found, one_kind, per_place, most, query.spares(found))
+
+    def _evidence(self, stage: int, indices: Array, measures: Array) -> Array:
+        """L(r)·(typical / spread)^p + w·L(greys) + w·L(outline), where L(r) = -log(1 - r²).
 
         For an occluded object, L(r) gives way to the discounted L of its best part.
         """
@@ -265,4 +291,4 @@ class Search:
             settings.grey_weight * evidence[:, GREYS]
             + settings.outline_weight * evidence[:, OUTLINE]
         )
-        return total * girths_of(poses) ** settings.size_exponent * measures[:, VISIBLE]
+        return total * measures[:, VISIBLE]

@@ -27,6 +27,7 @@ from coilbench.picture import Array
 
 _SHORTLIST, _MEMBERS = 16, 8  # scenes to align, and the best of them to take the consensus of
 _ROUNDS = {True: 2, False: 4}  # by whether the seed is outlined
+_SAME_VIEW = 0.85  # the correlation that two scenes of one view reach
 _LEAST_OUTLINE = 0.1
 _ONE_WAY = 0.97  # the mean resultant length of angles that agree
 _LEAST_PIXELS = 100
@@ -85,7 +86,7 @@ class Seed:
         """Alternate alignment and consensus, from the seed's best match in each scene of the pool.
 
         The result is None unless it looks like an object: two patches of clutter can agree by
-        chance, but less well, and without a common outline.
+        chance, but without a common outline.
         """
         shortlist = self._shortlist(pool, scores)
         if not len(shortlist):
@@ -99,7 +100,8 @@ class Seed:
             fair = _fair_matches(measures)
             rows = np.array([anchor_row, *shortlist[fair]])
             greys = [scenes[n].grey for n in rows]
-            agreed = consensus(greys, poses[rows], reference.mask > 127, self.outlined)
+            close = measures[fair[0], GRADIENTS] >= _SAME_VIEW
+            agreed = consensus(greys, poses[rows], reference.mask > 127, self.outlined, close)
             if agreed is None or agreed.mask.sum() < _LEAST_PIXELS:
                 return None
             inner = self._frame_around(agreed.mask, poses[rows])
@@ -129,11 +131,11 @@ class Seed:
         girth = float(girths_of(pose)) / self.anchor.zoom
         return Reference.of_frame(grey, mask, girth, self.anchor.view)
 
-    def _is_object(self, agreed: Consensus, best: Array, settings: Settings) -> bool:
+    @staticmethod
+    def _is_object(agreed: Consensus, best: Array, settings: Settings) -> bool:
         """By the consensus, and by the measures of the `best` match."""
-        least = settings.least_agreement if self.outlined else settings.least_first_agreement
         solid = agreed.bounded and agreed.evidence >= settings.least_evidence
-        return solid and best[GRADIENTS] >= least and best[OUTLINE] >= _LEAST_OUTLINE
+        return solid and best[OUTLINE] >= _LEAST_OUTLINE
 
 
 def _disc_centres(side: int, girth: float) -> Array:

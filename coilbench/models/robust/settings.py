@@ -23,7 +23,9 @@ class Settings:
     gradient_floor: Positive = 9.0
     backdrop_greys: Sequence[Annotated[float, Between(0, 255)]] = (30, 75, 110, 150, 210)
     outline_discount: NonNegative = 4.0
+    least_likeness: Share = 0.4
 
+    largest_side: Annotated[int, Between(32, 16_000)] = 6000
     least_size: Annotated[float, Between(8)] = 28.0
     scan_resolution: Resolution = 12
     scan_window: Annotated[float, Between(1, 2.5)] = 1.6
@@ -31,9 +33,9 @@ class Settings:
     angles: Annotated[int, Between(2, 120)] = 32
     components: Count = 72
     scan_damping: Share = 0.7
-    screen: Count = 1024
+    screen: Count = 512
     screened_places: Count = 900
-    probes: Count = 24
+    probes: Count = 12
     places: Count = 150
     references_per_place: Count = 3
 
@@ -47,6 +49,7 @@ class Settings:
     part_weight: Share = 0.6
     grey_weight: NonNegative = 0.15
     outline_weight: NonNegative = 0.5
+    exact_weight: NonNegative = 3.0
     spread_exponent: NonNegative = 1.5
     size_exponent: NonNegative = 0.35
     calibration_places: Annotated[int, Between(10)] = 600
@@ -60,6 +63,6 @@ class Settings:
     max_rounds: Count = 18
     seeds_per_round: Count = 12
     least_match: Share = 0.4
-    least_agreement: Share = 0.6
+    least_agreement: Share = 0.5
     least_first_agreement: Share = 0.72
     least_evidence: NonNegative = 0.6

@@ -16,8 +16,8 @@ from coilbench.picture import Array
 RIGID = 1e4
 """A stiffness that holds a parameter still."""
 
-_NOTHING_HIDDEN = np.zeros((0, 0), np.uint8)
 _LEAST_MASK, _LEAST_EDGE = 0.2, 0.05  # a point needs this much mask, or of its squared slope
+_GROUND_STEPS = (40, 110)  # greys from an object to a darker or a lighter ground
 _TINY = 1e-6  # keeps a sum of weights above zero
 
 
@@ -40,7 +40,7 @@ class Rendering:
         mask = reference.mask / f32(255)
         layers = np.dstack([reference.grey * (mask if reference.cut else f32(1)), mask])
         grey, mask = cv2.split(cv2.resize(layers, (side, side), interpolation=cv2.INTER_AREA))
-        greys = settings.backdrop_greys if reference.cut else (0,)
+        greys = _backdrops(reference, settings)
         # Side by side, the copies need one pass; the frame's margin keeps them apart.
         strip = all_features(np.hstack([grey + f32(g) * (1 - mask) for g in greys]), settings)
         copies = np.ascontiguousarray(strip[1:-1, 1:-1].reshape(side, -1, side, 4).swapaxes(0, 1))
@@ -51,6 +51,14 @@ class Rendering:
     def girth(self) -> float:
         """The object's, in these pixels: the resolution, but for the rounding of the side."""
         return len(self.mask) * UNIT / FRAME
+
+
+def _backdrops(reference: Reference, settings: Settings) -> Sequence[float]:
+    """The greys that a reference is seen against. They may lie beyond black and white."""
+    if not reference.ground:
+        return settings.backdrop_greys if reference.cut else (0,)
+    own = float(np.average(reference.grey, weights=reference.mask))
+    return [own + reference.ground * step for step in _GROUND_STEPS]
 
 
 def points_of(reference: Reference, resolution: int, settings: Settings) -> Array:
@@ -123,20 +131,6 @@ def _by_sector(x: Array, y: Array) -> Array:
     return np.concatenate([np.sort(sector) for sector in np.split(around, ends)])
 
 
-def distinct(references: Sequence[Reference], settings: Settings) -> list[Reference]:
-    """Without those whose gradients repeat an earlier one's, which would crowd out the others."""
-    kept: list[Reference] = []
-    vectors: list[Array] = []
-    for reference in references:
-        image = Rendering.of(reference, settings.medium_resolution, settings)
-        vector = (image.features[..., [ACROSS, DOWN]] * image.mask[..., None]).ravel()
-        vector /= np.linalg.norm(vector) + 1e-9
-        if all(vector @ other < settings.duplicate_correlation for other in vectors):
-            kept.append(reference)
-            vectors.append(vector)
-    return kept
-
-
 class Templates:
     """The points of several references, one after another."""
 
@@ -145,7 +139,7 @@ class Templates:
         self.points = np.ascontiguousarray(np.concatenate(points, axis=1))
         self.starts = np.cumsum([0, *(each.shape[1] for each in points)])
         self.hessians = np.array([align.hessian(each) for each in points])
-        self._solvers: dict[tuple[float, float], tuple[Array, Array]] = {}
+        self._solvers: dict[tuple[float, ...], tuple[Array, Array]] = {}
 
     @classmethod
     def of(
@@ -163,16 +157,15 @@ class Templates:
         steps: int = 0,
         turning: float = RIGID,
         deforming: float = RIGID,
-        hidden: Array = _NOTHING_HIDDEN,
+        growing: float = 0,
     ) -> tuple[Array, Array]:
         """Poses (n, 6) after Gauss-Newton `steps`, and the `align.MEASURES` (n, 5) there.
 
-        turning, deforming : the stiffness of the angle, and of the aspect and shear
-        hidden : uint8 in the scene's pixels, non-zero where another object already explains them
+        turning, deforming, growing : the stiffness of the angle, the aspect and shear, and the size
         """
         poses, measures = poses.astype(float), np.zeros((len(indices), align.MEASURES))
         indices = np.ascontiguousarray(indices)
-        solvers, springs = self._solver(turning, deforming)
+        solvers, springs = self._solver((0, 0, growing, turning, deforming, deforming))
         rungs = scene.rungs(np.maximum(girths_of(poses), 1) / self.resolution)
         for rung in set(rungs.tolist()):
             level, cell = scene.level(rung)
@@ -186,7 +179,6 @@ class Templates:
                 springs,
                 self.resolution,
                 steps,
-                hidden,
                 rows,
                 indices,
                 poses,
@@ -194,10 +186,10 @@ class Templates:
             )
         return poses, measures
 
-    def _solver(self, turning: float, deforming: float) -> tuple[Array, Array]:
-        if (turning, deforming) not in self._solvers:
+    def _solver(self, stiffness: tuple[float, ...]) -> tuple[Array, Array]:
+        if stiffness not in self._solvers:
             curvature = np.einsum("nii->ni", self.hessians) + 1e-3
-            springs = curvature * (0, 0, 0, turning, deforming, deforming)
+            springs = curvature * stiffness
             damped = self.hessians + (springs + 0.01 * curvature)[..., None] * np.eye(6)
-            self._solvers[turning, deforming] = np.linalg.inv(damped), springs
-        return self._solvers[turning, deforming]
+            self._solvers[stiffness] = np.linalg.inv(damped), springs
+        return self._solvers[stiffness]

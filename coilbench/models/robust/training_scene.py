@@ -25,7 +25,9 @@ class TrainingScene:
         self, picture: Picture, angle: float | None, view: int, settings: Settings
     ) -> None:
         shape = picture.grey.shape
-        small = Picture(picture.grey).shrunk(round(_SCENE_SIDE * max(shape) / min(shape)))
+        small = Picture(picture.grey, zoom=picture.zoom).shrunk(
+            round(_SCENE_SIDE * max(shape) / min(shape))
+        )
         self.grey, self.zoom, self.angle, self.view = small.grey, small.zoom, angle, view
         self.turning = 0.0 if angle is None else RIGID
         self.features = SceneFeatures(self.grey, settings)

@@ -201,7 +201,7 @@ def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[A
                     better |= np.int32(scores[p, t] + offsets[t] > least)
                 for t in range(len(block) if better else 0):
                     if scores[p, t] + offsets[t] > top[-1]:
-                        _insert(top, names, scores[p, t] + offsets[t], first + t)
+                        insert(top, names, scores[p, t] + offsets[t], first + t)
     return indices, values
 
 
@@ -218,12 +218,12 @@ def _best_in_groups(
                 for k in range(codes.shape[1]):
                     score += codes[p, k] * coefficients[t, k]
                 if score + bias[t] > values[p, count - 1]:
-                    _insert(values[p], indices[p], score + bias[t], t)
+                    insert(values[p], indices[p], score + bias[t], t)
     return indices, values
 
 
 @kernel
-def _insert(top: Array, names: Array, value: float, name: int) -> None:
+def insert(top: Array, names: Array, value: float, name: int) -> None:
     """Put a value that beats the last into a falling list."""
     place = len(top) - 1
     while place and value > top[place - 1]:

@@ -142,10 +142,7 @@ class ScaleSearchModel(SceneModel):
 
     def _classes(self, y: Array) -> Array:
         check_settings(self, "model.")
-        for name in ("scale_range", "train_size_range"):
-            ends = list(getattr(self, name))
-            if len(ends) != 2 or ends[0] > ends[1]:
-                raise UserError(f"model.{name} must be [smallest,largest], not {ends}.")
+        check_ranges(self, "scale_range", "train_size_range")
         return super()._classes(y)
 
     def _scales(self, picture: Picture) -> tuple[float, float]:
@@ -156,6 +153,14 @@ class ScaleSearchModel(SceneModel):
         """
         ratio = picture.zoom / self.zoom_
         return self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
+
+
+def check_ranges(model: SceneModel, *names: str) -> None:
+    """Refuse those of these settings that are given, and are no range."""
+    for name in names:
+        ends = getattr(model, name)
+        if ends is not None and (len(ends) != 2 or ends[0] > ends[1]):
+            raise UserError(f"model.{name} must be [smallest,largest], not {list(ends)}.")
 
 
 def _objects(truth: Any) -> Sequence[Annotation]:

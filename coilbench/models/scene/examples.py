@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from coilbench.annotation import Annotation
@@ -58,6 +59,7 @@ def _alone(picture: Picture, each: Annotation) -> Picture:
     """A boxed object as a cut-out, by its mask or else by what stands out in its box."""
     if each.box is None:
         return picture
+    picture = picture.sharp_for(each.box.pose().size * picture.zoom)
     box, shape = each.box.scaled(picture.zoom), picture.grey.shape
     around = box.grown(_MARGIN).slices(shape)
     part, inside = picture.part(*around), np.zeros(shape, bool)
@@ -66,5 +68,6 @@ def _alone(picture: Picture, each: Annotation) -> Picture:
     if mask is None or mask.sum() < _LEAST_PIXELS:
         mask = mask_in_box(part, inside[around])
     pose = each.pose or each.box.pose()
-    cut_out = Picture(np.pad(part.grey, 1, "edge"), np.pad(mask, 1) * np.uint8(255), picture.zoom)
+    pixels = cv2.copyMakeBorder(part.pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    cut_out = Picture(pixels, np.pad(mask, 1) * np.uint8(255), picture.zoom, boxed=True)
     return replace(cut_out, angle=pose.angle, object_size=pose.size * picture.zoom)

@@ -61,9 +61,9 @@ def corner(x: float, y: float, height: int, width: int) -> tuple[Any, Any, float
 def blend(image: Array, row: Any, column: Any, right: float, down: float, channel: int) -> float:
     """The bilinear value of an image (h, w, channels), from `corner`."""
     below, beside = np.uint32(row + 1), np.uint32(column + 1)
-    top, bottom = image[row, column, channel], image[below, column, channel]
-    top += right * (image[row, beside, channel] - top)
-    bottom += right * (image[below, beside, channel] - bottom)
+    top, bottom = f32(image[row, column, channel]), f32(image[below, column, channel])
+    top += right * (f32(image[row, beside, channel]) - top)
+    bottom += right * (f32(image[below, beside, channel]) - bottom)
     return top + down * (bottom - top)
 
 

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,11 +8,23 @@ from scipy import ndimage
 from coilbench.errors import UserError
 from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures, all_features
+from coilbench.models.robust.finder import Scene
+from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
-from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
+from coilbench.models.robust.references import (
+    FRAME,
+    UNIT,
+    Reference,
+    angles_of,
+    axes_of,
+    girths_of,
+    poses_at,
+)
 from coilbench.models.robust.scan_level import ScanLevel
+from coilbench.models.robust.screen import Screen, best_peaks, unit
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
+from coilbench.models.scene.bank import Bank
 from coilbench.picture import Picture, turn
 
 QUICK = {"empty_scenes": 4, "scale_range": (0.55, 1.5)}
@@ -25,7 +38,7 @@ def model(stage):
 @pytest.fixture(scope="module")
 def tower(stage):
     grey = stage.greys["red_tower"][0]
-    reference = Reference.of_view(Picture(grey), grey > 8, 0, 0)
+    reference = Reference.of_view(Matte(Picture(grey), (grey > 8).astype("f4")), 0, 0)
     return reference, Templates.of([reference], 40, Settings())
 
 
@@ -96,23 +109,33 @@ def test_a_screened_bank_finds_the_same_objects(stage):
 def test_the_chessboard_scan_keeps_the_best_peaks_of_the_full_one(stage, model):
     scene = SceneFeatures(stage.scene([("blue_tent", 0, 99, 99, 0.5, 0)], None)[0], model)
     (level,) = ScanLevel.all_of(scene, np.array([30.0]), 0)
-    proposer, bias = model._engine.proposer(False), np.zeros(3)
+    proposer, bias = model._engine.search.proposer(False), np.zeros(len(model.owners_))
     full = proposer.bank.scan(level.channels, level.allowed, 30, bias).points.tolist()
-    found = proposer.peaks(level, bias).points.tolist()
+    found = best_peaks(proposer.bank, level, bias, 150).points.tolist()
     assert level.allowed.sum() > 3000
     assert found[0] == full[0]
     assert sum(point in found for point in full) >= 27
 
 
-@pytest.mark.parametrize("background", [0, 200])
-def test_a_dark_object_matches_on_a_darker_and_on_a_lighter_background(background):
-    y, x = np.indices((128, 128)) - 64
-    inside = (x / 50) ** 2 + (y / 35) ** 2 < 1
-    view, scene = (np.where(inside, 60 + x / 4, b).astype(np.uint8) for b in (0, background))
-    templates = Templates.of([Reference.of_view(Picture(view), inside, 0, 0)], 40, Settings())
-    pose = poses_at(np.array([[64.5, 64.5]]), np.sqrt([inside.sum()]), 0)
-    (measures,) = templates.fit(SceneFeatures(scene, Settings()), np.array([0]), pose)[1]
-    assert measures[align.GRADIENTS] > 0
+@given(st.integers(0, 999), st.integers(1, 16))
+def test_the_screen_gives_the_best_members_of_the_nearest_clusters(seed, probes):
+    rng = np.random.default_rng(seed)
+    vectors, codes = unit(rng.standard_normal((200, 8), "f4")), rng.standard_normal((150, 8), "f4")
+    screen = Screen(Bank(2, np.eye(8, dtype="f4"), vectors), Settings(screen=16, probes=probes))
+    girths, ranges = rng.uniform(1, 2, 150), np.sort(rng.uniform(0, 3, (200, 2)))
+    clusters = np.repeat(np.arange(16), np.diff(screen.starts))[np.argsort(screen.order)]
+    near = codes @ screen.centroids.coefficients.T
+    ranked = np.sort(np.pad(near, [(0, 0), (0, 1)], constant_values=-99))[:, ::-1]
+    tried = (near >= ranked[:, probes - 1, None])[:, clusters]
+    tried &= (ranges[:, 0] <= girths[:, None]) & (girths[:, None] <= ranges[:, 1])
+    expected = np.sort(np.where(tried, codes @ vectors.T, -1e30))[:, :-7:-1]
+    untied = ranked[:, probes - 1] - ranked[:, probes] > 1e-3
+    names, scores = screen.best(codes, girths, ranges)
+    np.testing.assert_allclose(scores[untied], expected[untied], rtol=1e-4, atol=1e-4)
+    kept = scores > -1e29
+    np.testing.assert_allclose(
+        np.take_along_axis(codes @ vectors.T, names, 1)[kept], scores[kept], atol=1e-4
+    )
 
 
 def test_each_of_several_objects_is_reported_once(stage, model):
@@ -144,6 +167,12 @@ def test_one_class_is_learnt_from_any_plain_background_or_a_cut_out(stage, sourc
     stage.assert_found(found, "pot", pose)
 
 
+def painted(reference, pose, shape):
+    axes = axes_of(pose) / UNIT
+    shift = pose[:2] - 0.5 - axes @ np.full(2, (FRAME - 1) / 2)
+    return cv2.warpAffine(reference.mask, np.column_stack([axes, shift]), shape[::-1]) > 127
+
+
 @pytest.mark.parametrize("rotation", ["known", "search"])
 def test_masks_are_learnt_from_cluttered_scenes(stage, rotation):
     scenes, labels, angles = stage.training_scenes(10, None, turned=True, views=(0, 2))
@@ -152,14 +181,9 @@ def test_masks_are_learnt_from_cluttered_scenes(stage, rotation):
     for seed, label in enumerate(stage.labels):
         objects = [(label, 0, 140, 105, 1, 300)]
         picture = Picture(stage.scene(objects, None, seed=seed)[0], angle=300)
-        search, angle = model._engine, 300 if rotation == "known" else None
-        best = search.candidates(
-            SceneFeatures(picture.grey, model), angle, np.outer(model.girths_, (0.6, 1.5))
-        )
-        mask = (
-            search.references[best.indices[0]].painted(best.poses[0], picture.grey.shape)[..., 1]
-            > 0.5
-        )
+        angle = 300 if rotation == "known" else None
+        best = model._engine.objects(Scene(picture, angle, (0.6, 1.5)))
+        mask = painted(model._engine.references[best.indices[0]], best.poses[0], picture.grey.shape)
         truth = stage.scene(objects, 0)[0] > 10
         assert model.predict([picture])[0] == label
         assert (mask & truth).sum() / (mask | truth).sum() > 0.8

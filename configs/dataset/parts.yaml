@@ -1,0 +1,2 @@
+_target_: coilbench.datasets.local.BenchParts
+case: plain # a folder in parts/, under data_dir

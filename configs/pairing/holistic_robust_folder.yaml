@@ -1,0 +1,4 @@
+# @package _global_
+dataset:
+  facts:
+    scales: null # a reference may be a close-up

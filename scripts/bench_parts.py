@@ -1,0 +1,137 @@
+"""Benchmarks of holistic_robust on rendered flat parts."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from flat_parts import (
+    HOOK,
+    LEVER,
+    LIGHT,
+    NUT,
+    TEE,
+    WEDGE,
+    Part,
+    Placed,
+    gear,
+    nail,
+    plate,
+    render,
+    view,
+)
+from hough import Hough
+from measure import Figure, timed
+
+from coilbench.compose import crop_of
+from coilbench.datasets.coil.collections import PHOTOS, obtain
+from coilbench.datasets.images import ImageFile
+from coilbench.models.keypoints.model import Keypoints
+from coilbench.models.robust.model import HolisticRobust
+from coilbench.models.scene.estimator import SceneModel
+from coilbench.parallel import evenly, one_thread_libraries, thread_map
+from coilbench.picture import Array, Picture, Pose
+
+SCENES, VALIDATION_SCENES, SCALES = 40, 10, (0.6, 1.4)
+NEAR, ALIGNED = 8, 10  # pixels and degrees, within which a part counts as found
+
+SYMMETRIES = {
+    **dict.fromkeys((HOOK, LEVER, TEE, WEDGE, gear(12), nail(150, 5)), 360),
+    **{NUT: 60, plate(90, 50): 180},
+}
+"""For each part, the turn after which it looks the same."""
+
+
+def _placed(part: Part, seed: int) -> Placed:
+    rng = np.random.default_rng(seed)
+    return Placed(part, *rng.uniform((140, 120, 0, SCALES[0]), (340, 240, 360, SCALES[1])))
+
+
+def _turn(found: Pose, true: Pose, symmetry: float = 360) -> float:
+    return abs((found.angle - true.angle + symmetry / 2) % symmetry - symmetry / 2)
+
+
+class _Trial(NamedTuple):
+    """seconds : for each scene
+    offsets : of the centres of the parts that were found, in pixels
+    """
+
+    seconds: float
+    offsets: list[float]
+
+    @classmethod
+    def of(cls, seconds: float, found: Sequence[Pose | None], truth: Sequence[Placed]) -> "_Trial":
+        pairs = [(pose, true.pose) for pose, true in zip(found, truth, strict=True) if pose]
+        hits = [p.distance(t) for p, t in pairs if p.distance(t) < NEAR and _turn(p, t) < ALIGNED]
+        return cls(seconds / len(truth), hits)
+
+    def __str__(self) -> str:
+        off = f", {np.median(self.offsets):.2f} px off" if self.offsets else ""
+        return f"{self.seconds:.3f} s ({len(self.offsets)} of {SCENES}{off})"
+
+
+def _trial(model: SceneModel, scenes: list[Array], truth: Sequence[Placed]) -> _Trial:
+    """The quickest of three passes."""
+    passes = [timed(partial(model.detect, scenes)) for _ in range(3)]
+    return _Trial.of(min(s for s, _ in passes), [each[0].pose for each in passes[0][1]], truth)
+
+
+def _hough_trial(hough: Hough, scenes: list[Array], truth: Sequence[Placed]) -> _Trial:
+    find = partial(hough.find, own_votes=hough.own_votes())
+    greys = [Picture(scene).grey for scene in scenes]
+    with one_thread_libraries():
+        return _Trial.of(*timed(lambda: thread_map(find, greys, None)), truth)
+
+
+def _scenes(grounds: Sequence[Array], first_seed: int) -> tuple[list[Array], list[Placed]]:
+    seeds = range(first_seed, first_seed + len(grounds))
+    truth = [_placed(HOOK, seed) for seed in seeds]
+    rows = zip(truth, grounds, seeds, strict=True)
+    return [render([each], ground=ground, seed=seed) for each, ground, seed in rows], truth
+
+
+def _tuned_hough(grounds: Sequence[Array], reductions: Sequence[float]) -> Hough:
+    """The setting that finds most parts in validation scenes, and of those the quickest."""
+    grid = itertools.product(reductions, (180, 360), (60, 160))
+    tried = [Hough(Picture(view(HOOK)).grey, SCALES, *setting) for setting in grid]
+    trials = {id(hough): _hough_trial(hough, *_scenes(grounds, 1000)) for hough in tried}
+    return min(
+        tried, key=lambda hough: (-len(trials[id(hough)].offsets), trials[id(hough)].seconds)
+    )
+
+
+def one_part(data_dir: Path) -> Iterator[Figure]:
+    """One view of a dark hook; 480 × 360 scenes at any angle, on all the cores."""
+    rng, count = np.random.default_rng(0), SCENES + VALIDATION_SCENES
+    greys = (ImageFile(file).read().grey for file in evenly(obtain(PHOTOS, data_dir), count))
+    photos = [80 + 0.68 * crop_of(grey, (360, 480), rng)[..., None] for grey in greys]
+    models = [model.fit([view(HOOK)], ["hook"]) for model in (HolisticRobust(), Keypoints())]
+    for name, grounds, reductions in (
+        ("a bench", [np.array(LIGHT)] * count, (1, 2, 3)),
+        ("photos", photos, (2, 3)),
+    ):
+        scenes = _scenes(grounds[:SCENES], 0)
+        ours, keypoints = (_trial(model, *scenes) for model in models)
+        hough = _hough_trial(_tuned_hough(grounds[SCENES:], reductions), *scenes)
+        for rival, its, most in (("keypoints", keypoints, 1), ("generalised Hough", hough, None)):
+            title = f"holistic_robust, one part on {name}: time over {rival}"
+            yield Figure(title, ours.seconds / its.seconds, f"{ours} and {its}", most=most)
+
+
+def part_poses(data_dir: Path) -> Iterator[Figure]:
+    """The worst errors over eight shapes, in 20 scenes each."""
+    errors = []
+    for part, symmetry in SYMMETRIES.items():
+        truth = [_placed(part, n) for n in range(20)]
+        scenes = [render([each], seed=n) for n, each in enumerate(truth)]
+        answers = HolisticRobust().fit([view(part)], ["part"]).detect(scenes)
+        for (best, *_), placed in zip(answers, truth, strict=True):
+            found, true = best.pose or Pose(0, 0, 0, 0), placed.pose
+            sides = max(abs(found.width / true.width - 1), abs(found.height / true.height - 1))
+            errors.append((found.distance(true), _turn(found, true, symmetry), 100 * sides))
+    targets = {"centre, px": 0.5, "angle, degrees": 0.5, "box side, %": 2}
+    for (name, most), column in zip(targets.items(), np.transpose(errors), strict=True):
+        detail = f"median {np.median(column):.2f} over {len(column)} scenes"
+        yield Figure(f"holistic_robust, worst error of {name}", column.max(), detail, most=most)

@@ -1,0 +1,128 @@
+"""Flat parts on a bench, rendered with exact poses for the tests and the benchmarks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from coilbench.picture import Array, Box, Pose, turn
+
+DARK, LIGHT = (45, 45, 48), (215, 215, 215)
+
+Colour = tuple[float, float, float]
+
+_FINE = 8  # samples along each side of a pixel
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """loops : polygons (n, 2). The first is the outline, and the others are holes."""
+
+    loops: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, *loops: object) -> "Part":
+        """With the origin at the centre of its box."""
+        polygons = [np.array(loop, float) for loop in loops]
+        centre = (polygons[0].min(axis=0) + polygons[0].max(axis=0)) / 2
+        return cls(tuple(polygon - centre for polygon in polygons))
+
+    def mirrored(self) -> "Part":
+        return Part(tuple(loop * (-1, 1) for loop in self.loops))
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A part in a scene."""
+
+    part: Part
+    x: float
+    y: float
+    angle: float = 0
+    scale: float = 1
+    colour: Colour = DARK
+
+    @property
+    def loops(self) -> list[Array]:
+        axes = self.scale * turn(self.angle)
+        return [loop @ axes.T + (self.x, self.y) for loop in self.part.loops]
+
+    @property
+    def pose(self) -> Pose:
+        width, height = (self.scale * np.ptp(self.part.loops[0], axis=0)).tolist()
+        return Pose(self.x, self.y, width, height, self.angle % 360)
+
+
+def circle(radius: float, x: float = 0, y: float = 0, sides: int = 96) -> Array:
+    angles = np.arange(sides) * 2 * np.pi / sides
+    return radius * np.column_stack([np.cos(angles), np.sin(angles)]) + (x, y)
+
+
+def plate(width: float, height: float, *holes: Array) -> Part:
+    return Part.of(Pose(0, 0, width, height).corners(), *holes)
+
+
+def ring(outer: float, inner: float) -> Part:
+    return Part.of(circle(outer), circle(inner))
+
+
+def nail(length: float, width: float) -> Part:
+    half = [(0, 2 * width), (4, 2 * width), (4, width / 2), (length - 2 * width, width / 2)]
+    return Part.of([*half, (length, 0), *((x, -y) for x, y in half[::-1])])
+
+
+def gear(teeth: int) -> Part:
+    """With a keyway, which alone gives its angle."""
+    radii = np.tile([50, 50, 41, 41], teeth)[:, None]
+    bore = [*circle(16)[5:-4], (24, -5), (24, 5)]
+    return Part.of(radii * circle(1, sides=4 * teeth), bore)
+
+
+HOOK = Part.of(
+    [(0, 0), (96, 0), (96, 44), (78, 44), (78, 20), (24, 20), (24, 76), (0, 76)], circle(5, 12, 62)
+)
+LEVER = Part.of([(0, 8), (30, 0), (110, 18), (110, 34), (30, 46), (0, 38)], circle(9, 24, 23))
+TEE = Part.of([(0, 0), (90, 0), (90, 22), (56, 22), (56, 80), (34, 80), (34, 22), (0, 22)])
+WEDGE = Part.of([(0, 0), (104, 58), (18, 58)])
+NUT = Part.of(circle(46, sides=6), circle(22))
+
+
+def render(
+    placed: Sequence[Placed],
+    shape: tuple[int, int] = (360, 480),
+    ground: Colour | Array = LIGHT,
+    seed: int = 0,
+) -> Array:
+    """uint8 (h, w, 3), with uneven light, a lens's blur and a sensor's noise."""
+    rng = np.random.default_rng(seed)
+    scene = np.broadcast_to(np.asarray(ground, np.float32), (*shape, 3)).copy()
+    for each in placed:
+        window = Box.around(each.loops[0]).grown(2).slices(shape)
+        cover = _cover(each.loops, *window)[..., None]
+        scene[window] += cover * (np.asarray(each.colour, np.float32) - scene[window])
+    light = cv2.resize(rng.uniform(0.96, 1.04, (2, 2)).astype(np.float32), shape[::-1])
+    scene = cv2.GaussianBlur(scene * light[..., None], (0, 0), 0.6)
+    scene += 2 * rng.standard_normal(scene.shape, np.float32)
+    return np.clip(np.rint(scene), 0, 255).astype(np.uint8)
+
+
+def view(part: Part, colour: Colour = DARK, ground: Colour = LIGHT, scale: float = 1) -> Array:
+    """The part alone and upright, with some room around it."""
+    width, height = (2 * round(scale * n / 2 + 40) for n in np.ptp(part.loops[0], axis=0))
+    return render([Placed(part, width / 2, height / 2, 0, scale, colour)], (height, width), ground)
+
+
+def _cover(loops: Sequence[Array], rows: slice, columns: slice) -> Array:
+    """float32: the share of each pixel that lies inside, by the even-odd rule along fine rows."""
+    height, width = rows.stop - rows.start, columns.stop - columns.start
+    heights = rows.start + (np.arange(height * _FINE) + 0.5) / _FINE
+    flips = np.zeros((height * _FINE, width * _FINE + 1), np.uint8)
+    for loop in loops:
+        for (x0, y0), (x1, y1) in zip(loop, np.roll(loop, 1, axis=0), strict=True):
+            crossed = np.flatnonzero((y0 <= heights) != (y1 <= heights))
+            if len(crossed):
+                xs = x0 + (heights[crossed] - y0) * (x1 - x0) / (y1 - y0) - columns.start
+                flips[crossed, np.clip(np.rint(xs * _FINE), 0, width * _FINE).astype(int)] ^= 1
+    inside = np.bitwise_xor.accumulate(flips, axis=1)[:, :-1]
+    return inside.reshape(height, _FINE, width, _FINE).mean(axis=(1, 3), dtype=np.float32)
