@@ -30,7 +30,7 @@ model:
   screened_places: 900 # windows of each level that pass the screen
   probes: 12 # clusters whose members are tried at each of them
   places: 150 # local maxima kept on each level, and more on a crowded one
-  references_per_place: 3 # twice as many behind a screen
+  references_per_place: 3 # one more behind a screen
 
   # Aligning. The quotas are for the unpromising: no promising hypothesis is dropped.
   medium_resolution: 20

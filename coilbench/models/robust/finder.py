@@ -84,7 +84,7 @@ class Finder:
     def __init__(self, search: Search) -> None:
         self.search, self.settings = search, search.settings
         self.references: Sequence[Reference] = search.references
-        self.girths = np.array([reference.girth for reference in self.references])
+        self.girths = search.girths
         self.outlines, self.surfaces = Outlines(self.references), Surfaces(self.references)
         self.explainer = Explainer(self.references, self.outlines, self.surfaces)
 
@@ -193,11 +193,12 @@ class Finder:
         bonus = scoring.exact_bonus(exactness, lengths, self._sizes(scene, poses), self.settings)
         in_colour = self.surfaces.coloured[indices] & scene.coloured
         likeness = scoring.likeness(fitted.differences, exactness, in_colour)
+        scales = girths_of(poses) / (self.girths[indices] * scene.picture.zoom)
+        searched = fitted.found.scores * scoring.shrinkage_weights(scales)
         if scene.scales:
-            scales = girths_of(poses) / (self.girths[indices] * scene.picture.zoom)
             likeness *= scoring.scale_weights(scales, scene.scales, share)
         if scene.chance is None:
-            return fitted.found.scores * likeness
+            return searched * likeness
         plain = self.surfaces.plain[indices] & (self.outlines.lengths[indices] > 0)
-        searched = fitted.found.scores * np.where(plain, scoring.plain_weights(share), 1)
+        searched *= np.where(plain, scoring.plain_weights(share), 1)
         return (searched + scene.chance * bonus) * likeness

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coilbench.models.robust.features import ACROSS, DOWN
+from coilbench.models.robust.features import ACROSS, CONTRAST, DOWN
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Rendering
@@ -26,7 +26,7 @@ def grounds_for(reference: Reference, settings: Settings, references: int) -> li
     Among many `references`, a look costs more, and only one that is very unlike is kept.
     """
     least = settings.least_likeness if references > _FEW else settings.duplicate_correlation
-    usual, *others = (_gradients(replace(reference, ground=g), settings) for g in (0, -1, 1))
+    usual, *others = (_contrasts(replace(reference, ground=g), settings) for g in (0, -1, 1))
     if np.linalg.norm(usual) < _FAINT * min(map(np.linalg.norm, others)):
         return [-1, 1]
     unlike = [_correlation(usual, other) < least for other in others]
@@ -52,6 +52,12 @@ def distinct(references: Sequence[Reference], settings: Settings) -> list[Refere
 def _gradients(reference: Reference, settings: Settings) -> Array:
     image = Rendering.of(reference, settings.medium_resolution, settings)
     return (image.features[..., [ACROSS, DOWN]] * image.mask[..., None]).ravel()
+
+
+def _contrasts(reference: Reference, settings: Settings) -> Array:
+    """As the scan sees them, where the outline counts most."""
+    image = Rendering.of(reference, settings.scan_resolution, settings)
+    return (image.features[..., CONTRAST] * image.mask).ravel()
 
 
 def _correlation(first: Array, second: Array) -> float:

@@ -129,7 +129,9 @@ class Proposer:
         passed = [self.screen.passing(level, count) for level in levels]
         numbers = np.repeat(np.arange(len(levels)), [len(each.points) for each in passed])
         girths = np.array([level.girth for level in levels])[numbers]
-        templates, scores = self.screen.best(np.vstack([p.codes for p in passed]), girths, ranges)
+        templates, scores = self.screen.best(
+            np.vstack([p.codes for p in passed]), girths, ranges, len(self.angles)
+        )
         points = np.vstack([each.points for each in passed])
         own = (np.flatnonzero(numbers == number) for number in range(len(levels)))
         rows = np.concatenate([r[peaks_among(points[r], scores[r, 0])[:count]] for r in own])

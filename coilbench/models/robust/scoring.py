@@ -16,6 +16,7 @@ SOLID = 0.4
 """The share of its outline from which a part excuses its neighbours' missing edges."""
 
 _SMALL_GIRTH, _SMALL_EXPONENT = 28, 0.15
+_SHRUNKEN, _LEAST_SHRINKAGE_WEIGHT = 0.3, 0.55
 _SHARE_EXPONENT = 10
 _SEEN = (0.25, 0.5)  # the share of the whole outline, over which an exact fit begins to count
 _PLAIN_SHARES, _LEAST_PLAIN_WEIGHT = (0.65, 0.95), 0.4
@@ -33,6 +34,11 @@ def size_weights(girths: Array, settings: Settings) -> Array:
     girths = np.maximum(girths, 1e-3)
     small = np.minimum(girths / _SMALL_GIRTH, 1) ** _SMALL_EXPONENT
     return np.maximum(girths, _SMALL_GIRTH) ** settings.size_exponent * small
+
+
+def shrinkage_weights(scales: Array) -> Array:
+    """Far below its taught size an object has lost detail, and any blob resembles it."""
+    return np.clip(np.sqrt(scales / _SHRUNKEN), _LEAST_SHRINKAGE_WEIGHT, 1)
 
 
 def rough_likeness(differences: Array) -> Array:

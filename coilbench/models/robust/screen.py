@@ -15,10 +15,10 @@ from coilbench.models.robust.settings import Settings
 from coilbench.models.scene.bank import RULED_OUT, Bank, Places, insert
 from coilbench.picture import Array
 
-_CHESSBOARD_WINDOWS = 400
+_CHESSBOARD_WINDOWS, _ROUGH_WINDOWS = 400, 2000  # from which a level is worth a first pass
 _WINDOWS_PER_FOLLOWED = 20  # so that a tenth of one colour is followed up
 _FOLLOWED_PER_PLACE = 3  # at the least
-_FEWEST_PASSING, _WINDOWS_PER_PASSING, _WINDOWS_PER_ROUGH = 32, 3, 24
+_FEWEST_PASSING, _WINDOWS_PER_PASSING, _WINDOWS_PER_ROUGH = 200, 3, 24
 _BLOCK = 128  # codes
 _ROUGH_COMPONENTS, _ROUGH_CENTROIDS = 48, 256
 
@@ -58,24 +58,33 @@ class Screen:
         settings, allowed, windows = self.settings, level.allowed, int(level.allowed.sum())
         keep = min(settings.screened_places, _FEWEST_PASSING + windows // _WINDOWS_PER_PASSING)
         keep = max(1, keep * count // settings.places)
-        if windows >= _CHESSBOARD_WINDOWS:
+        if windows >= _ROUGH_WINDOWS:
             white = allowed & _white_squares(allowed.shape)
             most = max(windows // _WINDOWS_PER_ROUGH, keep // 2)
             first = self.rough.scan(level.channels, white, most, peaks=False)
             allowed = allowed & _beside(first.points, allowed.shape)
         return self.centroids.scan(level.channels, allowed, keep, peaks=False)
 
-    def best(self, codes: Array, girths: Array, ranges: Array) -> tuple[Array, Array]:
+    def best(self, codes: Array, girths: Array, ranges: Array, turns: int) -> tuple[Array, Array]:
         """(n, count) each: the best templates for each code, best first, and their scores.
 
         girths : (n,), of each code's level
         ranges : (templates, 2), the girths at which each may be tried
+        turns : so many templates in a row are one reference, which is named once. A round one
+            would else take every place.
         """
         probes = min(self.settings.probes, len(self.starts) - 1)
         among = _nearest(codes, self.centroids.coefficients, probes)
-        count = 2 * self.settings.references_per_place
+        count = self.settings.references_per_place + 1
         found, scores = _best_members(
-            codes, among, self.members, self.starts, girths, ranges[self.order], count
+            codes,
+            among,
+            self.members,
+            self.starts,
+            girths,
+            ranges[self.order],
+            self.order // turns,
+            count,
         )
         return self.order[found], scores
 
@@ -132,6 +141,7 @@ def _best_members(
     starts: Array,
     girths: Array,
     ranges: Array,
+    owners: Array,
     count: int,
 ) -> tuple[Array, Array]:
     """Cluster by cluster, so that all the codes that ask for one meet it in one product."""
@@ -150,9 +160,20 @@ def _best_members(
                     scores[n, t] > least
                     and ranges[first + t, 0] <= girths[p] <= ranges[first + t, 1]
                 ):
-                    insert(values[p], names[p], scores[n, t], first + t)
+                    _insert_once(values[p], names[p], scores[n, t], first + t, owners)
                     least = values[p, count - 1]
     return names, values
+
+
+@kernel
+def _insert_once(top: Array, names: Array, value: float, name: int, owners: Array) -> None:
+    """Like `insert`, but of two templates with one owner the better stays."""
+    for place in range(len(top)):
+        if top[place] > RULED_OUT / 2 and owners[names[place]] == owners[name]:
+            if value > top[place]:
+                insert(top[: place + 1], names[: place + 1], value, name)
+            return
+    insert(top, names, value, name)
 
 
 @kernel

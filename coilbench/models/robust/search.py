@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
-from coilbench.models.robust.candidates import Candidates, Starts, Thinner
+from coilbench.models.robust.candidates import Candidates, Starts, Thinner, joined
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.propose import Proposer
 from coilbench.models.robust.references import Reference, girths_of, poses_at
@@ -30,6 +30,7 @@ _LEAST_SPREAD = 0.03
 _NEIGHBOURS = 40  # references and angles to try at each leading place
 _LEADERS_AT_A_PLACE, _FINALISTS_AT_A_PLACE = 2, 8
 _OF_A_CLASS_AT_A_PLACE = 3
+_SIZES_PER_OCTAVE, _FAIR = 5, 0.5  # the latter is a share of the best score
 _OTHER_ANGLE = 8  # degrees
 _STEPS, _FINAL_STEPS = 3, 6
 _CALIBRATION_CENTRES = (0.2, 0.8)  # as shares of the scene's sides
@@ -109,6 +110,13 @@ def _is_clear(found: Candidates) -> Array:
     return (match >= _CLEAR_MATCH) & (found.scores > 0)
 
 
+def _largest(found: Candidates, count: int) -> Starts:
+    """The best of each of the largest sizes, as pieces of an object can outscore its rough fit."""
+    sizes = np.floor(-_SIZES_PER_OCTAVE * np.log2(np.maximum(girths_of(found.poses), 1)))
+    fair = np.flatnonzero(found.scores >= _FAIR * found.scores[0])
+    return found[fair[np.unique(sizes[fair], return_index=True)[1][:count]]].starts
+
+
 def _random_poses(scenes: Sequence[Array], count: int, rng: np.random.Generator) -> list[Array]:
     """(count, 6) for each scene."""
     shape = len(scenes), count
@@ -144,6 +152,7 @@ class Search:
             )
             for r in (settings.medium_resolution, settings.fine_resolution)
         ]
+        self.girths = np.array([reference.girth for reference in references])
         self.thinner = Thinner(references)
         self.spreads = np.full((2, len(references)), _TYPICAL_SPREAD)
 
@@ -211,7 +220,9 @@ class Search:
         if not (rough := self._proposed(query, levels, places, effort.within)):
             return None
         found = self._verified(query, rough, survivors)
-        starts = self._around_leaders(query, found, leaders, effort.within)
+        starts = self._around_leaders(
+            query, found, leaders, _largest(rough, leaders), effort.within
+        )
         nearby = self.aligned(query, MEDIUM, starts, _STEPS)
         found = Candidates.joined([found, self._verified(query, nearby, survivors // 2)])
         varied = self._varied(query, found, len(found))
@@ -257,14 +268,22 @@ class Search:
     def _deformed(self, query: Query, found: Candidates) -> Candidates:
         return self.aligned(query, FINE, found.starts, _FINAL_STEPS, self.settings.stiffness)
 
-    def _around_leaders(self, query: Query, found: Candidates, most: int, within: float) -> Starts:
-        """The whole bank's best references and angles at each of the best hypotheses."""
-        poses = self._spread_out(query, found, most, _LEADERS_AT_A_PLACE).poses
+    def _around_leaders(
+        self, query: Query, found: Candidates, most: int, others: Starts, within: float
+    ) -> Starts:
+        """At each of the best hypotheses and the `others`: the whole bank's best, and the other
+        views of its class.
+        """
+        leaders = self._spread_out(query, found, most, _LEADERS_AT_A_PLACE)
+        indices, poses = joined([leaders.starts, others])
         girths, (low, high) = girths_of(poses)[:, None], query.girths.T
         among = (girths * _OVERSHOOT >= low) & (girths <= high * _OVERSHOOT)
-        return self.proposer(query.angle is None).around(
-            query.scene, poses, _NEIGHBOURS, among, within
-        )
+        proposer = self.proposer(query.angle is None)
+        rows, kin = np.nonzero(among & (self.codes[indices, None] == self.codes))
+        best = proposer.around(query.scene, poses, _NEIGHBOURS, among, within)
+        at_that_scale = poses[rows]
+        at_that_scale[:, 2:] *= (self.girths[kin] / self.girths[indices[rows]])[:, None]
+        return joined([best, (kin, at_that_scale)])
 
     def _varied(self, query: Query, found: Candidates, most: int) -> Candidates:
         """Where one place has each reference once at an angle, and each class a few times."""

@@ -20,6 +20,7 @@ _PLAIN = 14  # greys of deviation
 _DARK = 40  # greys, added to a divisor: the tint of what is darker is mostly noise
 _SATURATIONS = (0.6, 1.5)  # by which light, blur and compression may scale a tint
 _UNFORGIVEN = 0.3  # the share of that scaling that still counts
+_MOTTLING = 0.6  # of the tints' spread over an object
 _MOST_TINT = 1.2  # of one sample, so that a hidden part does not outweigh the rest
 
 
@@ -31,6 +32,7 @@ class Surfaces:
     solid : bool (references,), whether the points are clear of the outline. A thin part's are not.
     coloured : bool (references,), whether it came from an image in colour
     plain : bool (references,), whether it has no pattern to speak of
+    mottling : (references,), the TINT that its own pattern gives when it lies a little off
     """
 
     def __init__(self, references: Sequence[Reference]) -> None:
@@ -38,10 +40,15 @@ class Surfaces:
         self.points, self.colours, self.solid = np.array(points), np.array(colours), np.array(solid)
         self.coloured = np.ptp(self.colours, axis=2).any(axis=1)
         self.plain = self.colours.std(axis=1).max(axis=1) < _PLAIN
+        tints = self.colours / (self.colours.mean(axis=2, keepdims=True) + _DARK)
+        tints -= tints.mean(axis=2, keepdims=True)
+        spreads = np.linalg.norm(tints - tints.mean(axis=1, keepdims=True), axis=2).mean(axis=1)
+        self.mottling = _MOTTLING * spreads
 
     def compare(self, image: Array, indices: Array, poses: Array, samples: int) -> Array:
         """(n, 3): TINT, BRIGHTNESS and PATTERN in a uint8 image (h, w, channels)."""
         differences = _compare(image, self.points, self.colours, indices, poses, samples)
+        differences[:, TINT] = np.maximum(differences[:, TINT] - self.mottling[indices], 0)
         differences[:, PATTERN] *= self.solid[indices]
         return differences
 

@@ -128,9 +128,11 @@ def test_the_screen_gives_the_best_members_of_the_nearest_clusters(seed, probes)
     ranked = np.sort(np.pad(near, [(0, 0), (0, 1)], constant_values=-99))[:, ::-1]
     tried = (near >= ranked[:, probes - 1, None])[:, clusters]
     tried &= (ranges[:, 0] <= girths[:, None]) & (girths[:, None] <= ranges[:, 1])
-    expected = np.sort(np.where(tried, codes @ vectors.T, -1e30))[:, :-7:-1]
+    expected = np.sort(np.where(tried, codes @ vectors.T, -1e30).reshape(150, 50, 4).max(axis=2))[
+        :, :-5:-1
+    ]
     untied = ranked[:, probes - 1] - ranked[:, probes] > 1e-3
-    names, scores = screen.best(codes, girths, ranges)
+    names, scores = screen.best(codes, girths, ranges, 4)
     np.testing.assert_allclose(scores[untied], expected[untied], rtol=1e-4, atol=1e-4)
     kept = scores > -1e29
     np.testing.assert_allclose(
