@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -13,6 +14,7 @@ from coilbench.annotation import Annotation
 from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import POSES, views
+from coilbench.datasets.generated.rwth import CoilRwth
 from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
 from coilbench.evaluation.decision import FORCED_CHOICE
 from coilbench.evaluation.evaluate import evaluate
@@ -157,3 +159,22 @@ def test_holistic_robust_learns_from_sixteen_boxed_scenes(real_data):
             return Data(*parts)
 
     assert evaluate(Boxed(), Pixels(), HolisticRobust()).figures["ap50"] >= 90
+
+
+def test_holistic_robust_finds_every_part_of_the_twelve_cases_and_nothing_else(cli, real_data):
+    if not (real_data / "parts").is_dir():
+        pytest.skip("COILBENCH_DATA holds no parts/")
+    cli.ok("reproduce", "parts", "output_dir=tables")
+    table = pd.read_csv("tables/parts.csv")
+    assert (len(table), table["n_objects"].sum()) == (12, 158)
+    assert table["n_found"].tolist() == table["n_objects"].tolist()
+    assert not table["n_invented"].any()
+
+
+def test_holistic_robust_learns_a_box_from_scenes_in_which_no_view_recurs(real_data):
+    data = CoilRwth(background="photos", repeats=1).load(real_data, 0)
+    train, test = ([s for s in part if s.label == "obj5"] for part in (data.train, data.test))
+    pictures = ([replace(s.image.read(), angle=s.angle) for s in part] for part in (train, test))
+    model = HolisticRobust(rotation="known", empty_scenes=2).fit(next(pictures), ["box"] * 36)
+    pairs = zip(model.detect(next(pictures)), (s.answer.pose for s in test), strict=True)
+    assert np.mean([found[0].pose.distance(true) < true.size / 4 for found, true in pairs]) >= 0.85

@@ -87,12 +87,13 @@ class _Members:
 
 
 def consensus(
-    greys: Sequence[Array], poses: Array, guess: Array, outlined: bool, close: bool
+    greys: Sequence[Array], poses: Array, guess: Array, outlined: bool, recurs: bool | None
 ) -> Consensus | None:
     """Compare each member with the first, which anchors the view.
 
     guess : the mask so far. If it is `outlined`, it decides where few members leave a doubt.
-    close : whether the best member matches so well that it may show the same view
+    recurs : whether the best member matches so well that it may show the same view; None where
+        the members are not to be bent
     """
     crops, present = _cropped(greys, poses)
     core = _eroded(guess) & present[0]
@@ -100,7 +101,7 @@ def consensus(
         return None
     members = _Members.of(crops, present, core)
     alike = members.alike
-    if not close or alike.sum() < 2:
+    if recurs is not None and (not recurs or alike.sum() < 2):
         alike = np.arange(len(alike)) == 0
         members = members.bent(guess, core)
     grey = np.median(members.greys[members.alike], axis=0).astype(f32)

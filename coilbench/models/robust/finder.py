@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from coilbench.models.robust import scoring
-from coilbench.models.robust.align import OUTLINE
+from coilbench.models.robust.align import OUTLINE, VISIBLE
 from coilbench.models.robust.candidates import Candidates
 from coilbench.models.robust.exact import BEYOND, FOUND, Outlines, found_share
 from coilbench.models.robust.explain import Explainer
@@ -34,12 +34,15 @@ class Scene:
     angle : theirs, or None to search it
     scales : their least and greatest size, relative to the references'; or None for any
     chance : the score that clutter reaches; None while that is being measured
+    taught_zoom : of the training pictures. From another camera, an object has its usual size in
+        the frame and not in pixels.
     """
 
     picture: Picture
     angle: float | None
     scales: Sequence[float] | None
     chance: float | None = None
+    taught_zoom: float = 1
 
     @cached_property
     def coloured(self) -> bool:
@@ -194,7 +197,9 @@ class Finder:
         in_colour = self.surfaces.coloured[indices] & scene.coloured
         likeness = scoring.likeness(fitted.differences, exactness, in_colour)
         scales = girths_of(poses) / (self.girths[indices] * scene.picture.zoom)
-        searched = fitted.found.scores * scoring.shrinkage_weights(scales)
+        framed = scales * scene.picture.zoom / overview_cell(scene.picture) / scene.taught_zoom
+        usual = np.maximum(*map(scoring.taught_size_weights, (scales, framed)))
+        searched = fitted.found.scores * usual * fitted.found.measures[:, VISIBLE]
         if scene.scales:
             likeness *= scoring.scale_weights(scales, scene.scales, share)
         if scene.chance is None:

@@ -13,7 +13,7 @@ import numpy as np
 from coilbench.models.robust.align import GRADIENTS
 from coilbench.models.robust.propose import Proposer
 from coilbench.models.robust.references import Reference, girths_of
-from coilbench.models.robust.seed import Matured, Seed
+from coilbench.models.robust.seed import MANY_SCENES, Matured, Seed
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
 from coilbench.models.robust.training_scene import TrainingScene
@@ -32,7 +32,6 @@ _MOST_USED = 0.6  # of a new reference's members, the share that others may have
 _GIRTH_SLACK = 1.3
 _LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
 _CONVINCING = {False: (0.4, 0.8), True: (0.5, 0.77)}  # located share and best match, by `_many`
-_MANY_SCENES = 16  # which earn the discs more turns and more leniency, if nothing is found
 _LENIENCY, _MOST_LENIENCY = 0.03, 0.12  # for each fruitless attempt, as no view may recur
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
@@ -56,7 +55,7 @@ class Learner:
         self.turns = scenes[0].angle is None
         self.references: list[Reference] = []
         self.girths: list[float] = []  # of the members, as shares of their scenes
-        self._many = len(scenes) >= _MANY_SCENES
+        self._many = len(scenes) >= MANY_SCENES
         self._leniency = 0.0  # by which a disc may fall short of `least_first_agreement`
         self._tried: set[int] = set()
         self._girths_trusted = False  # whether `girths` may narrow the search

@@ -187,7 +187,9 @@ class HolisticRobust(Settings, SceneModel):
 
         def best(picture: Picture) -> list[float]:
             finest = self._finest(picture)
-            scenes = (Scene(finest, angle, self.scale_range) for angle in (0.0, None))
+            scenes = (
+                Scene(finest, angle, self.scale_range, None, self.zoom_) for angle in (0.0, None)
+            )
             return [self._engine.objects(scene).scores[0] for scene in scenes]
 
         return np.transpose(thread_map(best, empty, self.n_jobs, "Setting the threshold"))
@@ -228,7 +230,8 @@ class HolisticRobust(Settings, SceneModel):
     def _find(self, picture: Picture, top: int) -> list[Detection]:
         finder: Finder = self._engine
         finest, angle = self._finest(picture), self._angle(picture)
-        scene = Scene(finest, angle, self.scale_range, float(self.chance_[int(angle is None)]))
+        chance = float(self.chance_[int(angle is None)])
+        scene = Scene(finest, angle, self.scale_range, chance, self.zoom_)
         found, objects = finder.objects(scene), []
         detections = partial(self._detections, picture.zoom / finest.zoom, angle is None)
         for row, each in enumerate(detections(found)):

@@ -16,7 +16,7 @@ SOLID = 0.4
 """The share of its outline from which a part excuses its neighbours' missing edges."""
 
 _SMALL_GIRTH, _SMALL_EXPONENT = 28, 0.15
-_SHRUNKEN, _LEAST_SHRINKAGE_WEIGHT = 0.3, 0.55
+_USUAL_SCALES, _LEAST_SIZE_WEIGHT = (0.3, 1.4), 0.55
 _SHARE_EXPONENT = 10
 _SEEN = (0.25, 0.5)  # the share of the whole outline, over which an exact fit begins to count
 _PLAIN_SHARES, _LEAST_PLAIN_WEIGHT = (0.65, 0.95), 0.4
@@ -36,9 +36,10 @@ def size_weights(girths: Array, settings: Settings) -> Array:
     return np.maximum(girths, _SMALL_GIRTH) ** settings.size_exponent * small
 
 
-def shrinkage_weights(scales: Array) -> Array:
-    """Far below its taught size an object has lost detail, and any blob resembles it."""
-    return np.clip(np.sqrt(scales / _SHRUNKEN), _LEAST_SHRINKAGE_WEIGHT, 1)
+def taught_size_weights(scales: Array) -> Array:
+    """Far from its taught size an object shows other detail, and more things resemble it."""
+    beyond = np.minimum(scales / _USUAL_SCALES[0], _USUAL_SCALES[1] / np.maximum(scales, 1e-6))
+    return np.clip(np.sqrt(beyond), _LEAST_SIZE_WEIGHT, 1)
 
 
 def rough_likeness(differences: Array) -> Array:

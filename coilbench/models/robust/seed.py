@@ -25,6 +25,9 @@ from coilbench.models.robust.templates import Templates
 from coilbench.models.robust.training_scene import TrainingScene
 from coilbench.picture import Array
 
+MANY_SCENES = 16
+"""With fewer, a view must recur: the leeway that other views need would let any strokes agree."""
+
 _SHORTLIST, _MEMBERS = 16, 8  # scenes to align, and the best of them to take the consensus of
 _ROUNDS = {True: 2, False: 4}  # by whether the seed is outlined
 _SAME_VIEW = 0.85  # the correlation that two scenes of one view reach
@@ -101,7 +104,8 @@ class Seed:
             rows = np.array([anchor_row, *shortlist[fair]])
             greys = [scenes[n].grey for n in rows]
             close = measures[fair[0], GRADIENTS] >= _SAME_VIEW
-            agreed = consensus(greys, poses[rows], reference.mask > 127, self.outlined, close)
+            recurs = bool(close) if len(pool) >= MANY_SCENES else None
+            agreed = consensus(greys, poses[rows], reference.mask > 127, self.outlined, recurs)
             if agreed is None or agreed.mask.sum() < _LEAST_PIXELS:
                 return None
             inner = self._frame_around(agreed.mask, poses[rows])
