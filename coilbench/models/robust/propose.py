@@ -20,6 +20,7 @@ _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
 _EXPLAINED = 0.96  # of the templates, by the principal axes that a search needs
 _LEAST_EDGES = 0.8  # of the sparsest template's pixels of edges, which a window must hold
 _REPEAT = 0.012  # the share of a place's best score that a reference loses with each further angle
+_FILLED = 0.4  # of the places wanted on a level
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
 
 
@@ -134,7 +135,7 @@ class Proposer:
         )
         points = np.vstack([each.points for each in passed])
         own = (np.flatnonzero(numbers == number) for number in range(len(levels)))
-        rows = np.concatenate([r[peaks_among(points[r], scores[r, 0])[:count]] for r in own])
+        rows = np.concatenate([r[_chosen(points[r], scores[r, 0], count)] for r in own])
         return points[rows], templates[rows], scores[rows], numbers[rows]
 
     def _poses(self, level: ScanLevel, girths: Array, points: Array, templates: Array) -> Starts:
@@ -143,6 +144,16 @@ class Proposer:
         cells = girths[:, None] / self.settings.scan_resolution
         centres = cells * points @ turn(level.angle).T + level.origin
         return indices, poses_at(centres, girths, level.angle + self.angles[turns])
+
+
+def _chosen(points: Array, scores: Array, count: int) -> Array:
+    """A level's best peaks. Where they are few, the best windows beside them fill up, as a smooth
+    object peaks anywhere on a large one and would hide its window.
+    """
+    peaks = peaks_among(points, scores)[:count]
+    ranked = np.argsort(-scores, kind="stable")
+    others = ranked[~np.isin(ranked, peaks)]
+    return np.concatenate([peaks, others[: max(0, round(_FILLED * count) - len(peaks))]])
 
 
 def _whitening(covariance: Array) -> Array:
