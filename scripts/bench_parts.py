@@ -108,14 +108,14 @@ def one_part(data_dir: Path) -> Iterator[Figure]:
     greys = (ImageFile(file).read().grey for file in evenly(obtain(PHOTOS, data_dir), count))
     photos = [80 + 0.68 * crop_of(grey, (360, 480), rng)[..., None] for grey in greys]
     models = [model.fit([view(HOOK)], ["hook"]) for model in (HolisticRobust(), Keypoints())]
-    for name, grounds, reductions in (
-        ("a bench", [np.array(LIGHT)] * count, (1, 2, 3)),
-        ("photos", photos, (2, 3)),
-    ):
+    for name, grounds in (("a bench", [np.array(LIGHT)] * count), ("photos", photos)):
         scenes = _scenes(grounds[:SCENES], 0)
         ours, keypoints = (_trial(model, *scenes) for model in models)
-        hough = _hough_trial(_tuned_hough(grounds[SCENES:], reductions), *scenes)
-        for rival, its, most in (("keypoints", keypoints, 1), ("generalised Hough", hough, None)):
+        rivals: list[tuple[str, _Trial, int | None]] = [("keypoints", keypoints, 1)]
+        if grounds is not photos:  # where its tuning alone takes minutes
+            hough = _tuned_hough(grounds[SCENES:], (1, 2, 3))
+            rivals.append(("generalised Hough", _hough_trial(hough, *scenes), None))
+        for rival, its, most in rivals:
             title = f"holistic_robust, one part on {name}: time over {rival}"
             yield Figure(title, ours.seconds / its.seconds, f"{ours} and {its}", most=most)
 
