@@ -130,13 +130,13 @@ class Proposer:
         passed = [self.screen.passing(level, count) for level in levels]
         numbers = np.repeat(np.arange(len(levels)), [len(each.points) for each in passed])
         girths = np.array([level.girth for level in levels])[numbers]
-        templates, scores = self.screen.best(
-            np.vstack([p.codes for p in passed]), girths, ranges, len(self.angles)
-        )
-        points = np.vstack([each.points for each in passed])
+        codes, points = np.vstack([p.codes for p in passed]), np.vstack([p.points for p in passed])
+        probes = self.screen.probes(codes)
+        top = self.screen.top(codes, probes, girths, ranges)
         own = (np.flatnonzero(numbers == number) for number in range(len(levels)))
-        rows = np.concatenate([r[_chosen(points[r], scores[r, 0], count)] for r in own])
-        return points[rows], templates[rows], scores[rows], numbers[rows]
+        rows = np.concatenate([r[_chosen(points[r], top[r], count)] for r in own])
+        best = self.screen.best(codes[rows], probes[rows], girths[rows], ranges, len(self.angles))
+        return points[rows], *best, numbers[rows]
 
     def _poses(self, level: ScanLevel, girths: Array, points: Array, templates: Array) -> Starts:
         """For points on levels of these `girths`, which are turned as `level` is."""

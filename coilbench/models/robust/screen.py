@@ -65,7 +65,19 @@ class Screen:
             allowed = allowed & _beside(first.points, allowed.shape)
         return self.centroids.scan(level.channels, allowed, keep, peaks=False)
 
-    def best(self, codes: Array, girths: Array, ranges: Array, turns: int) -> tuple[Array, Array]:
+    def probes(self, codes: Array) -> Array:
+        """(n, probes): the clusters to try for each code."""
+        count = min(self.settings.probes, len(self.starts) - 1)
+        return _nearest(codes, self.centroids.coefficients, count)
+
+    def top(self, codes: Array, probes: Array, girths: Array, ranges: Array) -> Array:
+        """(n,): the first of the scores that `best` gives, in half of its time."""
+        limits = girths.astype(f32), ranges[self.order].astype(f32)
+        return _top_members(codes, probes, self.members, self.starts, *limits)
+
+    def best(
+        self, codes: Array, probes: Array, girths: Array, ranges: Array, turns: int
+    ) -> tuple[Array, Array]:
         """(n, count) each: the best templates for each code, best first, and their scores.
 
         girths : (n,), of each code's level
@@ -73,18 +85,10 @@ class Screen:
         turns : so many templates in a row are one reference, which is named once. A round one
             would else take every place.
         """
-        probes = min(self.settings.probes, len(self.starts) - 1)
-        among = _nearest(codes, self.centroids.coefficients, probes)
-        count = self.settings.references_per_place + 1
+        limits = girths.astype(f32), ranges[self.order].astype(f32)
+        owners, count = self.order // turns, self.settings.references_per_place + 1
         found, scores = _best_members(
-            codes,
-            among,
-            self.members,
-            self.starts,
-            girths,
-            ranges[self.order],
-            self.order // turns,
-            count,
+            codes, probes, self.members, self.starts, *limits, owners, count
         )
         return self.order[found], scores
 
@@ -134,6 +138,38 @@ def _cut_off(scores: Array, bound: float, count: int) -> float:
 
 
 @kernel
+def _top_members(
+    codes: Array, among: Array, members: Array, starts: Array, girths: Array, ranges: Array
+) -> Array:
+    """Cluster by cluster, so that all the codes that ask for one meet it in one product."""
+    askers, ends = _by_cluster(among, len(starts) - 1)
+    values = np.full(len(codes), RULED_OUT, f32)
+    for cluster in range(len(starts) - 1):
+        rows, first = askers[ends[cluster] : ends[cluster + 1]], starts[cluster]
+        if not len(rows) or first == starts[cluster + 1]:
+            continue
+        scores = np.dot(members[first : starts[cluster + 1]], _rows(codes, rows).T)
+        top, own = values[rows], girths[rows]
+        for t in range(len(scores)):
+            low, high = ranges[first + t]
+            for n in range(len(rows)):
+                top[n] = max(top[n], scores[t, n] if low <= own[n] <= high else RULED_OUT)
+        values[rows] = top
+    return values
+
+
+@kernel
+def _rows(matrix: Array, rows: Array) -> Array:
+    """matrix[rows], which Numba copies one value at a time."""
+    taken = np.empty((len(rows), matrix.shape[1]), f32)
+    for n, row in enumerate(rows):
+        source, target = matrix[row], taken[n]
+        for k in range(len(source)):
+            target[k] = source[k]
+    return taken
+
+
+@kernel
 def _best_members(
     codes: Array,
     among: Array,
@@ -144,7 +180,6 @@ def _best_members(
     owners: Array,
     count: int,
 ) -> tuple[Array, Array]:
-    """Cluster by cluster, so that all the codes that ask for one meet it in one product."""
     askers, ends = _by_cluster(among, len(starts) - 1)
     names = np.zeros((len(codes), count), np.intp)
     values = np.full((len(codes), count), RULED_OUT, f32)
@@ -152,7 +187,7 @@ def _best_members(
         rows, first = askers[ends[cluster] : ends[cluster + 1]], starts[cluster]
         if not len(rows) or first == starts[cluster + 1]:
             continue
-        scores = np.dot(codes[rows], members[first : starts[cluster + 1]].T)
+        scores = np.dot(_rows(codes, rows), members[first : starts[cluster + 1]].T)
         for n, p in enumerate(rows):
             least = values[p, count - 1]
             for t in range(scores.shape[1]):

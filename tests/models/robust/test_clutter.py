@@ -132,7 +132,9 @@ def test_the_screen_gives_the_best_members_of_the_nearest_clusters(seed, probes)
         :, :-5:-1
     ]
     untied = ranked[:, probes - 1] - ranked[:, probes] > 1e-3
-    names, scores = screen.best(codes, girths, ranges, 4)
+    asked = codes, screen.probes(codes), girths, ranges
+    names, scores = screen.best(*asked, 4)
+    np.testing.assert_allclose(screen.top(*asked), scores[:, 0], rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(scores[untied], expected[untied], rtol=1e-4, atol=1e-4)
     kept = scores > -1e29
     np.testing.assert_allclose(
