@@ -18,6 +18,9 @@ class UnusableImagesError(UserError):
         self.summary, self.causes, self.remedy = summary, causes, remedy
         super().__init__(self.naming("image {}".format))
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.summary, self.causes, self.remedy)
+
     def naming(self, name: Callable[[int], str]) -> str:
         """The message, with each image called by its `name`."""
         causes = some((f"{name(index)} {cause}" for index, cause in self.causes.items()), 3)

@@ -63,6 +63,11 @@ class Picture:
         """bool (h, w): the pixels that count, or None where all do."""
         return None if self.alpha is None else self.alpha >= 128
 
+    @property
+    def cut_out(self) -> bool:
+        """Whether any pixel is transparent."""
+        return self.visible is not None and not self.visible.all()
+
     def resized(self, side: int) -> "Picture":
         """The picture with its longer side `side` pixels long."""
         height, width = self.pixels.shape[:2]

@@ -34,7 +34,7 @@ def ground_of(picture: Picture, mask: Array | None) -> Ground:
     """The kind of a picture's background, given its `object_mask`."""
     if mask is None:
         return Ground.CLUTTER
-    if picture.visible is not None and not picture.visible.all():
+    if picture.cut_out:
         return Ground.CUT_OUT
     return Ground.CALM if mask[border_of(mask.shape)].any() else Ground.PLAIN
 
@@ -44,7 +44,7 @@ def object_mask(picture: Picture) -> Array | None:
 
     The background may have any shade, and may brighten smoothly across the image.
     """
-    if picture.visible is not None and not picture.visible.all():
+    if picture.visible is not None and picture.cut_out:
         return picture.visible if picture.visible.any() else None
     grey = cv2.GaussianBlur(picture.grey.astype(np.float32), (0, 0), 0.5)
     fitted = plain_background(grey)
@@ -67,7 +67,7 @@ def class_masks(
     Where few are plain, those few are taken for scenes that happen to have a calm border. Only a
     class with too few scenes to learn from keeps those in which the object stands quite alone.
     """
-    opaque = [p for p in pictures if p.visible is None or p.visible.all()]
+    opaque = [p for p in pictures if not p.cut_out]
     sample = opaque[:: max(1, len(opaque) // 24)]
     tried = {id(picture): mask_of(picture) for picture in sample}
     if sum(mask is not None for mask in tried.values()) >= _PLAIN_IMAGES * len(sample):

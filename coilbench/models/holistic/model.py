@@ -21,7 +21,7 @@ from coilbench.models.holistic.estimate import (
 )
 from coilbench.models.holistic.references import Cut, References, Unlikeness
 from coilbench.models.holistic.search import Effort, Hypothesis, Scene, Search
-from coilbench.models.scene.estimator import ScaleSearchModel
+from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
 from coilbench.models.state import State, Stored
 from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array, Detection, Picture
@@ -35,12 +35,13 @@ _LEAST_SPAN = 16  # pixels; a smaller region holds too little to tell objects ap
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Holistic(ScaleSearchModel):
+class Holistic(SceneModel):
     """Bayes' rule over class, reference, position, scale and angle (eq. 3 and 4).
 
     Every pixel is explained, by the object's density inside its region and by the background's
     outside. The score is the log of the likelihood ratio against the background alone.
 
+    scale_range : the smallest and largest object, relative to its size in training
     training : "views" cuts each object from its plain background, "em" needs no segmentation,
         and "auto" takes views where every class has them
     density : "kernel" keeps every training image, "mixture" up to `mixture_size` means a class,
@@ -57,6 +58,7 @@ class Holistic(ScaleSearchModel):
     candidates : coarse hypotheses to refine
     """
 
+    scale_range: Sequence[Scale] = (0.3, 2.0)
     training: Literal["auto", "views", "em"] = "auto"
     density: Literal["auto", "kernel", "mixture"] = "auto"
     mixture_size: Count = 64
@@ -81,7 +83,7 @@ class Holistic(ScaleSearchModel):
     prediction_settings = ("rotation", "scale_range", "background_from")
     stored_as = "coilbench/holistic"
     state: ClassVar[State] = {
-        **ScaleSearchModel.state,
+        **SceneModel.state,
         "references": Stored(
             {
                 **dict.fromkeys(
@@ -139,7 +141,17 @@ class Holistic(ScaleSearchModel):
         shade = self._background(self.background_counts_).mean
         return Unlikeness(References(**self.references_), shade)
 
+    def _scales(self, picture: Picture) -> tuple[float, float]:
+        """`scale_range`, widened where this image was reduced otherwise than the training images.
+
+        It then holds both in the original pixels and in the reduced ones, so that a camera of
+        another resolution changes nothing.
+        """
+        ratio = picture.zoom / self.zoom_
+        return self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
+
     def _learn(self, pictures: list[Picture], codes: Array) -> None:
+        check_ranges(self, "scale_range", "train_size_range")
         by_class = self._by_class(codes)
         masks: dict[int, Array] = {}
         if self.training != "em" or self.init == "segmented":

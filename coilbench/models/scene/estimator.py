@@ -15,7 +15,7 @@ from coilbench.models.scene.examples import Examples
 from coilbench.models.state import CLASSES, State, Stored
 from coilbench.parallel import one_thread_libraries, thread_map
 from coilbench.picture import Array, Detection, Picture
-from coilbench.settings import Between, check_settings
+from coilbench.settings import Between
 
 Rotation = Literal["none", "known", "search"]
 Scale = Annotated[float, Between(0.02, 50)]
@@ -129,30 +129,6 @@ class SceneModel(Model):
 
     def _by_class(self, codes: Array) -> list[Array]:
         return [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class ScaleSearchModel(SceneModel):
-    """A scene model that tries a range of sizes.
-
-    scale_range : the smallest and largest object, relative to its size in training
-    """
-
-    scale_range: Sequence[Scale] = (0.3, 2.0)
-
-    def _classes(self, y: Array) -> Array:
-        check_settings(self, "model.")
-        check_ranges(self, "scale_range", "train_size_range")
-        return super()._classes(y)
-
-    def _scales(self, picture: Picture) -> tuple[float, float]:
-        """`scale_range`, widened where this image was reduced otherwise than the training images.
-
-        It then holds both in the original pixels and in the reduced ones, so that a camera of
-        another resolution changes nothing.
-        """
-        ratio = picture.zoom / self.zoom_
-        return self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
 
 
 def check_ranges(model: SceneModel, *names: str) -> None:
