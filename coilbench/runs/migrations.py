@@ -13,7 +13,7 @@ from coilbench.evaluation.decision import Decision
 from coilbench.evaluation.encoder import VectorEncoder
 from coilbench.features.base import Pipeline
 from coilbench.models.base import Model
-from coilbench.models.robust.outline import Outline
+from coilbench.models.robust.outline import Outline, stacked
 from coilbench.models.robust.references import IN_FRAME
 from coilbench.picture import Picture, Pose
 from coilbench.runs.packing import Packer, Unpacker, restore
@@ -99,8 +99,7 @@ def _bring_robust_to_3(settings: Content, state: Content, scene_side: int) -> No
     Its girths were in reduced pixels, and a folder's range of scales stretched to other cameras.
     """
     masks, count = state["masks"], len(state["codes"])
-    outlines = (vars(Outline.of(mask / np.float32(255), IN_FRAME)).values() for mask in masks)
-    parts = map(np.array, zip(*outlines, strict=True))
+    parts = stacked(Outline.of(mask / np.float32(255), IN_FRAME) for mask in masks)
     state.update(zip(("outlines", "hulls", "lengths", "grains"), parts, strict=True))
     state["colours"] = np.repeat(state.pop("greys")[..., None], 3, axis=3)
     state["girths"] = state["girths"] / state["zoom"]

@@ -23,6 +23,7 @@ def test_the_scan_finds_the_best_windows(seed, count):
     rng = np.random.default_rng(seed)
     channels = rng.standard_normal((2, 24, 30), "f4")
     bank = Bank(4, rng.standard_normal((32, 5), "f4"), rng.standard_normal((count, 5), "f4"))
+    bank.basis[rng.random(32) < 0.3] = 0
     allowed, bias = rng.random((21, 27)) < 0.8, rng.standard_normal(count)
     groups = np.arange(count) * min(count, 3) // count
     windows = sliding_window_view(channels, (2, 4, 4)).reshape(21, 27, 32)

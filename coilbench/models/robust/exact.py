@@ -5,15 +5,16 @@ colour, and places it to a fraction of a pixel. A similarity transform is fitted
 weighted least squares (Steger 2002). The search narrows from round to round.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from coilbench.compiled import f32, inline, kernel
 from coilbench.models.robust.edges import nearest_edges
 from coilbench.models.robust.outline import POINTS
-from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
+from coilbench.models.robust.references import Reference, angles_of, axes_of, girths_of, poses_at
 from coilbench.picture import Array
 
 BEYOND, MISSING, FOUND = -1, 0, 1
@@ -23,24 +24,61 @@ _FIRST_STEP, _LEAST_TOLERANCE = 1 / 50, 1 / 120  # girths
 _TOLERANCE = 0.8  # steps
 _DAMPING = 0.002  # holds what the outline leaves free, such as a disc's angle
 
+_SLENDER = 2.5  # the doubt of the points on which a part's length hangs
+_SHAFT = 0.75  # the share of its outline that such a part finds at any length
+_STRETCHES = (1.12, 1.25, 1.4, 1.57)
+
 
 class Outlines:
-    """Those of several references."""
+    """Those of several references.
+
+    slender : bool (references,), whether it fits along itself at a lesser size, as a nail does.
+        Its far end may then lie beyond the fit's reach, so longer starts are tried too.
+    """
 
     def __init__(self, references: Sequence[Reference]) -> None:
         self.points = np.array([reference.outline.points for reference in references], f32)
         self.lengths = np.array([reference.outline.length for reference in references])
         self.grains = np.array([reference.outline.grain for reference in references])
+        self.slender = self.points[..., 4].max(axis=1) >= _SLENDER
+        self.ends = np.array([_ends(reference.outline.hull) for reference in references])
 
     def fit(self, image: Array, indices: Array, poses: Array) -> tuple[Array, Array, Array]:
         """Poses (n, 6), what became of each point (n, POINTS), and the edges' contrast (n,).
 
         image : uint8 (h, w, channels)
         """
-        fitted = poses_at(poses[:, :2], girths_of(poses), angles_of(poses))
-        marks, contrasts = np.zeros((len(poses), POINTS), np.int8), np.zeros(len(poses))
-        _fit(image, self.points, self.grains, indices, fitted, marks, contrasts)
+        poses = poses_at(poses[:, :2], girths_of(poses), angles_of(poses))
+        fitted, marks, contrasts = self._fit(image, indices, poses)
+        shares = found_share(marks)
+        rows = np.flatnonzero(self.slender[indices] & (shares >= _SHAFT) & (shares < 1))
+        for starts in _stretched(poses[rows], self.ends[indices[rows]]):
+            tried = self._fit(image, indices[rows], starts)
+            better = found_share(tried[1]) > found_share(marks[rows])
+            for kept, new in zip((fitted, marks, contrasts), tried, strict=True):
+                kept[rows[better]] = new[better]
         return fitted, marks, contrasts
+
+    def _fit(self, image: Array, indices: Array, starts: Array) -> tuple[Array, Array, Array]:
+        poses = starts.copy()
+        marks, contrasts = np.zeros((len(poses), POINTS), np.int8), np.zeros(len(poses))
+        _fit(image, self.points, self.grains, indices, poses, marks, contrasts)
+        return poses, marks, contrasts
+
+
+def _ends(hull: Array) -> Array:
+    """(2, 2): the middle of each end of a hull's longest axis."""
+    middle = hull.mean(axis=0)
+    axis = np.linalg.svd(hull - middle, full_matrices=False)[2][0]
+    along = (hull - middle) @ axis
+    return middle + np.outer((along.min(), along.max()), axis)
+
+
+def _stretched(poses: Array, ends: Array) -> Iterator[Array]:
+    """The poses at greater sizes, with either of their `ends` (n, 2, 2) staying where it is."""
+    for end, factor in itertools.product((0, 1), _STRETCHES if len(poses) else ()):
+        offsets = np.einsum("nij,nj->ni", axes_of(poses), ends[:, end])
+        yield np.hstack([poses[:, :2] - (factor - 1) * offsets, factor * poses[:, 2:]])
 
 
 def found_share(marks: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from coilbench.compiled import inline, kernel
 from coilbench.models.robust.exact import FOUND, MISSING, Outlines
-from coilbench.models.robust.references import FRAME, UNIT, Reference, girths_of
+from coilbench.models.robust.references import FRAME, HALF_FRAME, UNIT, Reference, girths_of
 from coilbench.models.robust.surface import Surfaces
 from coilbench.picture import Array
 
@@ -16,7 +16,6 @@ _COVERING = 25  # the mask's value from which an object is on a pixel
 _INNER_POINTS = 64
 _LEAST_VISIBLE = 0.5
 _LEAST_OWN_EDGES = 0.25
-_REACH = FRAME / UNIT / 2
 
 
 class Explainer:
@@ -101,7 +100,7 @@ def _excused(
 @inline
 def _within_reach(poses: Array, girths: Array, n: int, m: int) -> bool:
     x, y = poses[n, 0] - poses[m, 0], poses[n, 1] - poses[m, 1]
-    return x * x + y * y < (_REACH * (girths[n] + girths[m])) ** 2
+    return x * x + y * y < (HALF_FRAME * (girths[n] + girths[m])) ** 2
 
 
 @kernel

@@ -1,9 +1,10 @@
 """Recognition in a whole scene: search each patch, fit the outlines, and explain what is there."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -16,13 +17,13 @@ from coilbench.models.robust.explain import Explainer
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.outline import POINTS
 from coilbench.models.robust.patches import Patch, overview_cell, patch_around, patches_of
-from coilbench.models.robust.references import Reference, girths_of, poses_at
+from coilbench.models.robust.references import girths_of, poses_at
 from coilbench.models.robust.search import FINE, Query, Search
-from coilbench.models.robust.surface import FEW_SAMPLES, PATTERN, SAMPLES, Surfaces
+from coilbench.models.robust.surface import FEW_SAMPLES, PATTERN, SAMPLES
 from coilbench.picture import Array, Picture
 
 _LEAST_GIRTH, _OF_OWN_GIRTH = 12, 0.5  # how far below `least_size` a small reference is sought
-_PROMISING = 0.9  # of the score by chance
+_PROMISING, _SURE = 0.9, 1.5  # of the score by chance
 _WORTH_FITTING = 0.3  # the agreement with the outline
 _FITTED = 0.55  # the share of its outline from which an object takes the exact pose
 
@@ -86,14 +87,26 @@ class Finder:
 
     def __init__(self, search: Search) -> None:
         self.search, self.settings = search, search.settings
-        self.references: Sequence[Reference] = search.references
-        self.girths = search.girths
-        self.outlines, self.surfaces = Outlines(self.references), Surfaces(self.references)
-        self.explainer = Explainer(self.references, self.outlines, self.surfaces)
+        self.outlines, self.surfaces = Outlines(search.references), search.surfaces
+        self.explainer = Explainer(search.references, self.outlines, self.surfaces)
 
     def objects(self, scene: Scene) -> Candidates:
-        """Those that explain the scene, best first; there is at least one."""
-        fitted = self._fitted(scene, self.candidates(scene))
+        """Those that explain the scene, best first; there is at least one.
+
+        Clutter gets the second look too while the score by chance is measured, so that the
+        threshold allows for it.
+        """
+        found = self.candidates(scene)
+        objects = self._explained(scene, found)
+        unsure = scene.chance is None or objects.scores[0] < _SURE * scene.chance
+        if unsure and self.search.large:
+            overview = islice(self._patches(scene), 1)
+            more = self._searched(scene, overview, self.search.second_look)
+            return self._explained(scene, Candidates.joined([found, *more]))
+        return objects
+
+    def _explained(self, scene: Scene, found: Candidates) -> Candidates:
+        fitted = self._fitted(scene, found)
         scores = self._scores(scene, fitted)
         rows, visible = self.explainer.explain(*fitted.found.starts, scores, fitted.marks)
         fitted = fitted[rows]
@@ -113,14 +126,21 @@ class Finder:
 
     def candidates(self, scene: Scene) -> Candidates:
         """The aligned hypotheses of all the patches, in the scene's pixels."""
-        ranges, parts = self._ranges(scene), []
-        tints = scene.coloured and bool(self.surfaces.plain.any())
-        for patch in patches_of(scene.picture, ranges.min(), ranges.max(), tints):
-            query = self._query(scene, patch)
-            if query.girths.any() and (found := self.search.candidates(query)):
-                poses = patch.to_scene(found.poses)
-                parts.append(replace(found, poses=poses)[patch.holds(poses)])
+        parts = list(self._searched(scene, self._patches(scene), self.search.candidates))
         return Candidates.joined(parts) if any(parts) else self._guess(scene)
+
+    def _patches(self, scene: Scene) -> Iterator[Patch]:
+        ranges, tints = self._ranges(scene), scene.coloured and bool(self.surfaces.plain.any())
+        return patches_of(scene.picture, ranges.min(), ranges.max(), tints)
+
+    def _searched(
+        self, scene: Scene, patches: Iterable[Patch], search: Callable[[Query], Candidates | None]
+    ) -> Iterator[Candidates]:
+        for patch in patches:
+            query = self._query(scene, patch)
+            if query.girths.any() and (found := search(query)):
+                poses = patch.to_scene(found.poses)
+                yield replace(found, poses=poses)[patch.holds(poses)]
 
     def _guess(self, scene: Scene) -> Candidates:
         """For a forced choice where nothing stands out: the first reference, in the middle."""
@@ -132,9 +152,9 @@ class Finder:
 
     def _ranges(self, scene: Scene) -> Array:
         """(references, 2): the least and the greatest girth to search for."""
-        own, largest = self.girths * scene.picture.zoom, max(scene.picture.grey.shape)
+        own, largest = self.search.girths * scene.picture.zoom, max(scene.picture.grey.shape)
         least = np.minimum(self.settings.least_size, np.maximum(_OF_OWN_GIRTH * own, _LEAST_GIRTH))
-        ranges = np.outer(own, scene.scales or (0, math.inf))
+        ranges = np.outer(own, (0, math.inf) if scene.scales is None else scene.scales)
         return np.clip(ranges, np.minimum(least, largest)[:, None], largest)
 
     def _query(self, scene: Scene, patch: Patch) -> Query:
@@ -196,11 +216,11 @@ class Finder:
         bonus = scoring.exact_bonus(exactness, lengths, self._sizes(scene, poses), self.settings)
         in_colour = self.surfaces.coloured[indices] & scene.coloured
         likeness = scoring.likeness(fitted.differences, exactness, in_colour)
-        scales = girths_of(poses) / (self.girths[indices] * scene.picture.zoom)
+        scales = girths_of(poses) / (self.search.girths[indices] * scene.picture.zoom)
         framed = scales * scene.picture.zoom / overview_cell(scene.picture) / scene.taught_zoom
         usual = np.maximum(*map(scoring.taught_size_weights, (scales, framed)))
         searched = fitted.found.scores * usual * fitted.found.measures[:, VISIBLE]
-        if scene.scales:
+        if scene.scales is not None:
             likeness *= scoring.scale_weights(scales, scene.scales, share)
         if scene.chance is None:
             return searched * likeness

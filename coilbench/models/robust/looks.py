@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coilbench.models.robust.features import ACROSS, CONTRAST, DOWN
+from coilbench.models.robust.features import ACROSS, DOWN
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Rendering
@@ -55,9 +55,7 @@ def _gradients(reference: Reference, settings: Settings) -> Array:
 
 
 def _contrasts(reference: Reference, settings: Settings) -> Array:
-    """As the scan sees them, where the outline counts most."""
-    image = Rendering.of(reference, settings.scan_resolution, settings)
-    return (image.features[..., CONTRAST] * image.mask).ravel()
+    return Rendering.of(reference, settings.scan_resolution, settings).contrast.ravel()
 
 
 def _correlation(first: Array, second: Array) -> float:

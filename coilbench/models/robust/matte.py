@@ -16,6 +16,7 @@ _LEAST_PIXELS = 16
 _SPECK = 0.4  # of the part's length, which nothing else in the picture may reach
 _FAINT, _EVEN = 0.35, 0.15  # of a plain part's contrast: a shadow's, and its own spread
 _MOSTLY = 0.9
+_PEAK = 0.98  # of the greatest distance nearby; the rest is noise
 _BLACK, _LARGE_HOLE = 30, 0.2  # greys; the share of an object that a hole needs on such a ground
 _NOISE_REACH = 3  # deviations, which the blur reduces
 _CRISP_SLOPE = 4  # greys per pixel, which a shadow's border stays below
@@ -51,7 +52,7 @@ class Matte:
 
     def edge_image(self) -> Array:
         """uint8 (h, w, channels): where the outline's edges show. Hidden pixels do not count."""
-        drawn = self.picture.visible is not None and not self.picture.visible.all()
+        drawn = self.picture.cut_out
         pixels = np.rint(255 * self.alpha).astype(np.uint8) if drawn else self.picture.pixels
         return np.atleast_3d(pixels).copy("C")
 
@@ -66,12 +67,12 @@ class Matte:
 
 def _alpha(picture: Picture) -> Array:
     image = np.atleast_3d(picture.pixels).astype(f32)
-    if picture.alpha is None or picture.visible is None or picture.visible.all():
+    if picture.alpha is None or not picture.cut_out:
         tight = tight_matte(image)
         return _on_plain_ground(image) if tight is None else tight
-    if picture.visible.sum() < _LEAST_PIXELS:
-        raise NoMatteError("is all but transparent")
     drawn = picture.alpha / f32(255)
+    if (drawn > 0.5).sum() < _LEAST_PIXELS:
+        raise NoMatteError("is all but transparent")
     return _within_box(image, drawn) if picture.boxed else drawn
 
 
@@ -95,7 +96,8 @@ def _on_plain_ground(image: Array) -> Array:
     if np.mean(distance[border_of(solid.shape)] > contrast / 2) >= 0.5:
         raise NoMatteError("has no plain ground around the object")
     if _is_plain(ground, solid, contrast):
-        alpha = np.minimum(distance / contrast, 1)
+        # Blur dims a thin shaft, so a thicker end has more than the usual contrast.
+        alpha = np.minimum(distance / np.maximum(_PEAK * cv2.dilate(distance, _NEAR), contrast), 1)
         return alpha * largest_region(cv2.dilate((alpha > 0.5).astype(np.uint8), _NEAR))
     body = (solid & ~_holes(ground, solid)).astype(np.uint8)
     rim = distance / np.maximum(cv2.dilate(distance, _NEAR), ground.least)

@@ -13,7 +13,7 @@ from coilbench.models.robust.candidates import Candidates
 from coilbench.models.robust.finder import Finder, Scene
 from coilbench.models.robust.learn import Learner
 from coilbench.models.robust.looks import grounds_for
-from coilbench.models.robust.outline import HULL_POINTS, POINTS, Outline
+from coilbench.models.robust.outline import HULL_POINTS, POINTS, Outline, stacked
 from coilbench.models.robust.references import FRAME, Reference
 from coilbench.models.robust.scan_level import window_covariance
 from coilbench.models.robust.search import Search
@@ -125,8 +125,10 @@ class HolisticRobust(Settings, SceneModel):
         self._calibrate(scenes, rng)
 
     def _lessons(self, pictures: list[Picture], codes: Array) -> list[Lesson]:
+        members = self._by_class(codes)
+
         def lesson(code: int) -> Lesson:
-            own = {index: pictures[index] for index in np.flatnonzero(codes == code).tolist()}
+            own = {index: pictures[index] for index in members[code].tolist()}
             found = Lesson.of(str(self.classes_[code]), own, partial(self._angle, training=True))
             if not found.from_scenes:
                 self._note_unused(code, len(found.views), len(own))
@@ -145,8 +147,7 @@ class HolisticRobust(Settings, SceneModel):
         self.masks_ = np.array([reference.mask for reference in references])
         self.girths_ = np.array([reference.girth for reference in references])
         self.views_ = np.array([reference.view for reference in references])
-        outlines = [vars(reference.outline).values() for reference in references]
-        parts = map(np.array, zip(*outlines, strict=True))
+        parts = stacked(reference.outline for reference in references)
         self.outlines_, self.hulls_, self.lengths_, self.grains_ = parts
         grounds = thread_map(
             lambda r: grounds_for(r, self, len(references)), references, self.n_jobs
@@ -243,7 +244,7 @@ class HolisticRobust(Settings, SceneModel):
         return objects
 
     def _detections(self, zoom: float, turns: bool, found: Candidates) -> list[Detection]:
-        looks, codes = self._engine.references, self._engine.search.codes
+        looks, codes = self._engine.search.references, self._engine.search.codes
         rows = zip(found.indices, found.poses * zoom, found.scores.tolist(), strict=True)
         return [
             Detection(

@@ -1,5 +1,6 @@
 """A matte's outline to a fraction of a pixel: points with their normals, and the hull."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -19,7 +20,7 @@ _MOST_LEVERAGE, _USUAL_DOUBT, _MOST_DOUBT = 12, 1.4, 4
 _NEAR, _FAR = 2, 6  # pixels behind a tip, at which its widths are taken
 _TAPERS = (0.15, 1.5)  # of an acute tip, in pixels of width for each of depth
 _BLUNT, _BENT = 1.8, 0.3  # pixels
-_MOST_LOST = 0.55  # of a tip, for each pixel of its width
+_MOST_LOST = 0.47  # of a tip, for each pixel of its width
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,11 @@ class Outline:
         return cls(
             np.column_stack(points).astype(f32), (hull / girth).astype(f32), length, 1 / girth
         )
+
+
+def stacked(outlines: Iterable[Outline]) -> tuple[Array, ...]:
+    """Each field, of them all."""
+    return tuple(map(np.array, zip(*(vars(each).values() for each in outlines), strict=True)))
 
 
 def _traced(alpha: Array) -> tuple[Array, Array, float]:

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from coilbench.compiled import f32
-from coilbench.models.robust.references import FRAME, UNIT, girths_of
+from coilbench.models.robust.references import HALF_FRAME, girths_of
 from coilbench.models.scene.sampling import reduced
 from coilbench.picture import Array, Box, Picture
 
@@ -83,7 +83,7 @@ def patches_of(picture: Picture, least: float, most: float, tints: bool) -> Iter
         if low > most or high < least:
             continue
         pixels = reduced(picture.pixels, cell)
-        for core, (rows, columns) in _tiles(pixels.shape, FRAME / UNIT / 2 * high / cell):
+        for core, (rows, columns) in _tiles(pixels.shape, HALF_FRAME * high / cell):
             part, origin = Picture(pixels[rows, columns]), np.array([columns.start, rows.start])
             patch = Patch(part.grey, origin * cell, cell, (low, high), core.scaled(cell))
             yield from _trimmed(patch)

@@ -21,6 +21,7 @@ _EXPLAINED = 0.96  # of the templates, by the principal axes that a search needs
 _LEAST_EDGES = 0.8  # of the sparsest template's pixels of edges, which a window must hold
 _REPEAT = 0.012  # the share of a place's best score that a reference loses with each further angle
 _FILLED = 0.4  # of the places wanted on a level
+_RIM = 0.02  # of the basis's energy
 _MOST_SAMPLED = 6000  # templates that the principal axes are found from
 
 
@@ -42,7 +43,7 @@ class Proposer:
         axes = _sampled_axes(templates, settings.components)
         basis = whiten @ axes
         damping = _damping(basis, covariance, settings)
-        self.bank = Bank(window_side(settings), basis, unit(templates @ axes), damping)
+        self.bank = Bank(window_side(settings), _trimmed(basis), unit(templates @ axes), damping)
         self.screen = (
             Screen(self.bank, settings)
             if len(templates) > (2 if turns else 4) * settings.screen
@@ -166,7 +167,7 @@ def _turned_contrasts(references: Sequence[Reference], angles: Array, settings: 
     """(references × angles, side²): the local contrast within each mask, as a scan window."""
     side, resolution = window_side(settings), settings.scan_resolution
     renderings = [Rendering.of(reference, resolution, settings) for reference in references]
-    masked = np.array([r.features[..., CONTRAST] * r.mask for r in renderings])
+    masked = np.array([rendering.contrast for rendering in renderings])
     cell = renderings[0].girth / resolution
     return turned(masked, angles, side, cell).reshape(-1, side**2)
 
@@ -177,6 +178,15 @@ def _sampled_axes(templates: Array, components: int) -> Array:
     explained = np.cumsum(((templates[sample] @ axes) ** 2).mean(axis=0))
     needed = -(-(1 + int(np.searchsorted(explained, _EXPLAINED))) // 8) * 8  # whole vectors
     return np.ascontiguousarray(axes[:, :needed])
+
+
+def _trimmed(basis: Array) -> Array:
+    """With zeros for the pixels that the templates hardly reach, such as the window's corners."""
+    energies = (basis**2).sum(axis=1)
+    order = np.argsort(energies, kind="stable")
+    trimmed = basis.copy()
+    trimmed[order[np.cumsum(energies[order]) < _RIM * energies.sum()]] = 0
+    return trimmed
 
 
 def _damping(basis: Array, covariance: Array, settings: Settings) -> tuple[float, float]:

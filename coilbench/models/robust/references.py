@@ -22,6 +22,9 @@ from coilbench.picture import Array, Box, Picture, Pose, turn
 UNIT, FRAME = 48, 120
 """The object's girth, and the frame's side, in the frame's pixels."""
 
+HALF_FRAME = FRAME / UNIT / 2
+"""In girths."""
+
 IN_FRAME = np.array([FRAME / 2, FRAME / 2, UNIT, 0, 0, UNIT])
 """The frame's pose in its own pixels."""
 

@@ -19,12 +19,14 @@ from coilbench.models.robust.propose import Proposer
 from coilbench.models.robust.references import Reference, girths_of, poses_at
 from coilbench.models.robust.scan_level import ScanLevel, window_side
 from coilbench.models.robust.settings import Settings
+from coilbench.models.robust.surface import Surfaces
 from coilbench.models.robust.templates import RIGID, Templates, points_of
 from coilbench.models.scene.pyramid import ladder
 from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array
 
 MEDIUM, FINE = 0, 1
+_MANY_LOOKS = 32
 _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets the score's scale
 _LEAST_SPREAD = 0.03
 _NEIGHBOURS = 40  # references and angles to try at each leading place
@@ -37,7 +39,7 @@ _CALIBRATION_CENTRES = (0.2, 0.8)  # as shares of the scene's sides
 _CALIBRATION_GIRTH, _CALIBRATION_OCTAVES = 40, 1.3  # the least girth, and the range above it
 _RIVAL_TRIES = 8
 _OVERSHOOT = 1.2  # how far beyond its range of girths alignment may take a reference
-_CLEAR_MATCH = 0.7  # of the gradients and of the outline alike
+_FAIR_MATCH, _CLEAR_MATCH = (0.35, 0.55), (0.7, 0.7)  # of the gradients, and of the outline
 _HELD = 1.0  # the stiffness of a size that is known
 _CALM_WINDOWS = 40_000  # a patch with fewer gets a glance first
 _REACH = 1.2  # girths, within which an object explains the edges
@@ -53,7 +55,7 @@ class _Effort(NamedTuple):
     within: float
 
 
-_GLANCE, _THOROUGH = _Effort(0.07, 0.6), _Effort(1, 0)
+_GLANCE, _THOROUGH, _WIDE = _Effort(0.07, 0.6), _Effort(1, 0), _Effort(2, 0)
 
 
 @dataclass(frozen=True)
@@ -89,25 +91,26 @@ class Query:
         return np.column_stack([poses[:, :2], poses[:, 2:] * factors[:, None]])
 
     def admits(self, indices: Array, poses: Array) -> Array:
-        """bool (n,): whether each pose's girth is near enough to its reference's range."""
+        """bool: whether a pose's girth is near enough to a reference's range. They broadcast."""
         girths = girths_of(poses)
         low, high = self.girths[indices].T
         return (girths * _OVERSHOOT >= low) & (girths <= high * _OVERSHOOT)
 
     def is_explained_by(self, found: Candidates) -> bool:
         """Whether clear matches lie on all the edges, so that nothing is left to look for."""
-        poses = found.poses[_is_clear(found)]
+        poses = found.poses[_matches(found, _CLEAR_MATCH)]
         distances = np.linalg.norm(self.edges[:, None] - poses[:, :2], axis=2)
         return bool((distances < _REACH * girths_of(poses)).any(axis=1).all())
 
     def spares(self, found: Candidates) -> Array:
-        """bool (n,): the promising ones. A plain part may match well and yet score little."""
-        return (found.scores >= self.promising) | _is_clear(found)
+        """bool (n,): the promising ones. A thin part may match fairly and yet score less than the
+        many pieces of others that are like it.
+        """
+        return (found.scores >= self.promising) | _matches(found, _FAIR_MATCH)
 
 
-def _is_clear(found: Candidates) -> Array:
-    match = np.minimum(found.measures[:, GRADIENTS], found.measures[:, OUTLINE])
-    return (match >= _CLEAR_MATCH) & (found.scores > 0)
+def _matches(found: Candidates, least: tuple[float, float]) -> Array:
+    return (found.measures[:, [GRADIENTS, OUTLINE]] >= least).all(axis=1) & (found.scores > 0)
 
 
 def _largest(found: Candidates, count: int) -> Starts:
@@ -132,6 +135,8 @@ def _random_poses(scenes: Sequence[Array], count: int, rng: np.random.Generator)
 class Search:
     """The references of all classes, prepared for scenes.
 
+    large : whether so many compete for the quotas that an object may be lost. The rough alignment
+        is then sparse, as a plain part's always is, which pays for a `second_look`.
     spreads : (2, references), the RMS correlation of each on clutter, at MEDIUM and FINE
     """
 
@@ -145,12 +150,18 @@ class Search:
     ) -> None:
         self.references, self.codes, self.settings = references, codes, settings
         self.proposer = Memo(lambda turns: Proposer(references, covariance, turns, settings))
+        self.surfaces, self.large = Surfaces(references), len(references) >= _MANY_LOOKS
+
+        def medium(index: int) -> Array:
+            sparse = self.large or self.surfaces.plain[index]
+            return points_of(references[index], settings.medium_resolution, settings, sparse)
+
+        fine = partial(points_of, resolution=settings.fine_resolution, settings=settings)
         self.templates = [
             Templates(
-                thread_map(partial(points_of, resolution=r, settings=settings), references, n_jobs),
-                r,
-            )
-            for r in (settings.medium_resolution, settings.fine_resolution)
+                thread_map(medium, range(len(references)), n_jobs), settings.medium_resolution
+            ),
+            Templates(thread_map(fine, references, n_jobs), settings.fine_resolution),
         ]
         self.girths = np.array([reference.girth for reference in references])
         self.thinner = Thinner(references)
@@ -182,6 +193,11 @@ class Search:
             if found and query.is_explained_by(found):
                 return found
         return self._search(query, levels, _THOROUGH)
+
+    def second_look(self, query: Query) -> Candidates | None:
+        """With wider quotas, and at the sizes and angles between those of the first."""
+        levels = self._levels(query, shift=0.5)
+        return self._search(query, levels, _WIDE) if levels else None
 
     def best_at(self, query: Query, pose: Array, among: Array) -> Candidates:
         """The best hypothesis at the place of a pose, `among` (bool) the references."""
@@ -242,12 +258,16 @@ class Search:
             places *= _MORE_PLACES
         return Candidates.joined(found)
 
-    def _levels(self, query: Query) -> list[ScanLevel]:
-        """Those on which some reference may lie, and something stands out."""
+    def _levels(self, query: Query, shift: float = 0) -> list[ScanLevel]:
+        """Those on which some reference may lie, and something stands out.
+
+        shift : of their girths, and of their angle where that is searched, in steps
+        """
         ranges, step = query.girths[query.girths[:, 1] > 0], self.settings.scale_step
-        rungs = ladder(ranges.min(), ranges.max(), step)[:, None]
+        rungs = ladder(ranges.min(), ranges.max(), step)[:, None] * step**shift
         wanted = ((ranges[:, 0] <= rungs * step) & (rungs <= ranges[:, 1] * step)).any(axis=1)
-        levels = ScanLevel.all_of(query.scene, rungs[wanted, 0], query.angle or 0)
+        angle = shift * 360 / self.settings.angles if query.angle is None else query.angle
+        levels = ScanLevel.all_of(query.scene, rungs[wanted, 0], angle)
         least = self.proposer(query.angle is None).least_edges
         lively = (level.lively(window_side(self.settings), least) for level in levels)
         return [level for level in lively if level.allowed.any()]
@@ -276,8 +296,7 @@ class Search:
         """
         leaders = self._spread_out(query, found, most, _LEADERS_AT_A_PLACE)
         indices, poses = joined([leaders.starts, others])
-        girths, (low, high) = girths_of(poses)[:, None], query.girths.T
-        among = (girths * _OVERSHOOT >= low) & (girths <= high * _OVERSHOOT)
+        among = query.admits(np.arange(len(self.references)), poses[:, None])
         proposer = self.proposer(query.angle is None)
         rows, kin = np.nonzero(among & (self.codes[indices, None] == self.codes))
         best = proposer.around(query.scene, poses, _NEIGHBOURS, among, within)

@@ -17,6 +17,7 @@ RIGID = 1e4
 """A stiffness that holds a parameter still."""
 
 _LEAST_MASK, _LEAST_EDGE = 0.2, 0.05  # a point needs this much mask, or of its squared slope
+_DENSE = 300  # points; a thin part has fewer, and needs them all
 _GROUND_STEPS = (40, 110)  # greys from an object to a darker or a lighter ground
 _TINY = 1e-6  # keeps a sum of weights above zero
 
@@ -48,6 +49,11 @@ class Rendering:
         return cls(own, mask, copies.mean(axis=0), copies.var(axis=0))
 
     @property
+    def contrast(self) -> Array:
+        """The local contrast within the mask, as the scan sees it."""
+        return self.features[..., CONTRAST] * self.mask
+
+    @property
     def girth(self) -> float:
         """The object's, in these pixels: the resolution, but for the rounding of the side."""
         return len(self.mask) * UNIT / FRAME
@@ -61,11 +67,18 @@ def _backdrops(reference: Reference, settings: Settings) -> Sequence[float]:
     return [own + reference.ground * step for step in _GROUND_STEPS]
 
 
-def points_of(reference: Reference, resolution: int, settings: Settings) -> Array:
-    """float32 (align.FIELDS, p): the pixels of the mask and its outline."""
+def points_of(
+    reference: Reference, resolution: int, settings: Settings, sparse: bool = False
+) -> Array:
+    """float32 (align.FIELDS, p): the pixels of the mask and its outline.
+
+    sparse : take every other one, as on a chessboard. Neighbours say much the same.
+    """
     image = Rendering.of(reference, resolution, settings)
     edge_y, edge_x = np.gradient(image.mask * f32(reference.cut))
     keep = _kept_pixels(image.mask, edge_x, edge_y)
+    if sparse and keep.sum() > _DENSE:
+        keep &= np.indices(keep.shape).sum(axis=0) % 2 == 0
     x, y = _offsets(image, keep)
 
     points = np.empty((align.FIELDS, len(x)), f32)

@@ -1,6 +1,7 @@
 """The scan: every template against every window of a level, as two matrix products."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Bank:
     """Linear templates: a window w scores (w @ basis) @ coefficients[t] + bias[t].
 
     side : the window's, which is even
-    basis : float32 (channels × side², k)
+    basis : float32 (channels × side², k). Rows of zeros cost no time.
     coefficients : float32 (templates, k)
     damping : (p, n); each window's code w @ basis is first divided by (its length + n)ᵖ
     """
@@ -59,17 +60,11 @@ class Bank:
         """
         bias = self._bias(bias)
         groups = np.zeros(len(bias), np.intp) if groups is None else groups
-        arguments = (
-            self.side,
-            self.basis,
-            self.damping,
-            self.coefficients,
-            bias,
-            groups,
-            keep,
-            peaks,
-        )
-        return Places(*_scan(channels, allowed, *arguments))
+        used, basis = self._used
+        planes = np.unravel_index(used, (len(channels), self.side, self.side))
+        offsets = np.ravel_multi_index(planes, channels.shape).astype(np.uint32)
+        templates = basis, self.damping, self.coefficients, bias, groups
+        return Places(*_scan(channels, allowed, offsets, *templates, keep, peaks))
 
     def best(self, codes: Array, count: int, bias: Array | None = None) -> tuple[Array, Array]:
         """(n, count) each: the best templates for each code, best first, and their scores."""
@@ -86,6 +81,12 @@ class Bank:
         starts = np.searchsorted(groups, np.arange(max(groups[-1], among.max(initial=0)) + 2))
         among = np.ascontiguousarray(among)
         return _best_in_groups(codes, among, self.coefficients, self._bias(bias), starts, count)
+
+    @cached_property
+    def _used(self) -> tuple[Array, Array]:
+        """The window's pixels that count, and their rows of the basis."""
+        used = np.flatnonzero(self.basis.any(axis=1))
+        return used, self.basis[used]
 
     def _bias(self, bias: Array | None) -> Array:
         return np.zeros(len(self.coefficients), f32) if bias is None else bias.astype(f32)
@@ -107,7 +108,7 @@ def principal_axes(templates: Array, most: int | None) -> Array:
 def _scan(
     channels: Array,
     allowed: Array,
-    side: int,
+    offsets: Array,
     basis: Array,
     damping: tuple[float, float],
     coefficients: Array,
@@ -123,7 +124,7 @@ def _scan(
     windows = np.empty((_WINDOWS, len(basis)), f32)
     for start in range(0, len(rows), _WINDOWS):
         stop = min(start + _WINDOWS, len(rows))
-        _gather(channels, rows[start:stop], columns[start:stop], side, windows)
+        _gather(channels, rows[start:stop], columns[start:stop], offsets, windows)
         np.dot(windows[: stop - start], basis, codes[start:stop])
         for p in range(start, stop if damping[0] else start):
             code, energy = codes[p], f32(0)
@@ -152,17 +153,12 @@ def _scan(
 
 
 @kernel
-def _gather(channels: Array, rows: Array, columns: Array, side: int, windows: Array) -> None:
-    depth, height, width = channels.shape
+def _gather(channels: Array, rows: Array, columns: Array, offsets: Array, windows: Array) -> None:
     flat = channels.reshape(-1)
     for p in range(len(rows)):
-        target = windows[p]
-        for c in range(depth):
-            for i in range(side):
-                source = np.uint64((c * height + rows[p] + i) * width + columns[p])
-                start = np.uint64((c * side + i) * side)
-                for j in range(np.uint64(side)):
-                    target[start + j] = flat[source + j]
+        corner = np.uint64(rows[p] * channels.shape[2] + columns[p])
+        for k in range(len(offsets)):
+            windows[p, k] = flat[corner + offsets[k]]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Each kind of fault that users of shape matchers report, on shapes of our own."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,12 @@ from PIL import Image
 
 import coilbench
 from coilbench.annotation import Annotation
+from coilbench.errors import UnusableImagesError
+from coilbench.models.robust.exact import Outlines
+from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
-from coilbench.picture import Box
+from coilbench.models.robust.references import Reference, poses_at
+from coilbench.picture import Box, Picture, turn
 
 GREY = (128, 128, 128)
 WASHER, PLATE = ring(40, 21), plate(90, 50)
@@ -142,6 +147,18 @@ def test_a_fixed_camera_tells_sizes_apart(shape):
     check(taught(views, scale_range=(0.95, 1.05)), truth, shape)
 
 
+def test_the_scale_range_may_be_an_array():
+    model = taught({"nut": view(NUT)}, scale_range=np.array([0.95, 1.05]))
+    check(model, [("nut", Placed(NUT, 90, 110)), (None, Placed(NUT, 250, 110, 0, 0.7))])
+
+
+def test_a_refusal_survives_the_way_from_a_worker_process():
+    with pytest.raises(UnusableImagesError) as refusal:
+        taught({"blank": render([])})
+    copy = pickle.loads(pickle.dumps(refusal.value))
+    assert (str(copy), copy.causes) == (str(refusal.value), refusal.value.causes)
+
+
 def test_thin_parts_even_where_they_cross_or_lie_in_a_ring():
     parts = {"ring": ring(50, 47), "nail": nail(150, 4), "pin": plate(50, 3)}
     model = taught({label: view(part) for label, part in parts.items()})
@@ -149,7 +166,28 @@ def test_thin_parts_even_where_they_cross_or_lie_in_a_ring():
     truth += [("nail", Placed(parts["nail"], 280, 110, angle)) for angle in (20, 115)]
     truth += [("nail", Placed(parts["nail"], 480 + 22 * n, 110, 93)) for n in range(3)]
     truth += [("ring", Placed(parts["ring"], 660 + 45 * n, 110, 0, 0.8)) for n in range(2)]
-    check(model, truth, (220, 800), pixels=1, sides=0.1)
+    check(model, truth, (220, 800), pixels=0.7, sides=0.1)
+
+
+def test_pieces_of_thin_parts_that_look_like_a_pin_crowd_out_no_whole():
+    clip = Part.of([(0, 0), (80, 0), (80, 40), (77, 40), (77, 3), (3, 3), (3, 60), (0, 60)])
+    parts = {"clip": clip, "nail": nail(150, 4), "pin": plate(50, 3), "ring": ring(50, 47)}
+    model = taught({label: view(part) for label, part in parts.items()})
+    truth = row([(label, part, DARK) for label, part in parts.items()] * 2, scales=(0.6, 1))
+    check(model, truth, pixels=0.7, sides=0.1)
+
+
+@pytest.mark.parametrize("short", [0.65, 0.8, 0.9])
+def test_a_nail_that_is_found_too_short_is_drawn_out_to_its_tip(short):
+    part = nail(150, 4)
+    reference = Reference.of_view(Matte.of(Picture(view(part))), 0, 0)
+    placed, outlines = Placed(part, 110, 110, 30), Outlines([reference])
+    start = poses_at(np.zeros((1, 2)), np.array([short * reference.girth]), np.array([30.0]))
+    found = reference.box(start[0])
+    start[0, :2] = turn(30) @ (75 * (short - 1), 0) + (110 - found.x, 110 - found.y)
+    (pose,), *_ = outlines.fit(render([placed], (220, 220)), np.zeros(1, np.intp), start)
+    assert reference.box(pose).distance(placed.pose) < 0.5
+    assert reference.box(pose).width == pytest.approx(150, rel=0.01)
 
 
 def test_parts_that_touch_and_the_gaps_between_them():

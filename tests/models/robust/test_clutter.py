@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import cv2
 import numpy as np
 import pytest
@@ -22,8 +24,9 @@ from coilbench.models.robust.references import (
 )
 from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.screen import Screen, best_peaks, unit
+from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.templates import Templates
+from coilbench.models.robust.templates import Templates, points_of
 from coilbench.models.scene.bank import Bank
 from coilbench.picture import Picture, turn
 
@@ -104,6 +107,34 @@ def test_a_screened_bank_finds_the_same_objects(stage):
     scene, (pose,) = stage.scene([("green_pot", 0, 140, 105, 0.9, 123)], None)
     ((found,),) = stage.answers(HolisticRobust(screen=24, **QUICK).fit(*stage.views()), [scene])
     stage.assert_found(found, "green_pot", pose)
+
+
+@given(st.floats(-2, 2), st.floats(-6, 6))
+def test_half_of_the_points_align_as_all_do(stage, tower, shift, twist):
+    reference = tower[0]
+    scene = SceneFeatures(stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)[0], Settings())
+    start = poses_at(np.array([[130.0 + shift, 100]]), np.array([reference.girth]), 30 + twist)
+    start[0, :2] += np.subtract((130 + shift, 100), astuple(reference.box(start[0]))[:2])
+    dense, sparse = (points_of(reference, 20, Settings(), sparse) for sparse in (False, True))
+    assert sparse.shape[1] < 0.55 * dense.shape[1]
+    (pose, measures), (its_pose, its_measures) = (
+        Templates([points], 20).fit(scene, np.array([0]), start, 6, turning=0)
+        for points in (dense, sparse)
+    )
+    np.testing.assert_allclose(its_pose, pose, atol=reference.girth / 40)
+    np.testing.assert_allclose(its_measures, measures, atol=0.08)
+
+
+@pytest.mark.parametrize(("rotation", "angle"), [("search", 123), ("none", 0)])
+def test_a_large_bank_looks_again_only_where_it_found_nothing(stage, monkeypatch, rotation, angle):
+    monkeypatch.setattr("coilbench.models.robust.search._MANY_LOOKS", 1)
+    model = HolisticRobust(rotation=rotation, **QUICK).fit(*stage.views())
+    scene, (pose,) = stage.scene([("green_pot", 0, 140, 105, 0.9, angle)], None)
+    for name, stand_in in (("second_look", None), ("candidates", lambda *_: None)):
+        with monkeypatch.context() as patch:
+            patch.setattr(Search, name, stand_in)
+            ((found,),) = stage.answers(model, [scene])
+        stage.assert_found(found, "green_pot", pose)
 
 
 def test_the_chessboard_scan_keeps_the_best_peaks_of_the_full_one(stage, model):
@@ -187,7 +218,9 @@ def test_masks_are_learnt_from_cluttered_scenes(stage, rotation):
         picture = Picture(stage.scene(objects, None, seed=seed)[0], angle=300)
         angle = 300 if rotation == "known" else None
         best = model._engine.objects(Scene(picture, angle, (0.6, 1.5)))
-        mask = painted(model._engine.references[best.indices[0]], best.poses[0], picture.grey.shape)
+        mask = painted(
+            model._engine.search.references[best.indices[0]], best.poses[0], picture.grey.shape
+        )
         truth = stage.scene(objects, 0)[0] > 10
         assert model.predict([picture])[0] == label
         assert (mask & truth).sum() / (mask | truth).sum() > 0.8
