@@ -29,11 +29,10 @@ MEDIUM, FINE = 0, 1
 _MANY_LOOKS = 32
 _TYPICAL_SPREAD = 0.08  # of the gradients' correlation on clutter; it only sets the score's scale
 _LEAST_SPREAD = 0.03
-_NEIGHBOURS = 40  # references and angles to try at each leading place
-_LEADERS_AT_A_PLACE, _FINALISTS_AT_A_PLACE = 2, 8
+_LEADERS_AT_A_PLACE, _FINALISTS_AT_A_PLACE = 3, 8
 _OF_A_CLASS_AT_A_PLACE = 3
 _SIZES_PER_OCTAVE, _FAIR = 5, 0.5  # the latter is a share of the best score
-_OTHER_ANGLE = 8  # degrees
+_OTHER_ANGLE, _OTHER_LEAD = 8, 20  # degrees
 _STEPS, _FINAL_STEPS = 3, 6
 _CALIBRATION_CENTRES = (0.2, 0.8)  # as shares of the scene's sides
 _CALIBRATION_GIRTH, _CALIBRATION_OCTAVES = 40, 1.3  # the least girth, and the range above it
@@ -49,13 +48,15 @@ _CROWDED, _MORE_PLACES = 0.25, 4  # a level with that share of its places promis
 class _Effort(NamedTuple):
     """share : of the quotas
     within : the share of a place's best score that another reference needs to be tried there
+    neighbours : references and angles to try at each leading place
     """
 
     share: float
     within: float
+    neighbours: int
 
 
-_GLANCE, _THOROUGH, _WIDE = _Effort(0.07, 0.6), _Effort(1, 0), _Effort(2, 0)
+_GLANCE, _THOROUGH, _WIDE = _Effort(0.07, 0.6, 40), _Effort(1, 0, 40), _Effort(2, 0, 200)
 
 
 @dataclass(frozen=True)
@@ -236,9 +237,7 @@ class Search:
         if not (rough := self._proposed(query, levels, places, effort.within)):
             return None
         found = self._verified(query, rough, survivors)
-        starts = self._around_leaders(
-            query, found, leaders, _largest(rough, leaders), effort.within
-        )
+        starts = self._around_leaders(query, found, leaders, _largest(rough, leaders), effort)
         nearby = self.aligned(query, MEDIUM, starts, _STEPS)
         found = Candidates.joined([found, self._verified(query, nearby, survivors // 2)])
         varied = self._varied(query, found, len(found))
@@ -289,17 +288,19 @@ class Search:
         return self.aligned(query, FINE, found.starts, _FINAL_STEPS, self.settings.stiffness)
 
     def _around_leaders(
-        self, query: Query, found: Candidates, most: int, others: Starts, within: float
+        self, query: Query, found: Candidates, most: int, others: Starts, effort: _Effort
     ) -> Starts:
         """At each of the best hypotheses and the `others`: the whole bank's best, and the other
-        views of its class.
+        views of its class. Two of one class at one angle would lead to the same.
         """
-        leaders = self._spread_out(query, found, most, _LEADERS_AT_A_PLACE)
+        spared = query.spares(found)
+        unlike = self.thinner.thinned(found, self.codes, 1, len(found), spared, _OTHER_LEAD)
+        leaders = self._spread_out(query, unlike, most, _LEADERS_AT_A_PLACE)
         indices, poses = joined([leaders.starts, others])
         among = query.admits(np.arange(len(self.references)), poses[:, None])
         proposer = self.proposer(query.angle is None)
         rows, kin = np.nonzero(among & (self.codes[indices, None] == self.codes))
-        best = proposer.around(query.scene, poses, _NEIGHBOURS, among, within)
+        best = proposer.around(query.scene, poses, effort.neighbours, among, effort.within)
         at_that_scale = poses[rows]
         at_that_scale[:, 2:] *= (self.girths[kin] / self.girths[indices[rows]])[:, None]
         return joined([best, (kin, at_that_scale)])
