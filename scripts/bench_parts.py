@@ -96,7 +96,8 @@ def _tuned_hough(grounds: Sequence[Array], reductions: Sequence[float]) -> Hough
     """The setting that finds most parts in validation scenes, and of those the quickest."""
     grid = itertools.product(reductions, (180, 360), (60, 160))
     tried = [Hough(Picture(view(HOOK)).grey, SCALES, *setting) for setting in grid]
-    trials = {id(hough): _hough_trial(hough, *_scenes(grounds, 1000)) for hough in tried}
+    scenes = _scenes(grounds, 1000)
+    trials = {id(hough): _hough_trial(hough, *scenes) for hough in tried}
     return min(
         tried, key=lambda hough: (-len(trials[id(hough)].offsets), trials[id(hough)].seconds)
     )

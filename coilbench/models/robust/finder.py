@@ -17,8 +17,9 @@ from coilbench.models.robust.explain import Explainer
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.outline import POINTS
 from coilbench.models.robust.patches import Patch, overview_cell, patch_around, patches_of
+from coilbench.models.robust.query import Query
 from coilbench.models.robust.references import girths_of, poses_at
-from coilbench.models.robust.search import FINE, Query, Search
+from coilbench.models.robust.search import FINE, Search
 from coilbench.models.robust.surface import FEW_SAMPLES, PATTERN, SAMPLES
 from coilbench.picture import Array, Picture
 
