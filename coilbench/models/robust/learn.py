@@ -32,6 +32,7 @@ _MOST_USED = 0.6  # of a new reference's members, the share that others may have
 _GIRTH_SLACK = 1.3
 _LEAST_LOCATED = 0.3  # with a smaller share of the scenes located, the object has not been found
 _CONVINCING = {False: (0.4, 0.8), True: (0.5, 0.77)}  # located share and best match, by `_many`
+_STEADY = 0.55  # the median match that does for a clear one, which other views may never give
 _LENIENCY, _MOST_LENIENCY = 0.03, 0.12  # for each fruitless attempt, as no view may recur
 _MOSTLY = 0.9  # with this share of the scenes located, the rest is not worth new discs
 
@@ -91,9 +92,10 @@ class Learner:
         girths = [reference.girth for reference in self.references]
         if not girths or np.median(girths) < self.settings.least_size:
             return False
-        clearest = max(scene.correlation for scene in self.scenes)
-        share, match = _CONVINCING[self._many]
-        return self.located() >= share and clearest >= match
+        matches = [scene.correlation for scene in self.scenes]
+        share, clear = _CONVINCING[self._many]
+        steady = self._many and bool(np.median(matches) >= _STEADY)
+        return self.located() >= share and (max(matches) >= clear or steady)
 
     def _open(self) -> list[TrainingScene]:
         waiting = [s for s in self.scenes if not s.used and s.correlation < _EXPLAINED]

@@ -1,4 +1,5 @@
 from dataclasses import astuple
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from coilbench.errors import UserError
 from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures, all_features
 from coilbench.models.robust.finder import Scene
+from coilbench.models.robust.learn import Learner
 from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.robust.references import (
@@ -231,3 +233,20 @@ def test_a_class_with_no_recurring_object_is_named(stage):
     nothing = [stage.scene([], None, (160, 160), seed)[0] for seed in range(6)]
     with pytest.raises(UserError, match="Could not learn the class 'ghost'"):
         HolisticRobust(rotation="none", **QUICK).fit(views + nothing, labels + ["ghost"] * 6)
+
+
+@pytest.mark.parametrize(
+    ("matches", "girth", "convinced"),
+    [
+        (np.linspace(0.4, 0.75, 36), 60, True),  # a car of which no view recurs
+        (np.linspace(0.4, 0.75, 8), 60, False),
+        (np.linspace(0.4, 0.62, 36), 60, False),
+        (np.linspace(0.3, 0.85, 8), 60, True),
+        (np.linspace(0.7, 0.95, 36), 22, False),  # strokes
+    ],
+)
+def test_a_class_convinces_by_one_clear_match_or_by_many_fair_ones(matches, girth, convinced):
+    scenes = [SimpleNamespace(angle=0, correlation=match) for match in matches]
+    learner = Learner(scenes, [], None, Settings(), None)
+    learner.references = [SimpleNamespace(girth=girth)]
+    assert learner.convinced() == convinced
