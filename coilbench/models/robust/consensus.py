@@ -34,7 +34,7 @@ _UNSEEN = -1  # the log-likelihood ratio beyond a scene's border
 
 _NEAREST = 2  # members that are bent, where none shows the first one's view
 _FLOW_SIGMA, _FLOW_REACH = 3, 8  # pixels: of its smoothing, and beyond the mask so far
-_PRIOR = 1.5  # the log-odds that the mask so far is right, shared among the alike members
+_PRIOR = 0.5  # the log-odds that the mask so far is right, shared among the alike members
 _MOST_TOUCHING = 0.2  # the share of a bounded mask's rim that may lie on a border
 
 
