@@ -171,10 +171,16 @@ def test_holistic_robust_finds_every_part_of_the_twelve_cases_and_nothing_else(c
     assert not table["n_invented"].any()
 
 
-def test_holistic_robust_learns_a_box_from_scenes_in_which_no_view_recurs(real_data):
+def test_holistic_robust_learns_from_scenes_in_which_no_view_recurs(real_data):
+    """Five objects, as one alone varies by 25 points with the seed and with rounding."""
     data = CoilRwth(background="photos", repeats=1).load(real_data, 0)
-    train, test = ([s for s in part if s.label == "obj5"] for part in (data.train, data.test))
+    test, labels = data.test[::2], {sample.label for sample in data.test}
+    train = [sample for sample in data.train if sample.label in labels]
     pictures = ([replace(s.image.read(), angle=s.angle) for s in part] for part in (train, test))
-    model = HolisticRobust(rotation="known", empty_scenes=2).fit(next(pictures), ["box"] * 36)
-    pairs = zip(model.detect(next(pictures)), (s.answer.pose for s in test), strict=True)
-    assert np.mean([found[0].pose.distance(true) < true.size / 4 for found, true in pairs]) >= 0.85
+    model = HolisticRobust(rotation="known", empty_scenes=2)
+    answers = model.fit(next(pictures), [s.label for s in train]).detect(next(pictures))
+    right = [
+        best.label == s.label and best.pose.distance(s.answer.pose) < s.answer.pose.size / 4
+        for (best, *_), s in zip(answers, test, strict=True)
+    ]
+    assert np.mean(right) >= 0.85
