@@ -11,6 +11,7 @@ import bench_parts
 import bench_photos
 import bench_scenes
 import bench_vectors
+from measure import settle_allocator
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import user_folder, write_text
@@ -51,6 +52,7 @@ BENCHMARKS = {
 def main(names: list[str]) -> int:
     for name in set(names) - set(BENCHMARKS):
         raise unknown("benchmark", name, BENCHMARKS)
+    settle_allocator()
     met = True
     for name in names or BENCHMARKS:
         figures = list(BENCHMARKS[name](user_folder("data")))

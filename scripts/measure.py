@@ -81,6 +81,15 @@ def cold_run(*arguments: object, folder: Path | None = None) -> tuple[Usage, dic
         return usage, json.loads((folder / "result.json").read_bytes())
 
 
+def settle_allocator() -> None:
+    """Make timings independent of what ran before in this process.
+
+    Until glibc has freed one large block, it maps fresh pages for every image. That doubles the
+    time of OpenCV's SIFT, and hardly touches ours.
+    """
+    bytearray(30_000_000)
+
+
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:
     """The seconds that a call takes, and its result."""
     start = time.perf_counter()

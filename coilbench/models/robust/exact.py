@@ -41,7 +41,9 @@ class Outlines:
         self.lengths = np.array([reference.outline.length for reference in references])
         self.grains = np.array([reference.outline.grain for reference in references])
         self.slender = self.points[..., 4].max(axis=1) >= _SLENDER
-        self.ends = np.array([_ends(reference.outline.hull) for reference in references])
+        self.ends = np.zeros((len(references), 2, 2), f32)
+        for index in np.flatnonzero(self.slender).tolist():
+            self.ends[index] = _ends(references[index].outline.hull)
 
     def fit(self, image: Array, indices: Array, poses: Array) -> tuple[Array, Array, Array]:
         """Poses (n, 6), what became of each point (n, POINTS), and the edges' contrast (n,).
@@ -49,17 +51,17 @@ class Outlines:
         image : uint8 (h, w, channels)
         """
         poses = poses_at(poses[:, :2], girths_of(poses), angles_of(poses))
-        fitted, marks, contrasts = self._fit(image, indices, poses)
+        fitted, marks, contrasts = self._fit_from(image, indices, poses)
         shares = found_share(marks)
         rows = np.flatnonzero(self.slender[indices] & (shares >= _SHAFT) & (shares < 1))
         for starts in _stretched(poses[rows], self.ends[indices[rows]]):
-            tried = self._fit(image, indices[rows], starts)
+            tried = self._fit_from(image, indices[rows], starts)
             better = found_share(tried[1]) > found_share(marks[rows])
             for kept, new in zip((fitted, marks, contrasts), tried, strict=True):
                 kept[rows[better]] = new[better]
         return fitted, marks, contrasts
 
-    def _fit(self, image: Array, indices: Array, starts: Array) -> tuple[Array, Array, Array]:
+    def _fit_from(self, image: Array, indices: Array, starts: Array) -> tuple[Array, Array, Array]:
         poses = starts.copy()
         marks, contrasts = np.zeros((len(poses), POINTS), np.int8), np.zeros(len(poses))
         _fit(image, self.points, self.grains, indices, poses, marks, contrasts)

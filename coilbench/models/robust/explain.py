@@ -7,13 +7,21 @@ import numpy as np
 
 from coilbench.compiled import inline, kernel
 from coilbench.models.robust.exact import FOUND, MISSING, Outlines
-from coilbench.models.robust.references import FRAME, HALF_FRAME, UNIT, Reference, girths_of
+from coilbench.models.robust.references import (
+    FRAME,
+    HALF_FRAME,
+    UNIT,
+    Reference,
+    axes_of,
+    girths_of,
+)
 from coilbench.models.robust.surface import Surfaces
 from coilbench.picture import Array
 
 _BESIDE, _ON = 1, 2  # where a point lies, for an object
 _COVERING = 25  # the mask's value from which an object is on a pixel
 _INNER_POINTS = 64
+_EDGE_SPREAD = 5  # pixels, in `Patch.edges`
 _LEAST_VISIBLE = 0.5
 _LEAST_OWN_EDGES = 0.25
 
@@ -43,6 +51,21 @@ class Explainer:
     def excused(self, indices: Array, poses: Array, marks: Array, solid: Array) -> Array:
         """bool, as `marks`: the edges that are missing where a `solid` neighbour lies."""
         return _excused(self.covers, self.outer, indices, poses, girths_of(poses), marks, solid)
+
+    def cover(self, points: Array, indices: Array, poses: Array) -> bool:
+        """Whether all the points (n, 2) lie on these objects, or as near as their edges spread."""
+        for index, pose, girth in zip(indices.tolist(), poses, girths_of(poses), strict=True):
+            framed = (points - pose[:2]) @ np.linalg.inv(axes_of(pose)).T * UNIT + FRAME / 2
+            columns, rows = np.clip(framed, 0, FRAME - 1).astype(int).T
+            points = points[self._gaps(index)[rows, columns] > _EDGE_SPREAD * UNIT / girth]
+            if not len(points):
+                return True
+        return False
+
+    def _gaps(self, index: int) -> Array:
+        """(FRAME, FRAME): how far each pixel lies from the cover; on the frame's rim, endlessly."""
+        gaps = cv2.distanceTransform((self.covers[index] == 0).view(np.uint8), cv2.DIST_L2, 3)
+        return np.pad(gaps[1:-1, 1:-1], 1, constant_values=np.inf)
 
 
 @kernel

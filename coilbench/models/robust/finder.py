@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -88,8 +88,8 @@ class Finder:
 
     def __init__(self, search: Search) -> None:
         self.search, self.settings = search, search.settings
-        self.outlines, self.surfaces = Outlines(search.references), search.surfaces
-        self.explainer = Explainer(search.references, self.outlines, self.surfaces)
+        self.outlines = Outlines(search.references)
+        self.explainer = Explainer(search.references, self.outlines, search.surfaces)
 
     def objects(self, scene: Scene) -> Candidates:
         """Those that explain the scene, best first; there is at least one.
@@ -101,8 +101,9 @@ class Finder:
         objects = self._explained(scene, found)
         unsure = scene.chance is None or objects.scores[0] < _SURE * scene.chance
         if unsure and self.search.large:
-            overview = islice(self._patches(scene), 1)
-            more = self._searched(scene, overview, self.search.second_look)
+            bands = groupby(self._patches(scene), lambda patch: patch.cell)
+            coarsest = next((patches for _, patches in bands), ())
+            more = self._searched(scene, coarsest, self.search.second_look)
             return self._explained(scene, Candidates.joined([found, *more]))
         return objects
 
@@ -131,7 +132,10 @@ class Finder:
         return Candidates.joined(parts) if any(parts) else self._guess(scene)
 
     def _patches(self, scene: Scene) -> Iterator[Patch]:
-        ranges, tints = self._ranges(scene), scene.coloured and bool(self.surfaces.plain.any())
+        ranges, tints = (
+            self._ranges(scene),
+            scene.coloured and bool(self.search.surfaces.plain.any()),
+        )
         return patches_of(scene.picture, ranges.min(), ranges.max(), tints)
 
     def _searched(
@@ -161,7 +165,7 @@ class Finder:
     def _query(self, scene: Scene, patch: Patch) -> Query:
         ranges = self._ranges(scene)
         wanted = (ranges[:, 0] <= patch.girths[1]) & (ranges[:, 1] >= patch.girths[0])
-        wanted &= self.surfaces.plain | (not patch.tinted)
+        wanted &= self.search.surfaces.plain | (not patch.tinted)
         girths = np.clip(ranges, *patch.girths) / patch.cell
         wanted &= girths[:, 0] <= max(patch.plane.shape)
         girths = np.minimum(girths, max(patch.plane.shape)) * wanted[:, None]
@@ -169,21 +173,23 @@ class Finder:
         def weigh(indices: Array, poses: Array) -> Array:
             return self._rough_weights(scene, indices, patch.to_scene(poses))
 
+        own = self.search.girths * scene.picture.zoom / patch.cell
         promising = math.inf if scene.chance is None else _PROMISING * scene.chance
         features = SceneFeatures(patch.plane, self.settings)
         return Query(
             features,
-            patch.edges,
             scene.angle,
             girths,
+            own.min(where=wanted, initial=math.inf) * _OF_OWN_GIRTH,
             weigh,
+            partial(self.explainer.cover, patch.edges),
             promising,
             scoring.is_fixed(scene.scales),
         )
 
     def _rough_weights(self, scene: Scene, indices: Array, poses: Array) -> Array:
         """Of the size and the surface, while the poses are still rough."""
-        differences = self.surfaces.compare(scene.image, indices, poses, FEW_SAMPLES)
+        differences = self.search.surfaces.compare(scene.image, indices, poses, FEW_SAMPLES)
         return self._sizes(scene, poses) * scoring.rough_likeness(differences)
 
     def _sizes(self, scene: Scene, poses: Array) -> Array:
@@ -196,14 +202,14 @@ class Finder:
         )
         marks, contrasts = np.full((len(found), POINTS), BEYOND, np.int8), np.zeros(len(found))
         traced = self.outlines.lengths[indices] > 0
-        worth = self.surfaces.plain[indices] | (found.measures[:, OUTLINE] >= _WORTH_FITTING)
+        worth = self.search.surfaces.plain[indices] | (found.measures[:, OUTLINE] >= _WORTH_FITTING)
         rows = np.flatnonzero(traced & worth)
         exact, marks[rows], contrasts[rows] = self.outlines.fit(
             scene.image, indices[rows], poses[rows]
         )
         fits = found_share(marks[rows]) >= _FITTED
         poses[rows[fits]] = exact[fits]
-        differences = self.surfaces.compare(scene.image, indices, poses, SAMPLES)
+        differences = self.search.surfaces.compare(scene.image, indices, poses, SAMPLES)
         differences[:, PATTERN] /= np.maximum(contrasts, 1)
         return _Fitted(replace(found, poses=poses, scores=scores), marks, differences)
 
@@ -215,7 +221,7 @@ class Finder:
         exactness = scoring.exactness(share, seen, fitted.differences)
         lengths = seen * self.outlines.lengths[indices]
         bonus = scoring.exact_bonus(exactness, lengths, self._sizes(scene, poses), self.settings)
-        in_colour = self.surfaces.coloured[indices] & scene.coloured
+        in_colour = self.search.surfaces.coloured[indices] & scene.coloured
         likeness = scoring.likeness(fitted.differences, exactness, in_colour)
         scales = girths_of(poses) / (self.search.girths[indices] * scene.picture.zoom)
         framed = scales * scene.picture.zoom / overview_cell(scene.picture) / scene.taught_zoom
@@ -225,6 +231,6 @@ class Finder:
             likeness *= scoring.scale_weights(scales, scene.scales, share)
         if scene.chance is None:
             return searched * likeness
-        plain = self.surfaces.plain[indices] & (self.outlines.lengths[indices] > 0)
+        plain = self.search.surfaces.plain[indices] & (self.outlines.lengths[indices] > 0)
         searched *= np.where(plain, scoring.plain_weights(share), 1)
         return (searched + scene.chance * bonus) * likeness

@@ -152,9 +152,10 @@ def _chosen(points: Array, scores: Array, count: int) -> Array:
     object peaks anywhere on a large one and would hide its window.
     """
     peaks = peaks_among(points, scores)[:count]
+    if (lacking := round(_FILLED * count) - len(peaks)) <= 0:
+        return peaks
     ranked = np.argsort(-scores, kind="stable")
-    others = ranked[~np.isin(ranked, peaks)]
-    return np.concatenate([peaks, others[: max(0, round(_FILLED * count) - len(peaks))]])
+    return np.concatenate([peaks, ranked[~np.isin(ranked, peaks)][:lacking]])
 
 
 def _whitening(covariance: Array) -> Array:

@@ -13,26 +13,27 @@ from coilbench.picture import Array
 
 _OVERSHOOT = 1.2  # how far beyond its range of girths alignment may take a reference
 _FAIR_MATCH, _CLEAR_MATCH = (0.35, 0.55), (0.7, 0.7)  # of the gradients, and of the outline
-_REACH = 1.2  # girths, within which an object explains the edges
 
 
 @dataclass(frozen=True)
 class Query:
     """A patch to search, and what is known of its objects.
 
-    edges : (n, 2), a sample of the places where it has any
     angle : theirs, or None to search it
     girths : (references, 2), the least and the greatest of each; a reference with 0 is left out
+    usual_girth : the least at which an object is near the size that it was taught at
     weigh : gives the factors (n,) on the scores of references (n,) at poses (n, 6)
+    cover : says whether references (n,) at poses (n, 6) lie on all the patch's edges
     promising : the score from which no quota drops a hypothesis
     sized : whether the camera is fixed, so that alignment is to hold the size
     """
 
     scene: SceneFeatures
-    edges: Array
     angle: float | None
     girths: Array
+    usual_girth: float
     weigh: Callable[[Array, Array], Array]
+    cover: Callable[[Array, Array], bool]
     promising: float
     sized: bool
 
@@ -56,9 +57,7 @@ class Query:
 
     def is_explained_by(self, found: Candidates) -> bool:
         """Whether clear matches lie on all the edges, so that nothing is left to look for."""
-        poses = found.poses[_matches(found, _CLEAR_MATCH)]
-        distances = np.linalg.norm(self.edges[:, None] - poses[:, :2], axis=2)
-        return bool((distances < _REACH * girths_of(poses)).any(axis=1).all())
+        return self.cover(*found[_matches(found, _CLEAR_MATCH)].starts)
 
     def spares(self, found: Candidates) -> Array:
         """bool (n,): the promising ones. A thin part may match fairly and yet score less than the

@@ -72,8 +72,7 @@ class Screen:
 
     def top(self, codes: Array, probes: Array, girths: Array, ranges: Array) -> Array:
         """(n,): the first of the scores that `best` gives, in half of its time."""
-        limits = girths.astype(f32), ranges[self.order].astype(f32)
-        return _top_members(codes, probes, self.members, self.starts, *limits)
+        return _top_members(codes, probes, *self._members(girths, ranges))
 
     def best(
         self, codes: Array, probes: Array, girths: Array, ranges: Array, turns: int
@@ -85,12 +84,13 @@ class Screen:
         turns : so many templates in a row are one reference, which is named once. A round one
             would else take every place.
         """
-        limits = girths.astype(f32), ranges[self.order].astype(f32)
         owners, count = self.order // turns, self.settings.references_per_place + 1
-        found, scores = _best_members(
-            codes, probes, self.members, self.starts, *limits, owners, count
-        )
+        found, scores = _best_members(codes, probes, *self._members(girths, ranges), owners, count)
         return self.order[found], scores
+
+    def _members(self, girths: Array, ranges: Array) -> tuple[Array, Array, Array, Array]:
+        """The templates by cluster, and the girths that decide which may be tried."""
+        return self.members, self.starts, girths.astype(f32), ranges[self.order].astype(f32)
 
 
 def _clustered(bank: Bank, count: int) -> tuple[Bank, Array]:

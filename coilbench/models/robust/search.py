@@ -38,7 +38,7 @@ _CALIBRATION_CENTRES = (0.2, 0.8)  # as shares of the scene's sides
 _CALIBRATION_GIRTH, _CALIBRATION_OCTAVES = 40, 1.3  # the least girth, and the range above it
 _RIVAL_TRIES = 8
 _HELD = 1.0  # the stiffness of a size that is known
-_CALM_WINDOWS = 40_000  # a patch with fewer gets a glance first
+_CALM_WINDOWS = 20_000  # on the levels of a glance; a busier patch gets none
 _CROWDED, _MORE_PLACES = 0.25, 4  # a level with that share of its places promising gets more
 
 
@@ -128,19 +128,23 @@ class Search:
         self.spreads = np.maximum(np.sqrt(np.mean(squares, axis=0)), _LEAST_SPREAD)
 
     def candidates(self, query: Query) -> Candidates | None:
-        """The fully aligned hypotheses, or None for a patch without an edge."""
-        if not (levels := self._levels(query)):
-            return None
+        """The fully aligned hypotheses, or None for a patch without an edge.
+
+        A glance at every other of the usual sizes is enough, if it leaves no edge unexplained.
+        """
+        girths = self._girths(query)
+        glanced = girths[girths * self.settings.scale_step >= query.usual_girth][::2]
+        levels = self._levels(query, glanced)
         if sum(level.allowed.sum() for level in levels) < _CALM_WINDOWS:
             found = self._search(query, levels, _GLANCE)
             if found and query.is_explained_by(found):
                 return found
-        return self._search(query, levels, _THOROUGH)
+        levels += self._levels(query, np.setdiff1d(girths, glanced))
+        return self._search(query, sorted(levels, key=lambda level: -level.girth), _THOROUGH)
 
     def second_look(self, query: Query) -> Candidates | None:
         """With wider quotas, and at the sizes and angles between those of the first."""
-        levels = self._levels(query, shift=0.5)
-        return self._search(query, levels, _WIDE) if levels else None
+        return self._search(query, self._levels(query, self._girths(query, 0.5), 0.5), _WIDE)
 
     def best_at(self, query: Query, pose: Array, among: Array) -> Candidates:
         """The best hypothesis at the place of a pose, `among` (bool) the references."""
@@ -176,7 +180,7 @@ class Search:
         places, survivors, leaders, finalists = (
             math.ceil(effort.share * quota) for quota in quotas
         )
-        if not (rough := self._proposed(query, levels, places, effort.within)):
+        if not levels or not (rough := self._proposed(query, levels, places, effort.within)):
             return None
         found = self._verified(query, rough, survivors)
         starts = self._around_leaders(query, found, leaders, _largest(rough, leaders), effort)
@@ -199,16 +203,17 @@ class Search:
             places *= _MORE_PLACES
         return Candidates.joined(found)
 
-    def _levels(self, query: Query, shift: float = 0) -> list[ScanLevel]:
-        """Those on which some reference may lie, and something stands out.
-
-        shift : of their girths, and of their angle where that is searched, in steps
-        """
+    def _girths(self, query: Query, shift: float = 0) -> Array:
+        """Those of the levels on which some reference may lie, falling. `shift` is in steps."""
         ranges, step = query.girths[query.girths[:, 1] > 0], self.settings.scale_step
         rungs = ladder(ranges.min(), ranges.max(), step)[:, None] * step**shift
         wanted = ((ranges[:, 0] <= rungs * step) & (rungs <= ranges[:, 1] * step)).any(axis=1)
+        return rungs[wanted, 0]
+
+    def _levels(self, query: Query, girths: Array, shift: float = 0) -> list[ScanLevel]:
+        """Those on which something stands out. `shift` is of a searched angle, in steps."""
         angle = shift * 360 / self.settings.angles if query.angle is None else query.angle
-        levels = ScanLevel.all_of(query.scene, rungs[wanted, 0], angle)
+        levels = ScanLevel.all_of(query.scene, girths, angle)
         least = self.proposer(query.angle is None).least_edges
         lively = (level.lively(window_side(self.settings), least) for level in levels)
         return [level for level in lively if level.allowed.any()]

@@ -60,9 +60,8 @@ class Bank:
         """
         bias = self._bias(bias)
         groups = np.zeros(len(bias), np.intp) if groups is None else groups
-        used, basis = self._used
-        planes = np.unravel_index(used, (len(channels), self.side, self.side))
-        offsets = np.ravel_multi_index(planes, channels.shape).astype(np.uint32)
+        pixels, basis = self._used
+        offsets = np.ravel_multi_index(pixels, channels.shape).astype(np.uint32)
         templates = basis, self.damping, self.coefficients, bias, groups
         return Places(*_scan(channels, allowed, offsets, *templates, keep, peaks))
 
@@ -83,10 +82,11 @@ class Bank:
         return _best_in_groups(codes, among, self.coefficients, self._bias(bias), starts, count)
 
     @cached_property
-    def _used(self) -> tuple[Array, Array]:
-        """The window's pixels that count, and their rows of the basis."""
+    def _used(self) -> tuple[tuple[Array, ...], Array]:
+        """The channels, rows and columns of the pixels that count, and their rows of the basis."""
         used = np.flatnonzero(self.basis.any(axis=1))
-        return used, self.basis[used]
+        shape = len(self.basis) // self.side**2, self.side, self.side
+        return np.unravel_index(used, shape), self.basis[used]
 
     def _bias(self, bias: Array | None) -> Array:
         return np.zeros(len(self.coefficients), f32) if bias is None else bias.astype(f32)

@@ -2,6 +2,7 @@
 
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ from PIL import Image
 import coilbench
 from coilbench.annotation import Annotation
 from coilbench.errors import UnusableImagesError
+from coilbench.models.robust import search
 from coilbench.models.robust.exact import Outlines
 from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
@@ -197,6 +199,42 @@ def test_parts_that_touch_and_the_gaps_between_them():
     truth += [("washer", Placed(WASHER, 290 + 80 * n, 70)) for n in range(3)]
     truth += [("tee", Placed(TEE, 300, 180)), ("tee", Placed(TEE, 356, 202, 180))]
     check(model, truth, (280, 540))
+
+
+def test_a_glance_gives_what_the_thorough_search_gives(monkeypatch):
+    parts = {"hook": HOOK, "washer": WASHER, "nut": NUT, "tee": TEE}
+    model = taught({label: view(part) for label, part in parts.items()})
+    rng = np.random.default_rng(0)
+    placed = [
+        Placed(part, 110, 110, *rng.uniform((0, 0.55), (360, 1.4)))
+        for part in [*parts.values()] * 3
+    ]
+    scenes = [render([each], (220, 220)) for each in placed]
+    with mock.patch.object(
+        search.Search, "_search", autospec=True, side_effect=search.Search._search
+    ) as searches:
+        glanced = model.detect(scenes)
+    assert searches.call_count <= 1.25 * len(scenes)  # a match that is not clear takes both
+    monkeypatch.setattr(search, "_CALM_WINDOWS", 0)
+    for (quick, *_), (slow, *_) in zip(glanced, model.detect(scenes), strict=True):
+        assert quick.label == slow.label
+        assert quick.pose.distance(slow.pose) < 0.1
+
+
+def test_a_glance_overlooks_no_small_part_in_the_hole_of_a_large_one():
+    model = taught({"washer": view(WASHER), "hook": view(HOOK)})
+    truth = [
+        ("washer", Placed(WASHER, 150, 150, 0, 2.8)),
+        ("hook", Placed(HOOK, 150, 150, 40, 0.4)),
+    ]
+    check(model, truth, (300, 300), pixels=0.7, sides=0.03)
+
+
+def test_the_second_look_takes_every_tile_of_the_coarsest_band(monkeypatch):
+    monkeypatch.setattr(search, "_MANY_LOOKS", 1)
+    model = taught({"hook": view(HOOK, scale=0.6)}, scale_range=(0.95, 1.05))
+    monkeypatch.setattr(search.Search, "candidates", lambda *_: None)
+    check(model, [("hook", Placed(HOOK, x, 110, 30, 0.6)) for x in (200, 1600)], (220, 1800))
 
 
 def test_every_part_on_a_tray(hook):
