@@ -65,17 +65,19 @@ def read_json(path: Path) -> Any:
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    """CSV of `safe_cell`s."""
     buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(
-        [f"'{c}" if isinstance(c, str) and c.startswith(FORMULA_MARKS) else c for c in row]
-        for row in rows
-    )
+    csv.writer(buffer, lineterminator="\n").writerows(map(safe_cell, row) for row in rows)
     return buffer.getvalue()
 
 
+def safe_cell(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_MARKS) else cell
+
+
 def plain_cell(cell: str) -> str:
-    """Undo the apostrophe of `csv_text`."""
+    """Undo the apostrophe of `safe_cell`."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_MARKS) else cell
 
 

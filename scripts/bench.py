@@ -11,6 +11,7 @@ import bench_parts
 import bench_photos
 import bench_scenes
 import bench_vectors
+import pandas as pd
 from measure import settle_allocator
 
 from coilbench.errors import UserError, unknown
@@ -58,10 +59,14 @@ def main(names: list[str]) -> int:
         figures = list(BENCHMARKS[name](user_folder("data")))
         machine = f"{cores(None)} cores of {cpu()}"
         rows = [[name, *figure.cells(), machine] for figure in figures]
-        print(markdown_table([HEADER, *rows]), end="\n\n", flush=True)
+        print(_table(rows), end="\n\n", flush=True)
         _record(name, rows)
         met &= all(figure.met for figure in figures)
     return int(not met)
+
+
+def _table(rows: list[list[str]]) -> str:
+    return markdown_table(pd.DataFrame(rows, columns=HEADER))
 
 
 def _record(name: str, rows: list[list[str]]) -> None:
@@ -70,7 +75,7 @@ def _record(name: str, rows: list[list[str]]) -> None:
     earlier = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     rows = rows + [row for row in earlier if row and row[0] in BENCHMARKS and row[0] != name]
     rows.sort(key=lambda row: list(BENCHMARKS).index(row[0]))
-    write_text(RESULTS, f"{PREAMBLE}{markdown_table([HEADER, *rows])}\n")
+    write_text(RESULTS, f"{PREAMBLE}{_table(rows)}\n")
 
 
 if __name__ == "__main__":

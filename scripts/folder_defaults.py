@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 from measure import cold_run
 
 from coilbench.datasets.coil.coil100 import Coil100
@@ -29,7 +30,7 @@ def hand_held(rgb: Array, rng: np.random.Generator) -> Array:
 def main() -> None:
     rng = np.random.default_rng(0)
     views = Coil100().load(user_folder("data"), 0).train
-    rows = [["Features", "Errors in 800"]]
+    rows = []
     with tempfile.TemporaryDirectory() as root:
         for index, view in enumerate(views):
             part = "test" if index % 3 else "train"
@@ -41,8 +42,8 @@ def main() -> None:
             for n in range(5):
                 folders = f"dataset.train={root}/{n}/train", f"dataset.test={root}/{n}/test"
                 errors += cold_run("dataset=folder", *folders, f"features={features}")[1]["errors"]
-            rows.append([features, str(errors)])
-    print(markdown_table(rows))
+            rows.append([features, errors])
+    print(markdown_table(pd.DataFrame(rows, columns=["Features", "Errors in 800"])))
 
 
 if __name__ == "__main__":

@@ -42,4 +42,4 @@ def _words(before: list[str]) -> list[str]:
     chosen = overrides.expand([w for w in before if w.partition("=")[0] in GROUPS], catalogue)[0]
     keys = [key for key in keys_of(make_config(chosen, catalogue)) if not key.endswith(".name")]
     listed = [f"{name} " for name in catalogue.files(names)] if names else []
-    return listed + [f"{key}=" for key in (*GROUPS, *keys)]
+    return listed + [f"{key}=" for key in dict.fromkeys((*GROUPS, *keys))]

@@ -3,6 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
+import pandas as pd
+
 from coilbench.datasets.coil.collections import Collection
 from coilbench.datasets.images import ImageFile
 from coilbench.datasets.own.export import export
@@ -39,7 +41,8 @@ def command(options: Namespace) -> int:
             ]
             for name, needed in needs.items()
         ]
-        print(f"Data folder: {data_dir}\n\n{markdown_table([['Dataset', 'Needs'], *rows])}")
+        table = markdown_table(pd.DataFrame(rows, columns=["Dataset", "Needs"]))
+        print(f"Data folder: {data_dir}\n\n{table}")
         return 0
     problems = []
     for collection in dict.fromkeys(c for needed in needs.values() for c in needed):

@@ -6,8 +6,8 @@ from pathlib import Path
 COMMANDS = {
     "run": "run one experiment, or a sweep with -m",
     "reproduce": "run the experiments of tables, and write the tables",
-    "predict": "apply a finished run's model to images",
-    "report": "write one page that compares runs",
+    "predict": "apply a finished run's model to images or videos",
+    "report": "compare runs in a page, a table or plots",
     "data": "list, fetch, check or export datasets",
 }
 
@@ -26,9 +26,13 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         add("-m", "--multirun", action="store_true", help="not needed: seed=0,1,2 works without")
     elif command == "predict":
         add("run", type=Path, metavar="RUN", help="a finished run's folder")
-        add("paths", nargs="+", metavar="PATH", help="images, or folders to search")
-        add("--csv", type=Path, metavar="FILE", help="write here instead of standard output")
-        add("--draw", type=Path, metavar="DIR", help="write each image with its labels and boxes")
+        given = "images, videos, folders or CSV listings; - or none reads paths from standard input"
+        add("paths", nargs="*", metavar="PATH", help=given)
+        add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
+        add("--format", choices=("csv", "jsonl", "coco"), help="default: by FILE's suffix, or csv")
+        add("--csv", type=Path, metavar="FILE", help="as --output, but CSV whatever its suffix")
+        add("--draw", type=Path, metavar="DIR", help="write each image or video with its boxes")
+        add("--every", type=int, metavar="N", help="take every Nth frame of a video")
         add("--min-confidence", type=float, metavar="P", help="0 lists every candidate")
         add("--top", type=int, default=1, metavar="K", help="the K best classes of each object")
         add("--min-objects", type=int, metavar="N", help="1 forces a choice")
@@ -37,7 +41,16 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         add("--n-jobs", type=int, metavar="N", help="threads; default: all the cores")
     elif command == "report":
         add("folders", nargs="+", type=Path, metavar="DIR", help="folders with runs under them")
-        add("-o", "--output", type=Path, metavar="FILE", help="default: DIR/comparison.html")
+        kinds = "a page (.html), a table (.tex, .md, .csv) or a plot (.pdf, .svg, .png)"
+        add("-o", "--output", type=Path, metavar="FILE", help=kinds)
+        for axis, example in (("rows", "model"), ("columns", "dataset.train_views")):
+            add(f"--{axis}", action="append", default=[], metavar="KEY", help=f"such as {example}")
+        add("--metric", metavar="NAME", help="a number of result.json; default: the error, or AP50")
+        add("--where", action="append", default=[], metavar="KEY=VALUE", help="take only such runs")
+        add("--over", action="append", default=[], metavar="KEY", help="average over this key too")
+        add("--best", choices=("column", "row", "none"), help="in which the best is bold")
+        add("--digits", type=int, choices=range(10), default=2, metavar="N", help="default: 2")
+        add("--plots", type=Path, metavar="DIR", help="write every plot there, as PDF and SVG")
     else:
         add("action", choices=("list", "fetch", "check", "export"))
         add("arguments", nargs="*", metavar="NAME|KEY=VALUE", help="datasets, and their settings")

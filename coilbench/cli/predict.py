@@ -1,145 +1,107 @@
 """`coilbench predict`."""
 
+import itertools
 import logging
-import os
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import IO
 
-from coilbench.cli.rows import row_writer
-from coilbench.datasets.images import ImageFile, find_images, is_drawing
+from coilbench.cli.answering import Answerer
+from coilbench.cli.destination import destination, is_file
+from coilbench.cli.formats import VIDEO_COLUMNS, Coco, Csv, Format, JsonLines
+from coilbench.cli.inputs import STANDARD_INPUT, Input, input_groups
 from coilbench.errors import UserError
 from coilbench.evaluation.decision import Decision
-from coilbench.files import atomic
-from coilbench.models.vector.prototypes import BLOCK
-from coilbench.parallel import cores, progress, thread_map
-from coilbench.picture import Detection, Picture
+from coilbench.evaluation.recogniser import Recogniser
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runs.predictions import detection_cells, detection_columns
+from coilbench.runs.predictions import detection_columns
 from coilbench.runs.storage import open_recogniser
 
-_BATCH_BYTES = 16 * 2**20
+_FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
 
 log = logging.getLogger(__name__)
 
 
 def command(options: Namespace) -> int:
-    asked = _decision(options)
+    _check(options)
     recogniser = open_recogniser(options.run, Catalogue(options.config_dir).trust(), options.n_jobs)
-    decision = recogniser.decide(asked)
-    failures: list[UserError] = []
-    images = _images(options.paths, options.draw, failures)
-    targets = _drawing_targets(images, options.draw) if options.draw else {}
-    bits = options.bits or recogniser.bits
-    localises, upright = recogniser.model.takes == "images", recogniser.model.rough_pose
-    columns = ["image", *detection_columns(localises), *["object", "rank"] * (options.top > 1)]
-
-    def read(name: str) -> Picture | UserError:
-        try:
-            return ImageFile(Path(name), bits).read(recogniser.encoder.side)
-        except UserError as error:
-            return error
-
+    asked = Decision(options.min_confidence, options.min_objects, options.max_objects)
+    bits, every = options.bits or recogniser.bits, options.every or 1
+    answerer = Answerer(recogniser, recogniser.decide(asked), options.top, bits, every)
+    groups = input_groups(options.paths or [STANDARD_INPUT], options.draw, answerer.failures)
     try:
-        with row_writer(options.csv) as write, progress("Predicting", len(images)) as bar:
-            write([columns])
-            for names in _batches(list(images), localises, cores(options.n_jobs)):
-                read_in = dict(zip(names, thread_map(read, names, options.n_jobs), strict=True))
-                failures += [item for item in read_in.values() if isinstance(item, UserError)]
-                pictures = {n: item for n, item in read_in.items() if isinstance(item, Picture)}
-                found = recogniser.predict_pictures(list(pictures.values()), decision, options.top)
-                for name, objects in zip(pictures, found, strict=True):
-                    write([row.get(c, "") for c in columns] for row in _rows(name, objects))
-                    if options.draw:
-                        _draw(ImageFile(Path(name), bits), objects, targets[name], upright)
-                bar.update(len(names))
+        _predict(groups, answerer, options)
     finally:
-        for failure in failures:
+        for failure in answerer.failures:
             log.error("coilbench: %s", failure)
-    return int(bool(failures))
+    return int(bool(answerer.failures))
 
 
-def _decision(options: Namespace) -> Decision:
+def _predict(groups: Iterator[list[Input]], answerer: Answerer, options: Namespace) -> None:
+    """Each group is checked before any of it is done, and the first before anything is written."""
+    with ExitStack() as stack:
+        drawings = None
+        if options.draw:
+            from coilbench.cli.drawings import Drawings  # late: Matplotlib is slow to import
+
+            upright = answerer.recogniser.model.rough_pose
+            drawings = Drawings(options.draw, answerer.bits, upright, answerer.every)
+            stack.callback(drawings.close)
+        output = None
+        for group in itertools.chain([next(groups, [])], groups):
+            if drawings:
+                drawings.plan(group)
+            if output is None:
+                stream = stack.enter_context(
+                    destination(options.csv or options.output, _kind(options))
+                )
+                output = stack.enter_context(
+                    closing(_format(stream, group, answerer.recogniser, options))
+                )
+            for source in group:
+                output.check(source)
+            for batch in answerer.batches(group):
+                for answered in batch:
+                    output.write(answered)
+                    if drawings:
+                        drawings.draw(answered)
+                stream.flush()
+
+
+def _check(options: Namespace) -> None:
     least, most = options.min_objects or 0, options.max_objects
     if least < 0 or (most is not None and most < max(least, 1)):
         raise UserError("--max-objects must be at least 1, and --min-objects from 0 up to it.")
     if not 0 <= (options.min_confidence or 0) <= 1:
         raise UserError(f"--min-confidence must be from 0 to 1, not {options.min_confidence:g}.")
-    if options.top < 1:
-        raise UserError(f"--top must be at least 1, not {options.top}.")
-    return Decision(options.min_confidence, options.min_objects, most)
+    for name in ("top", "every"):
+        if (value := getattr(options, name)) is not None and value < 1:
+            raise UserError(f"--{name} must be at least 1, not {value}.")
+    if options.csv and options.output:
+        raise UserError("Give --output or --csv, not both.")
+    if options.top > 1 and _kind(options) == "coco":
+        raise UserError("A COCO file has one class for each object. Leave out --top.")
+    if not options.paths and sys.stdin.isatty():
+        raise UserError("Give images, videos, folders or listings, or pipe in their paths.")
 
 
-def _rows(image: str, objects: Sequence[Detection]) -> list[dict[str, object]]:
-    """One for each class of each object, or one that names only the image."""
-    rows = [
-        {"image": image, **detection_cells(each), "object": number, "rank": rank}
-        for number, found in enumerate(objects, 1)
-        for rank, each in enumerate((found, *found.rivals), 1)
-    ]
-    return rows or [{"image": image}]
+def _kind(options: Namespace) -> str:
+    suffix = options.output.suffix.lower() if options.output else ""
+    return options.format or _FORMATS.get(suffix, "csv")
 
 
-def _batches(names: list[str], localises: bool, threads: int) -> Iterator[list[str]]:
-    """Runs of images that keep the threads busy, and take no more than a few seconds."""
-    batch: list[str] = []
-    weight = 0
-    for name in names:
-        if batch and Path(name).is_fifo():  # which may keep us waiting
-            yield batch
-            batch, weight = [], 0
-        batch.append(name)
-        weight += Path(name).stat().st_size if Path(name).is_file() else 0
-        heavy = weight >= _BATCH_BYTES and len(batch) >= 2 * threads
-        if heavy or len(batch) == (2 * threads if localises else BLOCK):
-            yield batch
-            batch, weight = [], 0
-    if batch:
-        yield batch
-
-
-def _images(
-    arguments: Sequence[str], drawn: Path | None, failures: list[UserError]
-) -> dict[str, Path]:
-    """Each image's path as reached from its argument, and its path below that argument."""
-    images = {}
-    for argument in arguments:
-        root = Path(argument)
-        if not root.is_dir():
-            images[argument] = Path(root.name)
-            continue
-        found = find_images(root)
-        if drawn and root.resolve() in drawn.resolve().parents:  # not our own earlier drawings
-            found = [path for path in found if drawn.resolve() not in path.resolve().parents]
-        if not found:
-            failures.append(UserError(f"{argument} holds no images."))
-        for below in (path.relative_to(root) for path in found):
-            images[os.path.join(argument, below)] = below  # noqa: PTH118 (keeps "./" as typed)
-    return images
-
-
-def _drawing_targets(images: dict[str, Path], folder: Path) -> dict[str, Path]:
-    """A file of its own for each drawing: never another's, and never one that is not a drawing."""
-    targets: dict[str, Path] = {}
-    taken = set()
-    for name, below in images.items():
-        suffix = below.suffix if below.suffix.lower() in (".png", ".jpg", ".jpeg") else ".png"
-        target, copy = folder / below.with_suffix(suffix), 1
-        while str(target).casefold() in taken:
-            copy += 1
-            target = folder / below.with_name(f"{below.stem}-{copy}{suffix}")
-        if target.exists() and (target.samefile(name) or not is_drawing(target)):
-            raise UserError(f"--draw would overwrite the image {target}. Choose another folder.")
-        taken.add(str(target).casefold())
-        targets[name] = target
-    return targets
-
-
-def _draw(image: ImageFile, objects: Sequence[Detection], target: Path, upright: bool) -> None:
-    from coilbench.reports.draw import save_drawing
-
-    if upright:
-        objects = [replace(each, pose=each.box and each.box.pose()) for each in objects]
-    with atomic(target) as file:
-        save_drawing(image.read(), objects, file, target.suffix)
+def _format(
+    stream: IO[bytes], first: Sequence[Input], recogniser: Recogniser, options: Namespace
+) -> Format:
+    model, kind = recogniser.model, _kind(options)
+    if kind == "coco":
+        path: Path | None = options.csv or options.output
+        return Coco(stream, list(map(str, model.classes_)), path if is_file(path) else None)
+    columns = ["image", *detection_columns(model.takes == "images")]
+    columns += ["object", "rank"] * (options.top > 1)
+    if options.every or any(source.is_video for source in first):
+        columns += VIDEO_COLUMNS
+    return Csv(stream, columns) if kind == "csv" else JsonLines(stream, columns)

@@ -25,7 +25,7 @@ def command(options: Namespace) -> int:
 
 
 def _sweep(base: list[overrides.Setting], arguments: list[str], catalogue: Catalogue) -> int:
-    from coilbench.reports.tables import write_sweep_table
+    from coilbench.reports.sweep_table import write_sweep_table
     from coilbench.runner.sweep import sweep
 
     folder, jobs = sweep(base, arguments, catalogue)

@@ -1,9 +1,12 @@
-"""Rows of text as Markdown and LaTeX tables, with the text kept as text."""
+"""Data frames as Markdown, LaTeX and CSV, with the text kept as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 
-Rows = Sequence[Sequence[str]]
+import numpy as np
+import pandas as pd
+
+from coilbench.files import safe_cell
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -17,6 +20,7 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
     "→": r"$\rightarrow$",
+    "±": r"$\pm$",
     "–": "--",
     "\n": " ",
 }
@@ -27,12 +31,10 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*<>|\[\]&$~]|\b_|_\b)", r"\\\1", text.replace("\n", " "))
 
 
-def markdown_table(rows: Rows) -> str:
-    """A table with aligned columns, whose first row is the header."""
-    cells = [[markdown_text(cell) for cell in row] for row in rows]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+def markdown_table(texts: pd.DataFrame, bold: pd.DataFrame | None = None) -> str:
+    """With aligned columns. A named index is shown, and `bold` marks cells."""
+    table = _marked_up(texts, markdown_text, bold, "**{}**")
+    return table.to_markdown(index=False, tablefmt="github", disable_numparse=True)
 
 
 def latex_text(text: str) -> str:
@@ -40,17 +42,33 @@ def latex_text(text: str) -> str:
     return text.translate(str.maketrans(_LATEX))
 
 
-def latex_table(rows: Rows, caption: str) -> str:
-    """A table environment that needs no package, whose first row is the header."""
-    lines = [" & ".join(map(latex_text, row)) + r" \\" for row in rows]
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{latex_text(caption)}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
-            *(r"\hline", lines[0], r"\hline", *lines[1:], r"\hline"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
+def latex_table(texts: pd.DataFrame, caption: str, bold: pd.DataFrame | None = None) -> str:
+    """The same as a table environment, which needs booktabs."""
+    table = _marked_up(texts, latex_text, bold, r"\textbf{{{}}}")
+    return table.style.hide(axis="index").to_latex(
+        column_format=("r" * texts.shape[1]).rjust(table.shape[1], "l"),
+        hrules=True,
+        position_float="centering",
+        caption=latex_text(caption),
     )
+
+
+def csv_table(table: pd.DataFrame) -> str:
+    """With no text that a spreadsheet would run as a formula. A named index is shown."""
+    safe = _with_index(table).astype(object)
+    safe[:] = np.frompyfunc(safe_cell, 1, 1)(safe.to_numpy())  # `map` would make counts floats
+    return safe.rename(columns=safe_cell).to_csv(index=False, lineterminator="\n")
+
+
+def _marked_up(
+    texts: pd.DataFrame, escape: Callable[[str], str], bold: pd.DataFrame | None, form: str
+) -> pd.DataFrame:
+    table = _with_index(texts).astype(object).fillna("").astype(str).map(escape)
+    if bold is not None:
+        marked = np.pad(bold.to_numpy(bool), [(0, 0), (table.shape[1] - bold.shape[1], 0)])
+        table[:] = np.where(marked, table.map(form.format), table)
+    return table.rename(columns=escape).rename_axis(columns=None)
+
+
+def _with_index(table: pd.DataFrame) -> pd.DataFrame:
+    return table.reset_index(drop=table.index.names == [None], allow_duplicates=True)

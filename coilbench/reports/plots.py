@@ -1,129 +1,149 @@
-"""The figures of tables and of the comparison page."""
+"""The plots that compare runs."""
 
 import base64
 import io
-import warnings
+import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
+import pandas as pd
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
-from coilbench.files import SIGNATURE, atomic
-from coilbench.reports.cells import Cell
+from coilbench.reports.keys import as_numbers
+from coilbench.reports.pivot import Pivot
+from coilbench.reports.plot_files import PLAIN_TEXT
+from coilbench.reports.summary import data_notes
 from coilbench.runs.run import Run
 
-_PLAIN_TEXT: Any = {"text.parse_math": False}  # a `$` in a name is not mathematics
-_MOST_NAMED = 10  # classes, which is as many as there are colours
+_LOG_RATIO = 16  # of the largest value of a key to its least, from which its axis is logarithmic
 
 
-def draw_table(title: str, kind: str, cells: Sequence[Cell], path: Path) -> None:
-    """Write a table's figure as PNG; see `Table.figure`."""
-    rows = list(dict.fromkeys(cell.row for cell in cells))
-    columns = list(dict.fromkeys(cell.column for cell in cells))
-    caveats = dict.fromkeys(run.result["caveat"] for cell in cells for run in cell.runs)
-    with matplotlib.rc_context(_PLAIN_TEXT):
-        if kind == "references":
-            figure = _references(cells, rows, columns)
-        else:
-            figure = _errors(cells, rows, columns, kind)
-        figure.suptitle(title)
-        figure.supxlabel("\n".join(f"Data: {c}" for c in caveats if c), fontsize="small")
-        with atomic(path) as file:
-            figure.savefig(file, format="png", dpi=100, metadata={"Software": SIGNATURE})
-
-
-def _errors(cells: Sequence[Cell], rows: list[str], columns: list[str], kind: str) -> Figure:
-    figure = Figure(figsize=(max(8, len(columns)), 5), layout="constrained")
-    axes = figure.subplots()
-    for number, row in enumerate(rows):
-        own = [cell for cell in cells if cell.row == row and cell.values("error_percent")]
-        places = np.array([columns.index(cell.column) for cell in own])
-        errors = [cell.mean("error_percent") or 0 for cell in own]
-        if kind == "lines":
-            axes.plot(places, errors, marker="osD^v"[number % 5], label=row)
-        else:
-            width = 0.8 / len(rows)
-            axes.bar(places - 0.4 + (number + 0.5) * width, errors, width, label=row)
-    axes.set_xticks(range(len(columns)), [name.replace(" ", "\n", 1) for name in columns])
-    axes.set_yscale("symlog", linthresh=0.1)
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.set(ylabel="Error (%)", ylim=(0, 100), axisbelow=True)
-    axes.grid(axis="y", alpha=0.3)
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+@rc_context(PLAIN_TEXT)
+def pivot_plot(pivot: Pivot) -> Figure:
+    """Curves with bands along a key that is a number, and otherwise bars with whiskers."""
+    band, ends = pivot.spread(), ("low", "high")
+    if not band and pivot.cells["wilson_low"].notna().any():
+        band, ends = "with the 95 % Wilson interval", ("wilson_low", "wilson_high")
+    grids = [pivot.grid(name).astype(float) for name in ("mean", *ends)]
+    names = [", ".join(each) for each in grids[0].index.to_frame().to_numpy()]
+    grids, across, lines = [g.set_axis(names) for g in grids], pivot.columns, pivot.rows
+    if not across or (not _is_number(grids[0].columns) and _is_number(grids[0].index)):
+        grids, across, lines = [grid.T for grid in grids], lines, across
+    numbers = as_numbers(grids[0].columns).to_numpy() if _is_number(grids[0].columns) else None
+    figure = _grid_plot(grids, numbers is not None, numbers, ", ".join(lines) or None)
+    axes = figure.axes[0]
+    if numbers is not None and 0 < _LOG_RATIO * numbers.min() <= numbers.max():
+        axes.set_xscale("log")
+        axes.set_xticks(numbers, grids[0].columns)
+        axes.minorticks_off()
+    if pivot.cells["mean"].min() >= 0 > axes.get_ylim()[0]:
+        axes.set_ylim(bottom=0)
+    axes.set(xlabel=", ".join(across), ylabel=pivot.title)
+    notes = [f"{pivot.title}, {band}."] * bool(band) + pivot.notes()
+    figure.supxlabel("\n".join(notes), fontsize="small")
     return figure
 
 
-def _references(cells: Sequence[Cell], rows: list[str], columns: list[str]) -> Figure:
-    """For each cell, the first class's mean image before and after training."""
-    figure = Figure(figsize=(2.6 * len(columns), 4.6 * len(rows) + 0.8), layout="constrained")
-    grid = figure.subplots(2 * len(rows), len(columns), squeeze=False)
-    for cell in cells:
-        details = cell.runs[0].details
+@rc_context(PLAIN_TEXT)
+def errors_plot(grids: Sequence[pd.DataFrame], curves: bool) -> Figure:
+    """A table's errors: their means, least and greatest."""
+    figure = _grid_plot(grids, curves, None, "")
+    axes = figure.axes[0]
+    axes.set_yscale("symlog", linthresh=0.1)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.set(ylabel="Error (%)", ylim=(0, 100))
+    return figure
+
+
+def _grid_plot(
+    grids: Sequence[pd.DataFrame], curves: bool, places: np.ndarray | None, legend: str | None
+) -> Figure:
+    """A curve or a set of bars for each row of the means, from the low ends to the high ones.
+
+    places : of the columns, if they are numbers
+    legend : its title, or None for none
+    """
+    rows, columns = grids[0].index, grids[0].columns
+    figure = Figure(figsize=(max(8, len(columns) * (places is None)), 5), layout="constrained")
+    axes, width = figure.subplots(), 0.8 / len(rows)
+    drawn: list[Any] = []
+    if places is None:
+        places = np.arange(len(columns))
+        axes.set_xticks(places, [name.replace(" ", "\n", 1) for name in columns])
+    for number, marker in zip(range(len(rows)), itertools.cycle("osD^v")):
+        values = np.array([places, *(grid.iloc[number] for grid in grids)], float)
+        x, mean, low, high = values[:, ~np.isnan(values[1])]
+        if curves:
+            drawn += axes.plot(x, mean, marker=marker, clip_on=False)
+            axes.fill_between(x, low, high, color=drawn[-1].get_color(), alpha=0.2, lw=0)
+        else:
+            reach = np.abs([low - mean, high - mean]) if (high > low).any() else None
+            drawn.append(axes.bar(x - 0.4 + (number + 0.5) * width, mean, width, yerr=reach))
+    axes.set_axisbelow(True)
+    axes.grid(axis="y", alpha=0.3)
+    if legend is not None:
+        axes.legend(
+            drawn, rows, title=legend, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small"
+        )
+    return figure
+
+
+def _is_number(values: pd.Index) -> bool:
+    return len(values) > 1 and bool(np.isfinite(as_numbers(values)).all())
+
+
+@rc_context(PLAIN_TEXT)
+def references_plot(runs: pd.DataFrame) -> Figure:
+    """For each run of a grid, the first class's mean image before and after training."""
+    rows, columns = runs.shape
+    figure = Figure(figsize=(2.6 * columns, 4.6 * rows + 0.8), layout="constrained")
+    grid = figure.subplots(2 * rows, columns, squeeze=False)
+    for row, column in np.argwhere(runs.notna()):
+        details = runs.iat[row, column].details
         learnt = Image.open(io.BytesIO(base64.b64decode(details["references"][0]["pictures"][0])))
         images = {"initial": np.array(details["initial_mean"]), "learnt": np.asarray(learnt)}
         for offset, (stage, image) in enumerate(images.items()):
-            axes = grid[2 * rows.index(cell.row) + offset, columns.index(cell.column)]
+            axes = grid[2 * row + offset, column]
             axes.imshow(image, cmap="gray", vmin=0, vmax=255)
-            axes.set(xticks=[], yticks=[], ylabel=f"{cell.row}, {stage}")
-            axes.set_title("" if offset else cell.column)
+            axes.set(xticks=[], yticks=[], ylabel=f"{runs.index[row]}, {stage}")
+            axes.set_title("" if offset else runs.columns[column])
     return figure
 
 
-def comparison_plots(runs: Sequence[Run], names: Sequence[str]) -> list[tuple[str, str]]:
-    """Titles and base64 SVG: each run's error with its interval, and the error against time."""
-    errors = np.array([run.result["error_percent"] for run in runs])
-    reach = np.abs(np.array([run.result["interval_95"] for run in runs]).T - errors)
-    seconds = [sum(run.result["seconds"].values()) for run in runs]
-    with matplotlib.rc_context(_PLAIN_TEXT):
-        intervals = Figure(figsize=(9, 1 + 0.28 * len(runs)), layout="constrained")
-        axes = intervals.subplots()
-        axes.errorbar(errors, range(len(runs)), xerr=reach, fmt="o", capsize=3)
-        axes.set_yticks(range(len(runs)), [f"{n}. {name[-44:]}" for n, name in enumerate(names, 1)])
-        axes.set(xlabel="Error (%)", ylim=(len(runs) - 0.5, -0.5))
-        axes.grid(axis="x", alpha=0.3)
-
-        times = Figure(figsize=(9, 4), layout="constrained")
-        axes = times.subplots()
-        axes.scatter(seconds, errors)
-        for number, point in enumerate(zip(seconds, errors, strict=True), 1):
-            axes.annotate(str(number), point, xytext=(4, 4), textcoords="offset points")
-        axes.set(xlabel="Seconds for the whole run", ylabel="Error (%)")
-        axes.grid(alpha=0.3)
-        return [
-            ("Error with its 95 % interval", _svg(intervals)),
-            ("Error against time", _svg(times)),
-        ]
+@rc_context(PLAIN_TEXT)
+def titled(figure: Figure, title: str, runs: Sequence[Run]) -> Figure:
+    """The figure with a title, and with what is to be said of the runs' data."""
+    figure.suptitle(title)
+    figure.supxlabel("\n".join(data_notes(runs)), fontsize="small")
+    return figure
 
 
-def precision_recall_plot(curves: dict[str, list[float]], point: tuple[Any, Any]) -> str:
-    """Base64 SVG: each class's precision by recall, their mean, and the threshold's `point`."""
-    recalls = np.linspace(0, 100, len(next(iter(curves.values()))))
-    with matplotlib.rc_context(_PLAIN_TEXT):
-        figure = Figure(figsize=(8, 4.4), layout="constrained")
-        axes = figure.subplots()
-        named = len(curves) <= _MOST_NAMED
-        lines = [
-            axes.plot(recalls, 100 * np.array(curve), lw=1, color=None if named else "0.75")[0]
-            for curve in curves.values()
-        ]
-        legend = list(zip(lines, curves, strict=True)) if named else [(lines[0], "Each class")]
-        mean = 100 * np.mean(list(curves.values()), axis=0)
-        legend.append((axes.plot(recalls, mean, "k", lw=2.5)[0], "Their mean"))
-        if None not in point:
-            legend.append((axes.plot(*point, "ko", mfc="w", ms=9)[0], "All, at the threshold"))
-        axes.legend(*zip(*legend, strict=True), loc="upper left", bbox_to_anchor=(1, 1))
-        axes.set(xlabel="Recall (%)", ylabel="Precision (%)", xlim=(-2, 102), ylim=(-2, 102))
-        axes.grid(alpha=0.3)
-        return _svg(figure)
+@rc_context(PLAIN_TEXT)
+def intervals_plot(runs: Sequence[Run], names: Sequence[str]) -> Figure:
+    """Each run's error with its interval."""
+    errors = np.array([run.error_percent for run in runs])
+    reach = np.abs(np.array([run.interval_95 for run in runs]).T - errors)
+    figure = Figure(figsize=(9, 1.5 + 0.28 * len(runs)), layout="constrained")
+    axes = figure.subplots()
+    axes.errorbar(errors, range(len(runs)), xerr=reach, fmt="o", capsize=3)
+    axes.set_yticks(range(len(runs)), [f"{n}. {name[-44:]}" for n, name in enumerate(names, 1)])
+    axes.set(xlabel="Error (%)", ylim=(len(runs) - 0.5, -0.5))
+    axes.grid(axis="x", alpha=0.3)
+    return titled(figure, "", runs)
 
 
-def _svg(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
-        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-        figure.savefig(buffer, format="svg")
-    return base64.b64encode(buffer.getvalue()).decode()
+@rc_context(PLAIN_TEXT)
+def times_plot(runs: Sequence[Run]) -> Figure:
+    """Each run's error against its time, by its number."""
+    points = [(sum(run.seconds.values()), run.error_percent) for run in runs]
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.scatter(*np.transpose(points))
+    for number, point in enumerate(points, 1):
+        axes.annotate(str(number), point, xytext=(4, 4), textcoords="offset points")
+    axes.set(xlabel="Seconds for the whole run", ylabel="Error (%)")
+    axes.grid(alpha=0.3)
+    return titled(figure, "", runs)

@@ -17,7 +17,7 @@ MOST_CONFUSIONS = 15
 
 def write_run_page(run: Run) -> None:
     """Write the page from the run's result and its other files."""
-    result, folder, pairs = run.result, run.folder, run.label_pairs()
+    result, folder, pairs = run.result, run.folder, run.cells("label", "predicted")
     totals = Counter(true for true, _ in pairs if true)
     mistaken = run.details["confused"] if is_detection(run) else (p for p in pairs if p[0] != p[1])
     ranked = sorted(natsorted(Counter(map(tuple, mistaken)).items()), key=lambda item: -item[1])
@@ -38,15 +38,20 @@ def write_run_page(run: Run) -> None:
         confusions=[(*pair, count, totals[pair[0]]) for pair, count in ranked[:MOST_CONFUSIONS]],
         classes=[(label, errors[label], totals[label]) for label in natsorted(totals)],
         references=natsorted(run.details["references"], key=lambda entry: entry["label"]),
-        heatmaps=[h for surface in run.details.get("surfaces", []) for h in _heatmaps(surface)],
+        heatmaps=heatmaps_of(run),
         config=(folder / "config.yaml").read_text(encoding="utf-8"),
     )
 
 
 def _detection(run: Run) -> dict[str, Any]:
-    from coilbench.reports.plots import precision_recall_plot  # late: Matplotlib is slow to import
+    from coilbench.reports import plot_files, run_plots  # late: Matplotlib is slow to import
 
-    return {"plot": precision_recall_plot(run.details["curves"], (run.recall, run.precision))}
+    return {"plot": plot_files.inline_svg(run_plots.precision_recall_plot(run))}
+
+
+def heatmaps_of(run: Run) -> list[dict[str, Any]]:
+    """Those of the searches that chose the model's parameters."""
+    return [each for surface in run.details.get("surfaces", []) for each in _heatmaps(surface)]
 
 
 def _heatmaps(surface: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """A run's figures in words."""
 
+from collections.abc import Iterable
+
 from coilbench.errors import some
 from coilbench.runs.run import Run
 
@@ -17,6 +19,7 @@ FIGURES = {
 """The titles of the figures that a run may have beside its error."""
 
 TABLE_FIGURES = {
+    "error_percent": "Error (%)",
     **FIGURES,
     "n_objects": "Objects",
     "n_found": "Found",
@@ -27,6 +30,11 @@ TABLE_FIGURES = {
 
 def is_detection(run: Run) -> bool:
     return run.result.get("objective") == "detection" and run.result["ap50"] is not None
+
+
+def data_notes(runs: Iterable[Run]) -> list[str]:
+    """A sentence for each way in which the runs' images are not the published ones."""
+    return [f"Data: {caveat}." for caveat in dict.fromkeys(run.caveat for run in runs) if caveat]
 
 
 def headline(run: Run) -> str:
@@ -53,9 +61,8 @@ def decision_text(run: Run) -> str:
 
 
 def spread_lines(run: Run) -> list[str]:
-    titles = {"error_percent": "Error (%)", **FIGURES}
     return [
-        f"{titles[name]} over {len(run.result['folds'])} folds: {each['mean']:.2f} ± "
+        f"{TABLE_FIGURES[name]} over {len(run.result['folds'])} folds: {each['mean']:.2f} ± "
         f"{each['std']:.2f}, from {each['min']:.2f} to {each['max']:.2f}"
         for name, each in run.result.get("spread", {}).items()
     ]

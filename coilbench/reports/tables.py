@@ -1,16 +1,28 @@
-"""Tables of error rates, ours beside the published, as Markdown, CSV and LaTeX."""
+"""The tables of `reproduce`, ours beside the published, as Markdown, CSV and LaTeX."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from coilbench.files import csv_text, write_text
-from coilbench.reports.cells import Cell
-from coilbench.reports.markup import latex_table, markdown_table, markdown_text
-from coilbench.reports.summary import TABLE_FIGURES
-from coilbench.runs.run import BOX_FIGURES, Run
+import pandas as pd
+
+from coilbench.files import write_text
+from coilbench.reports.markup import csv_table, latex_table, markdown_table, markdown_text
+from coilbench.reports.summary import TABLE_FIGURES, data_notes
+from coilbench.runs.run import Run
+
+_ERROR = "error_percent"
+
+
+class Cell(NamedTuple):
+    """One place in a table, with a run for each seed."""
+
+    row: str
+    column: str
+    published: float | None
+    runs: list[Run]
 
 
 @dataclass(frozen=True)
@@ -35,97 +47,103 @@ class Table:
 
     def write(self, folder: Path) -> str:
         """Write NAME.md, .csv and .tex, and any figure; return the Markdown."""
-        parts = self._parts()
-        blocks = [f"# {markdown_text(self.title)}", *map(markdown_text, self._notes())]
-        for caption, rows in parts:
-            blocks += [f"{caption}:", markdown_table(rows)]
-        latex = [
-            latex_table(rows, " ".join([f"{self.title}.", f"{caption}.", *self._notes()]))
-            for caption, rows in parts
-        ]
+        notes, latex = self._notes(), ["% needs booktabs"]
+        blocks = [f"# {markdown_text(self.title)}", *map(markdown_text, notes)]
+        for name in [_ERROR] * self.errors + list(self.show):
+            caption, texts = self._caption(name), self._grid(self._texts(name))
+            blocks += [f"{caption}:", markdown_table(texts)]
+            latex.append(latex_table(texts, " ".join([f"{self.title}.", f"{caption}.", *notes])))
         if self.figure:
-            from coilbench.reports.plots import draw_table  # late: Matplotlib is slow to import
-
-            draw_table(self.title, self.figure, self.cells, folder / f"{self.name}.png")
+            self._draw(folder)
             blocks.append(f"![{markdown_text(self.title)}]({self.name}.png)")
-            latex.append(rf"\includegraphics[width=\linewidth]{{{self.name}.png}} % needs graphicx")
+            latex.append(f"\\includegraphics[width=\\linewidth]{{{self.name}}} % needs graphicx\n")
         markdown = "\n\n".join(blocks) + "\n"
         write_text(folder / f"{self.name}.md", markdown)
-        write_text(folder / f"{self.name}.tex", "\n\n".join(latex) + "\n")
-        write_text(folder / f"{self.name}.csv", csv_text(self._records()))
+        write_text(folder / f"{self.name}.tex", "\n".join(latex))
+        write_text(folder / f"{self.name}.csv", csv_table(self._records()))
         return markdown
 
+    @cached_property
+    def _cells(self) -> pd.DataFrame:
+        return pd.DataFrame(self.cells).set_index(["row", "column"])
+
+    @property
+    def _runs(self) -> list[Run]:
+        return [run for cell in self.cells for run in cell.runs]
+
+    def _statistics(self, name: str) -> pd.DataFrame:
+        """Each cell's mean, min, max and count of a figure, over its seeds."""
+        values = self._cells["runs"].explode().map(lambda run: run.figure(name)).astype(float)
+        return values.groupby(level=[0, 1], sort=False).agg(["mean", "min", "max", "count"])
+
+    def _grid(self, values: pd.Series) -> pd.DataFrame:
+        """Of the rows and the columns that have a value, in the order of the cells."""
+        values = values.dropna()
+        rows, columns = (values.index.unique(level) for level in (0, 1))
+        return values.unstack().reindex(index=rows, columns=columns).rename_axis(index="")
+
+    def _texts(self, name: str) -> pd.Series:
+        """The mean, with the range over several seeds, and for the error the published figure."""
+
+        def text(cell: Any) -> str | None:
+            digits = 0 if name.startswith("n_") and cell["count"] == 1 else 2
+            words = f"{cell['mean']:.{digits}f}" if cell["count"] else ""
+            if cell["count"] > 1:
+                words += f", {cell['min']:.2f}–{cell['max']:.2f}"
+            if name == _ERROR and pd.notna(cell["published"]):
+                words += f" ({cell['published']:.2f})"
+            return words or None
+
+        return self._statistics(name).join(self._cells["published"]).apply(text, axis=1)
+
+    def _caption(self, name: str) -> str:
+        if name != _ERROR:
+            return TABLE_FIGURES[name]
+        seeds, published = len(self.cells[0].runs), bool(self._cells["published"].notna().any())
+        return (
+            "Error in %"
+            + f", as mean and range over {seeds} seeds" * (seeds > 1)
+            + ", with the published figure in brackets" * published
+        )
+
     def _notes(self) -> list[str]:
-        caveats = dict.fromkeys(run.result["caveat"] for cell in self.cells for run in cell.runs)
-        notes = [self.note, *(f"Data: {caveat}." for caveat in caveats if caveat)]
+        notes = [self.note, *data_notes(self._runs)]
         if any("seconds" in name for name in self.show):
-            origins = (run.result["provenance"] for cell in self.cells for run in cell.runs)
+            origins = (run.provenance for run in self._runs)
             machines = dict.fromkeys(f"n_jobs={p['n_jobs']} on {p['cpu']}" for p in origins)
             notes.append(f"Timed with {', and '.join(machines)}.")
         if self.changes:
             notes.append(f"Run with {' '.join(self.changes)}.")
         return [note for note in (*notes, *self.skipped) if note]
 
-    def _parts(self) -> list[tuple[str, list[list[str]]]]:
-        error = "Error in %"
-        if len(self.cells[0].runs) > 1:
-            error += f", as mean and range over {len(self.cells[0].runs)} seeds"
-        if any(cell.published is not None for cell in self.cells):
-            error += ", with the published figure in brackets"
-        titles = {"error_percent": error} if self.errors else {}
-        titles |= {name: TABLE_FIGURES[name] for name in self.show}
-        return [
-            (title, self._pivot(partial(Cell.text, figure=name))) for name, title in titles.items()
-        ]
+    def _records(self) -> pd.DataFrame:
+        runs, errors = self._cells["runs"], self._statistics(_ERROR if self.errors else "")
+        firsts = pd.DataFrame([each[0].result for each in runs], runs.index)
+        intervals = firsts["interval_95"].astype(object).where(errors["count"] == 1, None)
+        columns = {
+            _ERROR: errors["mean"],
+            "published_percent": self._cells["published"],
+            "n_test": firsts["n_test"],
+            "interval_low": intervals.map(min, "ignore").astype(float),
+            "interval_high": intervals.map(max, "ignore").astype(float),
+            "seeds": runs.map(len),
+            "error_min": errors["min"],
+            "error_max": errors["max"],
+            **{name: self._statistics(name)["mean"] for name in self.show},
+            "data": firsts["caveat"],
+            "commit": firsts["provenance"].str.get("commit"),
+        }
+        return pd.DataFrame(columns, runs.index).round(4)
 
-    def _pivot(self, text: Callable[[Cell], str]) -> list[list[str]]:
-        texts = {(cell.row, cell.column): words for cell in self.cells if (words := text(cell))}
-        rows, columns = (list(dict.fromkeys(key[axis] for key in texts)) for axis in (0, 1))
-        return [
-            ["", *columns],
-            *([row, *(texts.get((row, c), "") for c in columns)] for row in rows),
-        ]
+    def _draw(self, folder: Path) -> None:
+        from coilbench.reports import plot_files, plots  # late: Matplotlib is slow to import
 
-    def _records(self) -> list[Sequence[object]]:
-        records = []
-        for cell in self.cells:
-            first = cell.runs[0].result
-            errors = cell.values("error_percent") if self.errors else []
-            interval = first["interval_95"] if len(errors) == 1 else None
-            record: dict[str, Any] = {
-                "row": cell.row,
-                "column": cell.column,
-                "error_percent": cell.mean("error_percent") if errors else None,
-                "published_percent": cell.published,
-                "n_test": first["n_test"],
-                "interval_low": interval and round(interval[0], 4),
-                "interval_high": interval and round(interval[1], 4),
-                "seeds": len(cell.runs),
-                "error_min": round(min(errors), 4) if errors else None,
-                "error_max": round(max(errors), 4) if errors else None,
-                **{name: cell.mean(name) for name in self.show},
-                "data": first["caveat"],
-            }
-            records.append(record)
-        return [list(records[0]), *(list(record.values()) for record in records)]
-
-
-def write_sweep_table(
-    folder: Path, jobs: Sequence[tuple[dict[str, str], Run | None, str | None]]
-) -> str:
-    """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
-    by_box = any(run and run.result.get("objective") == "detection" for _, run, _ in jobs)
-    figures = ("error_percent", "errors", "n_test")
-    last = BOX_FIGURES if by_box else ()
-    rows: list[list[Any]] = [[*jobs[0][0], *figures, *last, "data", "status", "run"]]
-    for swept, run, failure in jobs:
-        values = [run.result.get(name) if run else None for name in (*figures, *last, "caveat")]
-        status = "finished" if run else f"failed: {str(failure).splitlines()[0]}"
-        rounded = [round(value, 4) if isinstance(value, float) else value for value in values]
-        rows.append([*swept.values(), *rounded, status, run.folder.name if run else None])
-    markdown = (
-        markdown_table([["" if c is None else str(c) for c in row[:-1]] for row in rows]) + "\n"
-    )
-    write_text(folder / "sweep.md", markdown)
-    write_text(folder / "sweep.csv", csv_text(rows))
-    return markdown
+        if self.figure == "references":
+            figure = plots.references_plot(self._grid(self._cells["runs"].str.get(0)))
+        else:
+            errors = self._statistics(_ERROR)
+            grids = [self._grid(errors[name]) for name in ("mean", "min", "max")]
+            figure = plots.errors_plot(grids, curves=self.figure == "lines")
+        plots.titled(figure, self.title, self._runs)
+        for suffix in plot_files.SUFFIXES:
+            plot_files.save_plot(figure, folder / f"{self.name}{suffix}")

@@ -65,6 +65,7 @@ def make_config(settings: Sequence[Setting], catalogue: Catalogue) -> Config:
         plain[group] = {**plain[group], "name": names_of[group]}
         for table in ("from_facts", "suggests"):  # which only interpolations read
             plain[group].pop(table, None)
+    plain["experiment"] = ",".join(dict.fromkeys(choices.get("experiment", ()))) or None
     plain["n_jobs"] = None if plain["n_jobs"] == -1 else plain["n_jobs"]
     check_settings(_General(plain["seed"], plain["n_jobs"]), "")
     return plain

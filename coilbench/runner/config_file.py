@@ -22,10 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def config_yaml(config: Config) -> str:
-    """The config as text. It names no class and no output folder."""
+    """The config as text. It names no class, no output folder, and no preset that it holds."""
     writer, text = YAML(), io.StringIO()
     writer.default_flow_style = None
-    writer.dump({key: v for key, v in public(config).items() if key != "output_dir"}, text)
+    unsaid = "output_dir", "experiment"
+    writer.dump({key: v for key, v in public(config).items() if key not in unsaid}, text)
     return text.getvalue()
 
 

@@ -112,6 +112,7 @@ class Experiment:
         return {
             "format_version": FORMAT_VERSION,
             **{group: self.config[group]["name"] for group in COMPONENTS},
+            "experiment": self.config["experiment"],
             "seed": self.config["seed"],
             **evaluation.figures,
             "published_percent": published_figure(self.config, self.catalogue),

@@ -7,8 +7,7 @@ from typing import Any
 
 from coilbench.errors import UserError
 from coilbench.files import shortened
-from coilbench.reports.cells import Cell
-from coilbench.reports.tables import Table
+from coilbench.reports.tables import Cell, Table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import Config, make_config, published_figure

@@ -69,14 +69,14 @@ class Run:
         """config.yaml by dotted key."""
         return dict(flattened(read_yaml(self.folder / "config.yaml")))
 
-    def label_pairs(self) -> list[tuple[str, str]]:
-        """(true, predicted) for each row of predictions.csv."""
+    def cells(self, *columns: str) -> list[tuple[str, ...]]:
+        """Those of each row of predictions.csv."""
         with (self.folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
             rows = csv.DictReader(file)
-            return [(plain_cell(row["label"]), plain_cell(row["predicted"])) for row in rows]
+            return [tuple(plain_cell(row[column]) for column in columns) for row in rows]
 
     def figure(self, name: str) -> float | None:
-        """A number of the result, or one derived from it."""
+        """A number of the result, by its dotted key, or one derived from it."""
         seconds, count = self.result["seconds"], self.result["n_test"]
         by_box, error = self.result.get("objective") == "detection", self.result["error_percent"]
         derived = {
@@ -84,7 +84,12 @@ class Run:
             "fit_seconds": seconds["fit"],
             "score": self.result.get("ap50") if by_box else error if error is None else 100 - error,
         }
-        return derived[name] if name in derived else self.result.get(name)
+        return {**numbers_in(self.result), **derived}.get(name)
+
+
+def numbers_in(record: dict[str, Any]) -> dict[str, float]:
+    """By dotted key."""
+    return {key: value for key, value in flattened(record) if isinstance(value, int | float)}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:

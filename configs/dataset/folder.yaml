@@ -10,5 +10,7 @@ dataset:
   folds: null # cross-validation in place of that hold-out
   group_by: duplicates # what stays on one side of a split; or subfolder, or a listing's column
   bits: null # such as 12, for 16-bit files that use fewer and do not say so
+  label_depth: 1 # which folder names the class: 2 for session/class/, and -1 for an image's own
+  exclude: null # patterns of files and folders to leave out, such as [*_mask.png,drafts]
   facts:
     scales: [0.28, 2.2]

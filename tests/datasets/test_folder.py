@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from coilbench.datasets.own.folder import Folder
 from coilbench.errors import UserError
 
 
@@ -89,3 +90,54 @@ def test_our_own_output_in_the_training_folder_is_not_learnt(split, cli, class_f
     )
     cli.ok("reproduce", "mine", "--config-dir", "own", "output_dir=photos/results")
     assert split(train="photos") == before
+
+
+def listed(**settings):
+    return {s.name: s for s in Folder("photos", **settings).load(Path(), 0).train}
+
+
+@pytest.mark.parametrize("depth", [2, -1])
+def test_labels_come_from_a_chosen_depth(class_folders, split, depth):
+    for number, day in enumerate(("monday", "tuesday")):
+        class_folders(f"photos/{day}", [9 * number, 9 * number + 3])
+    samples = listed(label_depth=depth)
+    assert len(samples) == 12
+    assert all(s.label == name.split("/")[1] for name, s in samples.items())
+    assert all(s.tags["subfolder"] == name.split("/")[0] for name, s in samples.items())
+
+
+def test_an_image_above_that_depth_is_named(cli, class_folders):
+    class_folders("photos/monday", [0])
+    class_folders("photos", [3])
+    arguments = "run", "dataset=folder", "dataset.train=photos"
+    assert "green_pot/3.png" in cli.refused(*arguments, "dataset.label_depth=2")
+    assert "counts folders from 1" in cli.refused(*arguments, "dataset.label_depth=0")
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [
+        ["*_mask.png", "drafts", "cover.jpg"],
+        ["**/*_MASK.*", "**/drafts/**", "./cover.jpg"],
+        ["green_pot\\*_mask.png", "drafts/", "/cover.*"],
+    ],
+)
+def test_excluded_paths_are_not_even_opened(class_folders, patterns):
+    class_folders("photos", [0, 9])
+    clean = listed()
+    for name in ("green_pot/0_mask.png", "drafts/a.png", "red_tower/drafts/b/c.png", "cover.jpg"):
+        Path("photos", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("photos", name).touch()
+    assert listed(exclude=patterns) == clean
+
+
+def test_exclusion_holds_for_splits_and_annotations(cli, class_folders, boxed_scenes, annotate):
+    for part, view in (("train", 0), ("test", 9), ("unsorted/misc", 18)):
+        class_folders(f"photos/{part}", [view])
+    patterns = "dataset.exclude=[unsorted,green_pot,typo*]"
+    answer = cli.ok("run", "dataset=folder", "dataset.train=photos", patterns, "model=nearest")
+    assert "2 training and 2 test images" in answer.err
+    assert "matches typo*\n" in answer.err
+    truth = annotate("coco", "scenes", boxed_scenes("scenes", 4))
+    kept = Folder(str(truth), exclude="[01].png").load(Path(), 0).train
+    assert [sample.name for sample in kept] == ["images/2.png", "images/3.png"]

@@ -5,10 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from scipy.stats import binomtest
 from selenium import webdriver
-
-from coilbench.reports.comparison import mcnemar
 
 HOSTILE = "<img src=x onerror=document.title=1>"
 
@@ -37,11 +34,6 @@ def texts(browser, selector):
 
 def images_loaded(browser):
     return set(browser.execute_script("return [...document.images].map(i => i.naturalWidth > 0)"))
-
-
-@pytest.mark.parametrize(("first", "second"), [(0, 9), (5, 5), (12, 30)])
-def test_mcnemar_is_the_exact_binomial_test(first, second):
-    assert mcnemar(first, second) == pytest.approx(binomtest(first, first + second).pvalue)
 
 
 def test_a_runs_page_stands_alone_and_keeps_names_as_text(cli, browser, class_folders):
@@ -76,6 +68,16 @@ def test_the_comparison_sorts_and_tests_the_runs_that_share_a_test_set(cli, brow
     assert "seed=1" in "".join(texts(browser, "#runs td:last-child"))
     assert len(texts(browser, "#mcnemar tbody tr")) == 3
     assert images_loaded(browser) == {True}
+
+
+def test_the_comparison_has_a_sweeps_curve_and_one_test_over_its_seeds(cli, browser):
+    for setting in ("subsample.train=2", "subsample.train=4"):
+        for seed in (0, 1):
+            cli.run("dataset=demo", "model=nearest", setting, f"seed={seed}")
+    browser.get(Path(cli.ok("report", ".").out.strip()).absolute().as_uri())
+    assert "Error (%) by subsample.train" in texts(browser, "h2")
+    assert texts(browser, "#repeated td:nth-child(6)") == ["2 seeds"]
+    assert not texts(browser, "#mcnemar") and images_loaded(browser) == {True}
 
 
 def test_a_folder_without_runs_and_a_foreign_file_are_refused(cli):

@@ -1,6 +1,7 @@
 import csv
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from coilbench.evaluation.trainer import Trainer
@@ -36,6 +37,8 @@ def test_a_table_is_written_in_three_forms_with_mean_and_range_over_seeds(cli, r
     assert first[:4] == ["'=Near", "Shape", str(round((low + high) / 2, 4)), ""]
     assert f"{low:.2f}--{high:.2f}" in Path("out/mine.tex").read_text()
     assert Path("out/mine.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("out/mine.pdf").read_bytes().startswith(b"%PDF")
+    assert "<svg" in Path("out/mine.svg").read_text()
 
 
 def test_finished_runs_are_reused_until_they_are_stale(reproduce, monkeypatch):
@@ -61,6 +64,6 @@ def test_a_model_is_trained_once_for_cells_that_share_its_training(reproduce, mo
 
 
 def test_text_stays_text():
-    rows = [["<b>|_x_", "50% & $1"]]
+    rows = pd.DataFrame([["<b>|_x_", "50% & $1"]], columns=["a", "b"])
     assert r"\<b\>\|\_x\_" in markdown_table(rows)
     assert r"\textless{}b\textgreater{}\textbar{}\_x\_ & 50\% \& \$1" in latex_table(rows, "")

@@ -4,7 +4,7 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from coilbench.errors import UserError
@@ -17,17 +17,21 @@ _HEADER_LINES = 50
 _THOUSANDS = re.compile(r"[1-9]\d?\.\d{3}")  # as written where the delimiter is a semicolon
 
 
-def rows_of(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def rows_of(
+    path: Path, needed: Sequence[str] = ("image", "label")
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row that holds anything, by column name, with its line number."""
     try:
         with path.open(encoding="utf-8-sig") as lines:
-            yield from _parsed(lines, path)
+            yield from _parsed(lines, path, needed)
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def _parsed(lines: Iterator[str], path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    start, delimiter, header = _header(lines, path)
+def _parsed(
+    lines: Iterator[str], path: Path, needed: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    start, delimiter, header = _header(lines, path, needed)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -51,18 +55,19 @@ def _parsed(lines: Iterator[str], path: Path) -> Iterator[tuple[int, dict[str, s
         raise UserError(f"{path}, line {start + reader.line_num}: {error}.") from error
 
 
-def _header(lines: Iterator[str], path: Path) -> tuple[int, str, list[str]]:
+def _header(lines: Iterator[str], path: Path, needed: Sequence[str]) -> tuple[int, str, list[str]]:
     """The header's line number, the delimiter that it uses, and its names."""
     top = enumerate(itertools.islice(lines, _HEADER_LINES))
     for number, line, delimiter in ((*each, mark) for each in top for mark in ",;\t|"):
         names = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
-        if "image" in names and "label" in names:
+        if set(needed) <= set(names):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]
             if twice := [name for name in COLUMNS if names.count(name) > 1]:
                 raise UserError(f"{path} has two columns named '{twice[0]}'. Remove one.")
             return number + 1, delimiter, names
-    raise UserError(f"{path} has no header row with the columns image and label. Add one.")
+    columns = f"column{'s' * (len(needed) > 1)} {' and '.join(needed)}"
+    raise UserError(f"{path} has no header row with the {columns}. Add one.")
 
 
 def number(row: dict[str, str], column: str, where: str) -> float | None:

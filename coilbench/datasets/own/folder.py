@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coilbench.datasets.base import Data
-from coilbench.datasets.own.sources import KINDS, splits_at
-from coilbench.errors import UserError
+from coilbench.datasets.own.reading import Reading
+from coilbench.datasets.own.sources import KINDS, Reader, splits_at
+from coilbench.errors import UserError, some
 from coilbench.settings import Bits
 
 log = logging.getLogger(__name__)
@@ -16,24 +17,39 @@ log = logging.getLogger(__name__)
 class Folder:
     """Class folders, listings or annotations. A `train` that has splits brings its own test set.
 
-    bits : the depth of 16-bit files that do not state theirs
+    bits, label_depth, exclude : as for `Reading`; one pattern needs no list
     """
 
     train: str | None = None
     test: str | None = None
     bits: Bits | None = None
+    label_depth: int = 1
+    exclude: str | list[str] | None = None
 
     def load(self, data_dir: Path, seed: int) -> Data:
         if self.train is None:
             raise UserError(f"dataset=folder needs dataset.train=PATH: {KINDS}.")
-        own = splits_at(Path(self.train), self.bits)
+        if self.label_depth == 0:
+            raise UserError("dataset.label_depth counts folders from 1, or from -1 for the last.")
+        listed = self.exclude if isinstance(self.exclude, list | tuple) else [self.exclude]
+        patterns = [str(each) for each in listed if each not in (None, "")]
+        matched: set[str] = set()
+
+        def splits(path: Path) -> dict[str, Reader]:
+            root = path.parent if path.is_file() else path
+            return splits_at(path, Reading(root, self.bits, self.label_depth, patterns, matched))
+
+        own = splits(Path(self.train))
         train = own.pop("train", None) or own.popitem()[1]
         test = None
         if self.test is not None:
-            theirs = splits_at(Path(self.test), self.bits)
+            theirs = splits(Path(self.test))
             test = theirs.get("test") or theirs.get("valid") or theirs["train"]
         elif own:
             test = own.pop("test" if "test" in own else "valid")
         if own and self.test != self.train:
             log.info("Not used: the %s split of %s", " and the ".join(own), self.train)
-        return Data(train(), test() if test else [], parted=False)
+        data = Data(train(), test() if test else [], parted=False)
+        if idle := [pattern for pattern in patterns if pattern not in matched]:
+            log.warning("In dataset.exclude, nothing below the given folder matches %s", some(idle))
+        return data

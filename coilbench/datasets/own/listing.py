@@ -54,7 +54,7 @@ def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
         if not row.get("image"):
             raise UserError(f"{where} has no image. Fill in or delete the row.")
         label = spelling.setdefault(unicodedata.normalize("NFC", label), label)
-        file = _file(row["image"], path.parent)
+        file = listed_file(row["image"], path.parent)
         row = {name: cell if name == "image" else folded(cell) for name, cell in row.items()}
         objects[file].setdefault(_object(row, label, where), where)
         if row.get("group") and (cells[file].get("group") or row["group"]) != row["group"]:
@@ -75,7 +75,7 @@ def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
     ]
 
 
-def _file(name: str, folder: Path) -> Path:
+def listed_file(name: str, folder: Path) -> Path:
     """A listed file. macOS and other systems spell an accent in different code points."""
     name = name.replace("\\", "/")
     spellings = (folder / unicodedata.normalize(form, name) for form in _ACCENT_FORMS)

@@ -22,6 +22,7 @@ from coilbench.datasets.own.annotated import Images, content_of, folded, root_of
 from coilbench.datasets.own.class_folders import read_class_folders
 from coilbench.datasets.own.coco import read_coco
 from coilbench.datasets.own.listing import read_listing
+from coilbench.datasets.own.reading import Reading
 from coilbench.datasets.own.split_folders import SPLIT_NAMES, split_folders
 from coilbench.datasets.own.yolo import Yolo
 from coilbench.errors import UserError, some
@@ -33,40 +34,41 @@ Reader = Callable[[], list[Sample]]
 log = logging.getLogger(__name__)
 
 
-def splits_at(path: Path, bits: int | None = None) -> dict[str, Reader]:
+def splits_at(path: Path, reading: Reading) -> dict[str, Reader]:
     """A reader for each of "train", "valid" and "test" that is there. A plain set is "train"."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Give {KINDS}.")
-    readers = _readers(path, bits)
-    return {name: partial(_checked, read, path) for name, read in readers.items()}
+    readers = _readers(path, reading)
+    return {name: partial(_checked, read, path, reading) for name, read in readers.items()}
 
 
 def read_samples(location: str | Path) -> list[Sample]:
     """The samples of a set without splits."""
-    return next(iter(splits_at(Path(location)).values()))()
+    return next(iter(splits_at(Path(location), Reading(Path(location))).values()))()
 
 
-def _readers(path: Path, bits: int | None) -> dict[str, Reader]:
+def _readers(path: Path, reading: Reading) -> dict[str, Reader]:
     if yolo := Yolo.at(path):
-        return {split: partial(yolo.read, split, bits) for split in yolo.splits}
+        return {split: partial(yolo.read, split, reading.bits) for split in yolo.splits}
     if path.is_file():
         read = read_coco if _looks_like_json(path) else read_listing
-        return {"train": partial(read, path, bits)}
-    if splits := split_folders(path, lambda folder: _annotations_in(folder, bits) is not None):
-        return {name: _readers(folder, bits)["train"] for name, folder in splits.items()}
-    if readers := _annotated_splits(path, bits):
+        return {"train": partial(read, path, reading.bits)}
+    inside = reading.kept(entries(path))
+    if splits := split_folders(path, inside, lambda f: _annotations_in(f, reading) is not None):
+        return {name: _readers(folder, reading)["train"] for name, folder in splits.items()}
+    if readers := _annotated_splits(path, reading):
         return readers
-    return {"train": _annotations_in(path, bits) or partial(read_class_folders, path, bits)}
+    return {"train": _annotations_in(path, reading) or partial(read_class_folders, path, reading)}
 
 
-def _annotated_splits(root: Path, bits: int | None) -> dict[str, Reader]:
+def _annotated_splits(root: Path, reading: Reading) -> dict[str, Reader]:
     """Those of annotations/train and its like."""
     readers = {
         SPLIT_NAMES[folder.name.casefold()]: read
         for outer in _annotation_folders(root)
         for folder in entries(outer)
         if folder.is_dir() and folder.name.casefold() in SPLIT_NAMES
-        if (read := _annotations_in(folder, bits))
+        if (read := _annotations_in(folder, reading))
     }
     return readers if "train" in readers else {}
 
@@ -83,32 +85,34 @@ def _looks_like_json(path: Path) -> bool:
     return path.suffix.lower() == ".json" or start.startswith(b"{")
 
 
-def _annotations_in(folder: Path, bits: int | None) -> Reader | None:
+def _annotations_in(folder: Path, reading: Reading) -> Reader | None:
     """The reader of a folder's annotation files, if it has such."""
-    kinds = {kind: files for kind in (labelme, voc) if (files := _files_of(kind, folder))}
+    kinds = {kind: files for kind in (labelme, voc) if (files := _files_of(kind, folder, reading))}
     if len(kinds) > 1:
         raise UserError(f"{folder} holds both LabelMe and Pascal VOC files. Give a folder of one.")
     for kind, files in kinds.items():
-        return partial(_read_each, kind, files, folder, bits)
+        return partial(_read_each, kind, files, folder, reading.bits)
     inside = entries(folder)
     if not any(is_image(each.name) or each.name == "images" for each in inside):
         inside = []  # a COCO file beside class folders is a note
     inside += [file for each in _annotation_folders(folder) for file in entries(each)]
-    files = [f for f in inside if f.suffix == ".json" and b'"categories"' in content_of(f)]
+    named = reading.kept(file for file in inside if file.suffix == ".json")
+    files = [file for file in named if b'"categories"' in content_of(file)]
     if len(files) > 1:
         raise UserError(
             f"{folder} holds several COCO files: {some(f.name for f in files)}. Give one."
         )
-    return partial(read_coco, files[0], bits) if files else None
+    return partial(read_coco, files[0], reading.bits) if files else None
 
 
-def _files_of(kind: ModuleType, folder: Path) -> list[Path]:
+def _files_of(kind: ModuleType, folder: Path, reading: Reading) -> list[Path]:
     """A format's files. A few of them, down in class folders, are only notes."""
-    found = natsorted(walk_files(folder, lambda name: name.lower().endswith(kind.SUFFIX)), key=str)
+    named = walk_files(folder, lambda name: name.lower().endswith(kind.SUFFIX))
+    found = natsorted(reading.kept(named), key=str)
     marked = {file for file in found if kind.MARK in content_of(file)}
     if not marked:
         return []
-    images = walk_images(folder)
+    images = reading.kept(walk_images(folder))
     outer = any(f.parent == folder or f.parent.name.casefold() == "annotations" for f in marked)
     if not outer and 2 * len(marked) < len(images):
         return []
@@ -122,9 +126,11 @@ def _read_each(kind: ModuleType, files: list[Path], folder: Path, bits: int | No
     return images.with_the_empty({file: kind.read_file(file, images) for file in files})
 
 
-def _checked(read: Reader, where: Path) -> list[Sample]:
-    """The samples without our own drawings, and with every header checked."""
-    samples = read()
+def _checked(read: Reader, where: Path, reading: Reading) -> list[Sample]:
+    """The samples without the excluded and our own drawings, and with every header checked."""
+    samples = [
+        s for s in read() if not isinstance(s.image, ImageFile) or reading.keeps(s.image.path)
+    ]
     photos = [s for s in samples if not (isinstance(s.image, ImageFile) and s.image.header.ours)]
     if drawings := len(samples) - len(photos):
         log.info("Passing over %d of coilbench's own drawings in %s", drawings, where)

@@ -13,12 +13,14 @@ SPLIT_NAMES = {
 }
 
 
-def split_folders(root: Path, is_annotated: Callable[[Path], bool]) -> dict[str, Path]:
-    """Those that hold classes or annotations. A download's test images may have neither.
+def split_folders(
+    root: Path, inside: list[Path], is_annotated: Callable[[Path], bool]
+) -> dict[str, Path]:
+    """Those `inside` that hold classes or annotations. A download's test images may have neither.
 
     One such name among folders of the same depth is a class: there are toy trains.
     """
-    folders = [entry for entry in entries(root) if entry.is_dir()]
+    folders = [entry for entry in inside if entry.is_dir()]
     named = [folder for folder in folders if folder.name.casefold() in SPLIT_NAMES]
     nested = [folder for folder in named if _has_classes(folder) or is_annotated(folder)]
     if not nested and len(named) < 2:

@@ -60,7 +60,7 @@ def test_an_interrupted_job_loses_neither_the_old_file_nor_the_finished_rows(
         return original(self, pictures, *counts)
 
     monkeypatch.setattr(Recogniser, "predict_pictures", stopping)
-    monkeypatch.setattr("coilbench.cli.predict.BLOCK", 4)
+    monkeypatch.setattr("coilbench.cli.answering.BLOCK", 4)
     assert cli(*predict, "--csv", "out.csv").status == 130
     assert list(seen[-1]) == ["out.csv"] and seen[-1]["out.csv"].count("\n") == 5  # while it ran
     Path("out.csv").write_text(lines[0] + "old.png,a,1\n")

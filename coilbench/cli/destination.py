@@ -1,40 +1,36 @@
-"""Where `predict` writes its rows, each as soon as it is known."""
+"""Where `predict` writes, without losing what was there before."""
 
 import itertools
 import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from coilbench.errors import UserError
-from coilbench.files import csv_text
 
-Writer = Callable[[Iterable[Sequence[object]]], None]
+_EARLIER = {"csv": b"image,predicted,", "jsonl": b'{"image": "'}
+"""How predictions begin that may be replaced. A COCO file may have been corrected since."""
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def row_writer(path: Path | None) -> Iterator[Writer]:
-    """Writes to standard output or to `path`, be it a file, a link or a pipe."""
-    with _stream(path) as stream:
-
-        def write(rows: Iterable[Sequence[object]]) -> None:
-            stream.write(csv_text(rows).encode(errors="surrogateescape"))
-            stream.flush()
-
-        yield write
+def is_file(path: Path | None) -> bool:
+    """Whether the output goes to a file that stays, and not down a pipe."""
+    return path is not None and path.is_file() and not _is_standard_output(path)
 
 
 @contextmanager
-def _stream(path: Path | None) -> Iterator[IO[bytes]]:
+def destination(path: Path | None, kind: str) -> Iterator[IO[bytes]]:
+    """Standard output or `path`, be it a file, a link or a pipe, for output of one format."""
     if path is None or _is_standard_output(path):
         yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
     elif path.is_file() and path.stat().st_size:
+        _check_replaceable(path, kind)
         with _replacing(path) as file:
             yield file
     else:
@@ -50,12 +46,17 @@ def _is_standard_output(path: Path) -> bool:
     return False
 
 
+def _check_replaceable(path: Path, kind: str) -> None:
+    with path.open("rb") as file:
+        start = file.readline(8192)
+    if not (kind in _EARLIER and start.startswith(_EARLIER[kind]) and b"predicted" in start):
+        holds = "holds something else" if kind in _EARLIER else "may hold corrections"
+        raise UserError(f"This would overwrite {path}, which {holds}. Choose another file.")
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file beside earlier predictions, which takes their place only when it is complete."""
-    with path.open("rb") as file:
-        if not file.read(32).startswith(b"image,predicted,"):
-            raise UserError(f"--csv would overwrite {path}, which holds something else.")
     target = path.resolve()
     names = (Path(f"{target}.partial{n or ''}") for n in itertools.count())
     partial = next(name for name in names if not os.path.lexists(name))

@@ -1,0 +1,31 @@
+"""The table of a sweep's jobs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from coilbench.files import write_text
+from coilbench.reports.markup import csv_table, markdown_table
+from coilbench.runs.run import BOX_FIGURES, Run
+
+
+def write_sweep_table(
+    folder: Path, jobs: Sequence[tuple[dict[str, str], Run | None, str | None]]
+) -> str:
+    """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
+    swept, runs, failures = zip(*jobs, strict=True)
+    results = pd.DataFrame([run.result if run else {} for run in runs])
+    by_box = any(run and run.result["objective"] == "detection" for run in runs)
+    names = ["error_percent", "errors", "n_test", *BOX_FIGURES * by_box]
+    figures = results.reindex(columns=names).astype(float).round(4)
+    table = pd.DataFrame(swept).join(figures.astype({"errors": "Int64", "n_test": "Int64"}))
+    table = table.assign(
+        data=results.get("caveat"),
+        status=[f"failed: {each.splitlines()[0]}" if each else "finished" for each in failures],
+        run=[run and run.folder.name for run in runs],
+    )
+    markdown = markdown_table(table.drop(columns="run")) + "\n"
+    write_text(folder / "sweep.md", markdown)
+    write_text(folder / "sweep.csv", csv_table(table))
+    return markdown
