@@ -3,7 +3,7 @@ VENV ?= .venv
 NEWEST_PYTHON ?= python3.13
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest test-newest lint reproduce-tables bench
+.PHONY: demo test test-lowest test-newest lint reproduce-tables results bench
 
 demo: $(VENV)/.core
 	$(BIN)/coilbench reproduce demo output_dir=outputs/demo
@@ -28,6 +28,10 @@ lint: $(VENV)/.dev
 
 reproduce-tables: $(VENV)/.core
 	$(BIN)/coilbench reproduce output_dir=results
+
+# Every table of results/, from the present commit. With `make bench`, that is all of the folder.
+results: $(VENV)/.core
+	$(BIN)/coilbench reproduce $(basename $(notdir $(wildcard results/*.csv))) output_dir=results
 
 # ONLY="search whole_run" picks benchmarks by name; see scripts/bench.py.
 bench: $(VENV)/.dev $(VENV)/.bench

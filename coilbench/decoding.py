@@ -4,12 +4,13 @@ Pillow decodes. What is decided here is what its pixels mean, and what is refuse
 """
 
 import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ FORMATS = ("PNG", "JPEG", "PPM", "TIFF", "BMP", "WEBP", "GIF", "AVIF", "HEIF")
 RAW_SUFFIXES = (".dng", ".raw", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef")
 
 _STRAY_SHARE = 0.005  # of the pixels: with fewer hidden, an image is a photo and no cut-out
+_SMALL_BYTES = 100_000
 _STRIP_PIXELS = 4_000_000
 _HUGE_PIXELS = 32_000_000  # a larger image is reduced strip by strip
 _DOUBTFUL_BELOW = 2**14  # a 16-bit file that stays below this may hold fewer bits
@@ -44,7 +46,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
         if path.suffix.lower() in RAW_SUFFIXES:  # many are TIFFs, whose preview Pillow would read
             raise ValueError("it is a camera's raw file")
         # Given a name, Pillow would map a plain TIFF into memory and miss its orientation.
-        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
+        with _file(path) as file, Image.open(file, formats=FORMATS) as image:
             _check_header(image)
             yield image
     except UserError as error:
@@ -63,6 +65,15 @@ def opened(path: Path) -> Iterator[Image.Image]:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         reason = getattr(error, "strerror", None) or str(error).strip()
         raise UserError(f"Cannot read {path}: {reason}. Convert, replace or remove it.") from error
+
+
+def _file(path: Path) -> IO[bytes]:
+    """A small one is read at once, as each of Pillow's calls on a file makes threads take turns."""
+    file = path.open("rb")
+    if not 0 < os.fstat(file.fileno()).st_size <= _SMALL_BYTES:
+        return file
+    with file:
+        return io.BytesIO(file.read())
 
 
 def is_signed(image: Image.Image) -> bool:
@@ -126,7 +137,7 @@ def _stored_bits(image: Any) -> int:
 def _upright_in_8_bits(image: Image.Image, path: Path, bits: int | None) -> Image.Image:
     # Loading the pixels discards what these are read from.
     stored, tags = _stored_bits(image), dict(_tiff_tags(image))
-    depth = 16 if _is_widened(image) else _stated_bits(tags) or bits
+    depth = 16 if _is_widened(image) else (tags and _stated_bits(tags)) or bits
     ImageOps.exif_transpose(image, in_place=True)
     if stored > 8 and image.mode.startswith("I"):
         return _narrowed_grey(image, depth, tags.get(Tag.PhotometricInterpretation) == 0)
@@ -200,6 +211,9 @@ def _top_byte(values: Array, bits: int | None) -> Array:
 
 def _flattened(image: Image.Image, profile: bytes | None, step: int) -> tuple[Array, Array | None]:
     """The sRGB pixels on black, and a cut-out's alpha, both reduced by `step`."""
+    plain = image.mode in ("L", "RGB") and not (profile or image.has_transparency_data)
+    if plain and image.width * image.height <= _STRIP_PIXELS:
+        return np.array(image), None
     cut_out = image.has_transparency_data and _is_cut_out(image)
     pixels, alphas = [], []
     for strip in _strips(image, step):

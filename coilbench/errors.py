@@ -36,7 +36,7 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UserError:
     """The error for a name that is not among `choices`, with the nearest one."""
-    choices = list(choices)
+    choices = list(dict.fromkeys(choices))
     nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return UserError(f"Unknown {kind} '{name}'.{hint}\nChoices: {', '.join(choices)}")

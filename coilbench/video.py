@@ -20,7 +20,7 @@ from coilbench.picture import Array
 
 # A playlist or a script under a video's name would make FFmpeg open other files, or addresses.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg"}
-_USUAL_RATE = Fraction(25)
+_USUAL_RATE, _LEAST_RATE = Fraction(25), Fraction(1, 1000)
 _SHORTFALL = 2.5  # frames, by which a whole video may end before its stated end
 _TICKS = Fraction(1, 90_000)
 
@@ -119,7 +119,9 @@ class VideoWriter:
         self._container = av.open(file, "w", format="mp4")
         self._container.metadata["comment"] = SIGNATURE
         options = {"preset": "veryfast", "crf": "20"}
-        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), options)
+        self._stream = self._container.add_stream(
+            "libx264", max(rate, _LEAST_RATE).limit_denominator(1001), options
+        )
         self._stream.height, self._stream.width = (side + side % 2 for side in shape[:2])
         self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICKS
         self._tick = -1

@@ -18,7 +18,7 @@ from coilbench.errors import UserError, unknown
 from coilbench.files import user_folder, write_text
 from coilbench.parallel import cores
 from coilbench.reports.markup import markdown_table
-from coilbench.runs.provenance import cpu
+from coilbench.runs.provenance import commit, cpu
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
 PREAMBLE = (
@@ -42,7 +42,9 @@ BENCHMARKS = {
         bench_parts.one_part,
         bench_parts.part_poses,
         bench_scenes.robust_speed,
+        bench_scenes.first_predict,
         bench_scenes.robust_training,
+        bench_scenes.published_tables,
         bench_photos.dino_speed,
         bench_photos.dino_classes,
         bench_photos.dino_training,
@@ -57,12 +59,16 @@ def main(names: list[str]) -> int:
     met = True
     for name in names or BENCHMARKS:
         figures = list(BENCHMARKS[name](user_folder("data")))
-        machine = f"{cores(None)} cores of {cpu()}"
+        machine = f"{cores(None)} cores of {cpu()}; commit {_short(commit())}"
         rows = [[name, *figure.cells(), machine] for figure in figures]
         print(_table(rows), end="\n\n", flush=True)
         _record(name, rows)
         met &= all(figure.met for figure in figures)
     return int(not met)
+
+
+def _short(digest: str | None) -> str:
+    return digest[:7] + digest[40:] if digest else "unknown"
 
 
 def _table(rows: list[list[str]]) -> str:

@@ -1,15 +1,18 @@
 """Benchmarks of the scene models."""
 
+import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
-import cv2
 import numpy as np
-from measure import Figure, coilbench, cold_run, timed
+from measure import Figure, coilbench, cold_run, process, timed
 from PIL import Image
+from template_pyramid import TemplatePyramid
 
 from coilbench.datasets.base import Sample
 from coilbench.datasets.generated.rwth import CoilRwth
@@ -18,10 +21,10 @@ from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.scene.pyramid import ladder
+from coilbench.parallel import one_thread_libraries, thread_map
 from coilbench.picture import Picture
 
-EVERY_NTH_REFERENCE = 12
-"""The matchTemplate loop's time does not depend on a reference's content, so a part is timed."""
+_COARSE_SIDES = (6, 8, 12, 16)
 
 
 def _pictures(samples: Sequence[Sample]) -> list[Picture]:
@@ -33,30 +36,51 @@ def _fitted(model: SceneModel, samples: Sequence[Sample]) -> SceneModel:
 
 
 def _seconds_each(model: SceneModel, scenes: list[Picture]) -> float:
-    model.detect(scenes[:2])
+    model.detect(scenes)
     return timed(partial(model.detect, scenes))[0] / len(scenes)
 
 
 def holistic_search(data_dir: Path) -> Iterator[Figure]:
-    """448 × 336 scenes and 720 references, one scene at a time."""
+    """448 × 336 scenes and 720 references, with the rotation known, on all the cores.
+
+    The rival gets holistic's references and sizes. Its coarse side is the one that errs least on
+    scenes of another seed, and of those the quickest.
+    """
     for background in ("black", "photos"):
-        data = CoilRwth(background=background, train_on="coil20").load(data_dir, 0)
-        model, scenes = Holistic(rotation="known", n_jobs=1), _pictures(data.test[::18])
-        ours = _seconds_each(_fitted(model, data.train), scenes)
-        means, grey = model.references_["means"], scenes[0].grey.astype(np.float32)
+        data, other = (
+            CoilRwth(background=background, train_on="coil20").load(data_dir, seed)
+            for seed in (0, 1)
+        )
+        model, test = _fitted(Holistic(rotation="known"), data.train), data.test[::9]
+        assert isinstance(model, Holistic)
+        ours = _seconds_each(model, _pictures(test))
+        our_right = int(np.sum(model.predict(_pictures(test)) == [s.label for s in test]))
         spans = model.references_["spans"]
-        theirs = 0.0
-        for span in ladder(0.3 * spans.min(), 2 * spans.max(), model.scale_step):
-            templates = [
-                cv2.resize(mean, (round(span),) * 2) for mean in means[::EVERY_NTH_REFERENCE]
-            ]
-            for template in templates:
-                theirs += (
-                    EVERY_NTH_REFERENCE
-                    * timed(partial(cv2.matchTemplate, grey, template, cv2.TM_SQDIFF))[0]
-                )
-        name = f"holistic on {background}: speed-up over matchTemplate"
-        yield Figure(name, theirs / ours, f"{theirs:.0f} s and {ours:.3f} s a scene", least=40)
+        sizes = ladder(
+            model.scale_range[0] * spans.min(), model.scale_range[1] * spans.max(), model.scale_step
+        )
+        labels = model.classes_[model.references_["codes"]].tolist()
+        rivals = [
+            TemplatePyramid(model.references_["means"], labels, sizes, n) for n in _COARSE_SIDES
+        ]
+        rival = min(rivals, key=partial(_errors_and_seconds, samples=other.test[4::18]))
+        errors, theirs = _errors_and_seconds(rival, test)
+        detail = (
+            f"{theirs:.2f} s ({len(test) - errors} of {len(test)} right, coarse side "
+            f"{rival.coarse}) and {ours:.3f} s ({our_right} right)"
+        )
+        name = f"holistic on {background}: speed-up over matchTemplate on a pyramid"
+        yield Figure(name, theirs / ours, detail)
+
+
+def _errors_and_seconds(rival: TemplatePyramid, samples: Sequence[Sample]) -> tuple[int, float]:
+    scenes = _pictures(samples)
+    with one_thread_libraries():
+        seconds, labels = timed(
+            lambda: thread_map(lambda p: rival.label(p.grey, p.angle or 0), scenes, None)
+        )
+    errors = sum(label != sample.label for label, sample in zip(labels, samples, strict=True))
+    return errors, seconds / len(scenes)
 
 
 def pruning(data_dir: Path) -> Iterator[Figure]:
@@ -88,6 +112,32 @@ def robust_speed(data_dir: Path) -> Iterator[Figure]:
         ours = _seconds_each(model.set_params(rotation=rotation), scenes)
         name = f"holistic_robust, 20 objects, rotation {rotation}: time over keypoints"
         yield Figure(name, ours / theirs, f"{ours:.2f} s and {theirs:.2f} s a scene", most=most)
+
+
+def first_predict(data_dir: Path) -> Iterator[Figure]:
+    """One scene in a new process, after a run on 720 clean views in a new installation."""
+    imports = [sys.executable, "-c", "import cv2, numba, numpy, PIL.Image, sklearn.base"]
+    with tempfile.TemporaryDirectory() as scratch:
+        run, scene = Path(scratch, "run"), Path(scratch, "scene.png")
+        sample = CoilRwth(background="photos").load(data_dir, 0).test[0]
+        Image.fromarray(sample.image.read().pixels).save(scene)
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(Path(scratch, "compiled"))):
+            cold_run(
+                "model=holistic_robust", "dataset.train_on=coil20", "subsample.test=1", folder=run
+            )
+            ours = coilbench("predict", run, scene).seconds
+    theirs = min(process(imports).seconds for _ in range(3))
+    name = "holistic_robust, a first predict: time over importing its libraries"
+    yield Figure(name, ours / theirs, f"{ours:.1f} s and {theirs:.1f} s", most=3)
+
+
+def published_tables(data_dir: Path) -> Iterator[Figure]:
+    """`make reproduce-tables` with no finished run and an empty feature cache."""
+    with tempfile.TemporaryDirectory() as scratch:
+        usage = coilbench(
+            "reproduce", f"output_dir={scratch}", f"cache_dir={Path(scratch, 'cache')}"
+        )
+    yield Figure("The four published tables: minutes", usage.seconds / 60, most=6)
 
 
 def robust_training(data_dir: Path) -> Iterator[Figure]:

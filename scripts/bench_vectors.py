@@ -9,8 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from measure import Figure, coilbench, cold_run, process, timed
-from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
+from scipy.spatial.distance import pdist, squareform
 
 from coilbench.datasets.coil.coil100 import Coil100
 from coilbench.datasets.coil.collections import COIL100, obtain
@@ -47,15 +46,18 @@ def search(data_dir: Path) -> Iterator[Figure]:
 
 
 def _scipy_verdicts(vectors: Array, a: float) -> list[list[tuple[float, float]]]:
+    """With no empty bin, each pair once, and the exponentials in float32."""
     own_class = np.eye(CLASSES, dtype=bool).repeat(VIEWS, axis=0)
-    rows = []
+    raised, rows = vectors[:, vectors.any(axis=0)] ** a, []
     for b, median in zip(B_GRID, median_distances(vectors.astype("f4"), a, B_GRID), strict=True):
-        distances = cdist(vectors**a, vectors**a, "minkowski", p=b) ** b
+        distances = squareform((pdist(raised, "minkowski", p=b) ** b).astype("f4"))
         np.fill_diagonal(distances, np.inf)
-        row = []
-        for rho in np.array(RHO_GRID) / median:
-            sums = logsumexp(-2 * rho * distances.reshape(-1, CLASSES, VIEWS), axis=2)
-            scores = sums - np.log(VIEWS - own_class)
+        by_class = distances.reshape(CLASSES, VIEWS, -1)
+        least, row = by_class.min(axis=1), []
+        beyond = by_class - least[:, None]
+        for rho in (np.array(RHO_GRID) / median).tolist():
+            sums = np.log(np.exp(-2 * rho * beyond).sum(axis=1)) - 2 * rho * least
+            scores = sums.T - np.log(VIEWS - own_class)
             own, rival = scores[own_class], np.where(own_class, -np.inf, scores).max(axis=1)
             row.append((np.mean(own <= rival), np.mean((own - rival) / (abs(own) + abs(rival)))))
         rows.append(row)
@@ -63,16 +65,16 @@ def _scipy_verdicts(vectors: Array, a: float) -> list[list[tuple[float, float]]]
 
 
 def whole_run(data_dir: Path) -> Iterator[Figure]:
-    """`coilbench run model=usgmrf` with an empty feature cache."""
+    """`coilbench run model=usgmrf` with an empty feature cache; the better of two each."""
     files = obtain(COIL100, data_dir)
     cold_run("dataset=demo")  # compiles the loops, as the first run after installing does
     with one_thread_libraries():
         decoding = min(
             timed(lambda: [cv2.imread(str(f)).shape for f in files])[0] for _ in range(2)
         )
-    usage, _ = cold_run("model=usgmrf")
+    usage = min((cold_run("model=usgmrf")[0] for _ in range(2)), key=lambda each: each.seconds)
     detail = f"{usage.seconds:.1f} s and {decoding:.1f} s"
-    yield Figure("usgmrf run: time over decoding alone", usage.seconds / decoding, detail, most=8)
+    yield Figure("usgmrf run: time over decoding alone", usage.seconds / decoding, detail, most=2.5)
     yield Figure("usgmrf run: peak memory, GB", usage.gigabytes, most=1)
 
 

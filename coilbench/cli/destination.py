@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -12,8 +13,12 @@ from typing import IO
 
 from coilbench.errors import UserError
 
-_EARLIER = {"csv": b"image,predicted,", "jsonl": b'{"image": "'}
-"""How predictions begin that may be replaced. A COCO file may have been corrected since."""
+_EARLIER = {
+    "csv": rb"image,predicted,",
+    "jsonl": rb'\{"image": ".*", "predicted": ',
+    "coco": rb'\{"info": .*\n"images": \[\n\],',  # one with images may have been corrected since
+}
+"""How predictions begin that may be replaced."""
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +53,9 @@ def _is_standard_output(path: Path) -> bool:
 
 def _check_replaceable(path: Path, kind: str) -> None:
     with path.open("rb") as file:
-        start = file.readline(8192)
-    if not (kind in _EARLIER and start.startswith(_EARLIER[kind]) and b"predicted" in start):
-        holds = "holds something else" if kind in _EARLIER else "may hold corrections"
+        start = file.read(2**20)
+    if not re.match(_EARLIER[kind], start):
+        holds = "may hold corrections" if kind == "coco" else "holds something else"
         raise UserError(f"This would overwrite {path}, which {holds}. Choose another file.")
 
 

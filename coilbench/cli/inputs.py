@@ -59,7 +59,13 @@ def input_groups(
     """Those of all the arguments; then those of standard input, as they arrive."""
 
     def group(words: Iterable[str]) -> list[Input]:
-        return [each for word in words for each in _inputs(word, drawn, failures)]
+        found = []
+        for word in words:
+            try:
+                found += _inputs(word, drawn)
+            except UserError as error:
+                failures.append(error)
+        return found
 
     if typed := group(word for word in arguments if word != STANDARD_INPUT):
         yield list({(each.name, each.path): each for each in typed}.values())
@@ -84,14 +90,11 @@ def _paths(lines: Iterable[bytes]) -> list[str]:
     return [t if os.path.lexists(t) else t.strip().strip('"') for t in texts if t.strip()]
 
 
-def _inputs(word: str, drawn: Path | None, failures: list[UserError]) -> list[Input]:
+def _inputs(word: str, drawn: Path | None) -> list[Input]:
     path = Path(word)
     if os.path.isdir(path):  # noqa: PTH112 (never raises)
-        found = _in_folder(word, drawn)
-        if not found:
-            failures.append(UserError(f"{word} holds no images."))
-        return found
-    if path.suffix.lower() in _LISTINGS:
+        return _in_folder(word, drawn)
+    if path.suffix.lower() in _LISTINGS and path.exists():
         return _listed(path)
     return [Input(word, path, Path(path.name))]
 
@@ -103,6 +106,8 @@ def _in_folder(word: str, drawn: Path | None) -> list[Input]:
         found = [path for path in found if drawn.resolve() not in path.resolve().parents]
     if videos:
         log.info("Passing over videos, which are read only by name: %s", some(videos))
+    if not found:
+        raise UserError(f"{word} holds no images.")
     return [
         Input(os.path.join(word, below), root / below, below)  # noqa: PTH118 (keeps "./" as typed)
         for below in (path.relative_to(root) for path in found)

@@ -1,5 +1,7 @@
 """The entry point: arguments in, an exit status out."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -27,8 +29,17 @@ def _usage() -> str:
     )
 
 
+def _settle_process() -> None:
+    """Spare the work that Python and glibc would otherwise do again and again."""
+    gc.set_threshold(2000, 10, 200)  # the libraries make a million objects that last
+    atexit.register(gc.freeze)
+    bytes(30_000_000)  # until one large block is freed, each array gets fresh pages
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. A user's mistake is a few lines on standard error, and status 2."""
+    if argv is None:
+        _settle_process()
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a redirected one is not UTF-8
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

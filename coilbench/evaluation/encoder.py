@@ -19,6 +19,7 @@ SHARD = 1024
 """Images that are encoded, cached and classified together."""
 
 _BATCH = 16
+_HELD_PIXELS = 25_000_000
 _MOST_TRAINING_PIXELS = 4_000_000_000
 
 
@@ -47,6 +48,8 @@ class VectorEncoder:
         self.pipeline, self.n_jobs, self.caches = pipeline, n_jobs, caches
         self.lengths: dict[str, int] = {}
         self._caches: dict[str, Cache] = {}
+        self._held: dict[str, Picture] = {}  # what the survey decoded, until it is encoded
+        self._room = 0
 
     def calibrate(self, train: Sequence[Sample]) -> None:
         """Let the cues learn from the training images."""
@@ -54,6 +57,7 @@ class VectorEncoder:
         surveys = {name: survey for name, cue in cues.items() if (survey := cue.survey())}
         if surveys:
             surveyor = VectorEncoder(replace(self.pipeline, cues=surveys), self.n_jobs, self.caches)
+            surveyor._held, surveyor._room = self._held, _HELD_PIXELS // self.pipeline.side**2
             ends = surveyor.encode(train), np.cumsum(list(surveyor.lengths.values()))[:-1]
             surveyed = zip(surveys, np.split(*ends, axis=1), strict=True)
             learnt = {name: cues[name].calibrated(values) for name, values in surveyed}
@@ -89,7 +93,7 @@ class VectorEncoder:
         lacking = {name: [i for i in range(len(samples)) if i not in known[name]] for name in cues}
 
         def extract(batch: Sequence[int]) -> None:
-            pictures = {i: samples[i].image.read(side).resized(side) for i in batch}
+            pictures = {i: self._picture(samples[i].image) for i in batch}
             for name, cue in cues.items():
                 if needed := [i for i in batch if i not in known[name]]:
                     vectors = _extract(name, cue, [pictures[i] for i in needed])
@@ -103,6 +107,12 @@ class VectorEncoder:
                 cache.put([digests[i] for i in lacking[name]], parts[name][lacking[name]])
         self.lengths = {name: part.shape[1] for name, part in parts.items()}
         return np.hstack(list(parts.values()))
+
+    def _picture(self, image: Source) -> Picture:
+        picture = self._held.pop(image.digest, None) or image.read(self.side).resized(self.side)
+        if len(self._held) < self._room:
+            self._held[image.digest] = picture
+        return picture
 
 
 def _extract(name: str, cue: Cue, pictures: Sequence[Picture]) -> Array:

@@ -52,7 +52,7 @@ def checked(settings: pd.DataFrame, words: Iterable[str]) -> list[str]:
         if key not in settings:
             varied = settings.columns[settings.nunique() > 1]
             ending = [each for each in settings if each.endswith(f".{key}")]
-            raise unknown("key", key, dict.fromkeys([*ending, *varied]) or settings.columns)
+            raise unknown("key", key, [*ending, *varied] or settings.columns)
     return keys
 
 

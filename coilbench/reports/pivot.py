@@ -33,8 +33,7 @@ def check_metric(runs: Sequence[Run], metric: str) -> None:
     if not is_had(metric):
         others = sorted({key for run in runs for key in numbers_in(run.result)})
         general = [key for key in others if not key.startswith(("classes.", "spread."))]
-        known = dict.fromkeys([*filter(is_had, TABLE_FIGURES), *general])
-        raise unknown("metric of these runs", metric, known)
+        raise unknown("metric", metric, [*filter(is_had, TABLE_FIGURES), *general])
 
 
 @dataclass(frozen=True)

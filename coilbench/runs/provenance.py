@@ -20,6 +20,7 @@ from coilbench.runs.trust import import_target
 
 PACKAGE = Path(__file__).parents[1]
 LIBRARIES = ("coilbench", "numpy", "numba", "pillow", "pillow-heif", "scikit-learn")
+_CODE_FOLDERS = ("coilbench", "configs", "scripts")
 
 
 def digest(*parts: Any) -> str:
@@ -80,7 +81,7 @@ def versions() -> dict[str, str]:
 
 def environment(n_jobs: int | None) -> dict[str, Any]:
     """The versions, the commit and the processor."""
-    return {"versions": versions(), "commit": _commit(), "cpu": cpu(), "n_jobs": cores(n_jobs)}
+    return {"versions": versions(), "commit": commit(), "cpu": cpu(), "n_jobs": cores(n_jobs)}
 
 
 def cpu() -> str:
@@ -91,14 +92,22 @@ def cpu() -> str:
     return names[0] if names else platform.processor() or platform.machine()
 
 
-def _commit() -> str | None:
-    """That of the checkout, or the one that pip noted when it installed from a git URL."""
+def commit() -> str | None:
+    """That of the checkout, or the one that pip noted when it installed from a git URL.
+
+    It ends in "-dirty" where the code differs from it. New results and docs do not count.
+    """
+
+    def git(*words: str) -> str:
+        answer = subprocess.run(["git", *words], cwd=PACKAGE.parent, capture_output=True, text=True)
+        return "" if answer.returncode else answer.stdout.strip()
+
     if (PACKAGE.parent / ".git").exists():
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         try:
-            answer = subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True)
+            head = git("rev-parse", "HEAD")
+            changes = git("--no-optional-locks", "status", "--porcelain", "-uno", *_CODE_FOLDERS)
         except OSError:
             return None
-        return answer.stdout.strip() or None
+        return head + "-dirty" * bool(changes) if head else None
     origin = json.loads(metadata.distribution("coilbench").read_text("direct_url.json") or "{}")
     return origin.get("vcs_info", {}).get("commit_id")

@@ -76,7 +76,8 @@ def test_a_listing_draws_nothing_outside_the_folder_and_names_a_missing_image(cl
     assert (answer.status, len(answer.rows)) == (1, 1) and "gone.png" in answer.err
     assert list(Path("out").rglob("*.png")) == [Path("out/marked/1.png")]
     Path("bare.csv").write_text("new/c/1.png\n")
-    assert "column image" in cli.refused("predict", run, "bare.csv")
+    answer = cli("predict", run, "bare.csv", "new/c/1.png")
+    assert (answer.status, len(answer.rows)) == (1, 1) and "column image" in answer.err
 
 
 def test_json_lines_hold_the_rows_with_numbers_as_numbers(cli, run):
@@ -136,9 +137,11 @@ def test_a_coco_file_is_never_replaced_and_is_whole_after_an_interruption(cli, r
         calls.append(1)
         return original(self, *arguments)
 
+    assert cli("predict", run, "typo.png", "-o", "labels.json").status == 1
     monkeypatch.setattr(Recogniser, "predict_pictures", stopping)
     monkeypatch.setattr("coilbench.cli.answering.BLOCK", 4)
     assert cli("predict", run, "photos", "-o", "labels.json").status == 130
+    Path("labels.json.partial").replace("labels.json")
     assert len(json.loads(Path("labels.json").read_bytes())["annotations"]) == 4
     assert "may hold corrections" in cli.refused("predict", run, "photos", "-o", "labels.json")
     assert "--top" in cli.refused("predict", run, "photos", "--format", "coco", "--top", 2)

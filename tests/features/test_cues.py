@@ -35,6 +35,23 @@ def test_the_colour_cube_is_numpys_histogram(pixels):
     np.testing.assert_allclose(found, expected / expected.sum())
 
 
+@given(images, st.sampled_from([Chromaticity(), Derivatives(range=20, sigma=2)]))
+def test_a_picture_gives_the_same_in_any_batch(pixels, cue):
+    alpha = np.where(pixels[..., 0] > 100, 255, 0).astype(np.uint8)
+    others = [255 - pixels, pixels[..., 0].copy(), np.tile(pixels, (2, 1, 1))]
+    pictures = [Picture(pixels), Picture(pixels, alpha), *map(Picture, others)]
+    assert np.array_equal(cue.extract_batch(pictures), [cue.extract(each) for each in pictures])
+
+
+def test_a_subclass_that_has_its_own_extract_keeps_it_in_a_batch():
+    class Rooted(Chromaticity):
+        def extract(self, picture):
+            return np.sqrt(super().extract(picture))
+
+    picture = Picture(np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8))
+    assert (Rooted().extract_batch([picture]) ** 2).sum() == pytest.approx(1)
+
+
 def test_hue_bins_span_the_circle():
     for bin_ in range(8):
         colour = np.array([[colorsys.hsv_to_rgb((bin_ + 0.5) / 8, 1, 255)]], np.uint8)

@@ -17,7 +17,8 @@ from coilbench.models.baselines.svm import SVM
 from coilbench.models.usgmrf import USGMRF
 from coilbench.models.usgmrf.energy import log_energies
 from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
-from coilbench.models.usgmrf.sgmrf import SGMRF
+from coilbench.models.usgmrf.sgmrf import RHO_GRID, SGMRF
+from coilbench.models.usgmrf.sweep import own_and_rival
 from coilbench.models.vector.distance import Distances
 from coilbench.models.vector.leave_one_out import LeaveOneOut, median_distances
 
@@ -58,6 +59,28 @@ def test_distances(seed, a, bs):
     X[:12, 3] = 0  # a bin that only the queries fill
     expected = np.stack([distance(X[:12], X[12:], a, b) for b in bs], axis=1)
     np.testing.assert_allclose(Distances(X[:12], a).to(X[12:], bs), expected, rtol=2e-3, atol=1e-5)
+
+
+@given(seeds, st.sampled_from([0.1, 0.25]), st.integers(2, 20))
+def test_distances_for_many_orders_across_tiles_and_runs(seed, first, count):
+    X, _ = histograms(seed, (40, 30, 30), bins=23, noise=0.4)
+    bs = first + 0.1 * np.arange(count)
+    expected = np.stack([distance(X[:29], X[29:], 0.5, b) for b in bs], axis=1)
+    np.testing.assert_allclose(
+        Distances(X[:29], 0.5).to(X[29:], bs), expected, rtol=2e-3, atol=1e-5
+    )
+
+
+@given(seeds, st.sampled_from([list(RHO_GRID), [0.3, 5, 10, 1e4]]))
+def test_the_sweep_gives_the_own_and_the_best_other_energy(seed, rhos):
+    rng, starts = np.random.default_rng(seed), np.array([0, 1, 6, 19, 23])
+    distances, truth = rng.random((23, 2, 150), "f4"), rng.integers(0, 4, 150)
+    terms = -2 * np.array(rhos)[:, None] * distances[:, :, None]
+    means = np.array([logsumexp(t, axis=0) - np.log(len(t)) for t in np.split(terms, starts[1:-1])])
+    is_own = (np.arange(4)[:, None] == truth)[:, None, None]
+    expected = [np.where(among, means, -np.inf).max(axis=0) for among in (is_own, ~is_own)]
+    found = own_and_rival(distances, np.array([rhos] * 2, "f4"), starts, truth)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=3e-5)
 
 
 @given(seeds)

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import logit
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold
 
 from coilbench.errors import UserError
 from coilbench.models.base import Model, ranked_detection
@@ -62,6 +61,10 @@ class Foreign(Model):
         X, y = self.vectors_, self.labels_
         groups = np.arange(len(y)) if groups is None else groups
         evidence, right = [np.zeros(0)], [np.zeros(0, bool)]
+        from sklearn.model_selection import (
+            StratifiedGroupKFold,
+        )  # late: every run imports this file
+
         with warnings.catch_warnings(), _seeded(self.random_state):
             warnings.simplefilter("ignore")  # of classes that are too small for the folds
             try:

@@ -48,7 +48,7 @@ def fit(
     level: Array,
     cell: float,
     points: Array,
-    starts: Array,
+    spans: Array,
     solvers: Array,
     springs: Array,
     resolution: int,
@@ -59,13 +59,13 @@ def fit(
     measures: Array,
 ) -> None:
     """Update `poses` and `measures` at `rows`, for the templates that `indices` has there."""
-    most = np.diff(starts).max()
+    most = (spans[:, 1] - spans[:, 0]).max()
     cells, shares = np.empty((2, most), np.uint32), np.empty((2, most), f32)
     contrast, seen = np.empty(most, f32), np.empty((4, most), f32)
     strain, pull = np.empty(6), np.empty(6)
     for row in rows:
         index, pose = indices[row], poses[row]
-        first, last = starts[index], starts[index + 1]
+        first, last = spans[index]
         xs, ys = points[X, first:last], points[Y, first:last]
         strain[:] = 0
         for _ in range(steps):

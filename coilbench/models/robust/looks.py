@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from coilbench.models.robust.features import ACROSS, DOWN
+from coilbench.models.robust.points import Rendering
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.templates import Rendering
 from coilbench.picture import Array
 
 _SAME_GIRTH, _SAME_COLOUR = 1.1, 25  # a ratio, and greys in any channel
@@ -51,7 +51,7 @@ def distinct(references: Sequence[Reference], settings: Settings) -> list[Refere
 
 def _gradients(reference: Reference, settings: Settings) -> Array:
     image = Rendering.of(reference, settings.medium_resolution, settings)
-    return (image.features[..., [ACROSS, DOWN]] * image.mask[..., None]).ravel()
+    return np.dstack([image.feature(channel) * image.mask for channel in (ACROSS, DOWN)]).ravel()
 
 
 def _contrasts(reference: Reference, settings: Settings) -> Array:

@@ -7,11 +7,11 @@ import numpy as np
 from coilbench.compiled import f32
 from coilbench.models.robust.candidates import Starts, joined
 from coilbench.models.robust.features import CONTRAST, SceneFeatures
+from coilbench.models.robust.points import Rendering
 from coilbench.models.robust.references import Reference, angles_of, girths_of, poses_at
 from coilbench.models.robust.scan_level import FLAT, ScanLevel, window_side
 from coilbench.models.robust.screen import Screen, best_peaks, peaks_among, unit
 from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.templates import Rendering
 from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
 from coilbench.models.scene.sampling import turned, window
 from coilbench.picture import Array, turn

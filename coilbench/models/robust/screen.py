@@ -100,9 +100,17 @@ def _clustered(bank: Bank, count: int) -> tuple[Bank, Array]:
     for _ in range(5):
         nearest = replace(bank, coefficients=centroids).best(vectors, 1)[0][:, 0]
         sums = 1e-3 * centroids
-        np.add.at(sums, nearest, vectors)
+        _add_at(sums, nearest, vectors)
         centroids = unit(sums)
     return replace(bank, coefficients=centroids), nearest
+
+
+@kernel
+def _add_at(sums: Array, rows: Array, vectors: Array) -> None:
+    """np.add.at, which takes a hundred times as long."""
+    for n, row in enumerate(rows):
+        for k in range(sums.shape[1]):
+            sums[row, k] += vectors[n, k]
 
 
 @kernel

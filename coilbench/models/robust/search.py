@@ -7,20 +7,21 @@ no part to a quota.
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
 from coilbench.models.robust.candidates import Candidates, Starts, Thinner, joined
 from coilbench.models.robust.features import SceneFeatures
+from coilbench.models.robust.points import points_of
 from coilbench.models.robust.propose import Proposer
 from coilbench.models.robust.query import Query
 from coilbench.models.robust.references import Reference, girths_of, poses_at
 from coilbench.models.robust.scan_level import ScanLevel, window_side
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.surface import Surfaces
-from coilbench.models.robust.templates import RIGID, Templates, points_of
+from coilbench.models.robust.templates import RIGID, Templates
 from coilbench.models.scene.pyramid import ladder
 from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array
@@ -92,20 +93,16 @@ class Search:
         n_jobs: int | None,
     ) -> None:
         self.references, self.codes, self.settings = references, codes, settings
-        self.proposer = Memo(lambda turns: Proposer(references, covariance, turns, settings))
         self.surfaces, self.large = Surfaces(references), len(references) >= _MANY_LOOKS
+        self.templates = [self._templates(stage) for stage in (MEDIUM, FINE)]
+        rough = partial(self.templates[MEDIUM].prepare, np.arange(len(references)))
 
-        def medium(index: int) -> Array:
-            sparse = self.large or self.surfaces.plain[index]
-            return points_of(references[index], settings.medium_resolution, settings, sparse)
+        def proposer(turns: bool) -> Any:
+            """Most of the rough templates will be needed, so they are made meanwhile."""
+            jobs: list[Any] = [partial(Proposer, references, covariance, turns, settings), rough]
+            return thread_map(lambda job: job(), jobs, n_jobs)[0]
 
-        fine = partial(points_of, resolution=settings.fine_resolution, settings=settings)
-        self.templates = [
-            Templates(
-                thread_map(medium, range(len(references)), n_jobs), settings.medium_resolution
-            ),
-            Templates(thread_map(fine, references, n_jobs), settings.fine_resolution),
-        ]
+        self.proposer = Memo(proposer)
         self.girths = np.array([reference.girth for reference in references])
         self.thinner = Thinner(references)
         self.spreads = np.full((2, len(references)), _TYPICAL_SPREAD)
@@ -164,6 +161,16 @@ class Search:
         )
         scores = self._evidence(stage, indices, measures) * query.weigh(indices, poses)
         return Candidates(indices, poses, measures, scores * query.admits(indices, poses)).ranked()
+
+    def _templates(self, stage: int) -> Templates:
+        references, settings = self.references, self.settings
+        resolution = (settings.medium_resolution, settings.fine_resolution)[stage]
+        sparse = (self.surfaces.plain | self.large) & (stage == MEDIUM)
+
+        def make(index: int) -> Array:
+            return points_of(references[index], resolution, settings, sparse[index])
+
+        return Templates(make, len(references), resolution)
 
     def _mean_squares(self, grey: Array, poses: Array) -> Array:
         """(2, references): the squared correlation at MEDIUM and FINE, averaged over the poses."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coilbench.compiled import f32
-from coilbench.models.usgmrf.energy import sgmrf_sweep
+from coilbench.models.usgmrf.sweep import own_and_rival
 from coilbench.models.vector.distance import Distances
 from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of
 from coilbench.parallel import thread_map
@@ -48,8 +48,10 @@ def search_kernel(
 
         def of_block(block: Array) -> Array:
             distances = trial.distances(to, vectors, grid.b, block)
-            scores = sgmrf_sweep(distances, rhos[index].astype(f32), trial.starts)
-            return trial.verdict(scores, block, averaged=True)
+            own, rival = own_and_rival(
+                distances, rhos[index].astype(f32), trial.starts, trial.codes[block]
+            )
+            return trial.judged(own, rival, block, averaged=True)
 
         return np.sum(thread_map(of_block, trial.blocks, n_jobs), axis=0)
 

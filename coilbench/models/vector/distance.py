@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 
 from coilbench.compiled import f32, fast_exp, fast_log, kernel
+from coilbench.models.vector.stepped import raise_gaps, stepped
 from coilbench.picture import Array
 from coilbench.settings import Between
 
@@ -52,14 +53,21 @@ class Distances:
             result += self.squares[:, None]
             result += np.einsum("ij,ij->i", raised, raised, dtype=result.dtype)
             return np.maximum(result, 0, out=result).astype(f32, copy=False)[:, None]
-        steps = np.diff(bs)
-        if len(steps) and not (np.allclose(steps, steps[0]) and steps[0] > 0):
-            return np.concatenate([self.to(queries, [b]) for b in bs], axis=1)
-        grid = f32(bs[0]), f32(steps[0] if len(steps) else 0), len(bs)
         alone = np.ascontiguousarray(raised[:, ~self.used].T)
-        nothing = np.zeros((len(bs), len(queries)), f32)
-        start = _stepped(alone, np.zeros((1, len(alone)), f32), *grid, nothing)
-        return _stepped(np.ascontiguousarray(shared.T), self.prototypes, *grid, start[0])
+        if len(bs) == 1:
+            nothing = np.zeros((1, len(alone)), f32), f32(bs[0]), np.zeros(len(queries), f32)
+            start = _summed(alone, *nothing)[0]
+            return _summed(np.ascontiguousarray(shared.T), self.prototypes, f32(bs[0]), start)[
+                :, None
+            ]
+        steps = np.diff(bs)
+        if not (np.allclose(steps, steps[0]) and steps[0] > 0):
+            return np.concatenate([self.to(queries, [b]) for b in bs], axis=1)
+        grid = f32(bs[0]), f32(steps[0]), len(bs)
+        result = stepped(np.ascontiguousarray(shared.T), self.prototypes, *grid)
+        if alone.any():
+            result += stepped(alone, np.zeros((1, len(alone)), f32), *grid)
+        return result
 
 
 @kernel
@@ -74,42 +82,24 @@ def _signed_power(values: Array, a: float) -> Array:
 
 
 @kernel
-def _stepped(
-    queries: Array, prototypes: Array, first: float, step: float, count: int, start: Array
-) -> Array:
-    """(n, count, q): `start` plus Σ |x - y|ᵇ for b = first, first + step, ...
-
-    Each further b costs one multiplication, and a bin that is empty in the prototype and in
-    every query costs nothing.
-    """
+def _summed(queries: Array, prototypes: Array, b: float, start: Array) -> Array:
+    """(n, q): `start` plus Σ |x - y|ᵇ. A bin that is empty in a prototype costs one addition."""
     bins, width = queries.shape
-    result = np.empty((len(prototypes), count, width), f32)
-    occupied = np.array([queries[k].any() for k in range(bins)])
-    power, factor = np.empty(width, f32), np.empty(width, f32)
+    result = np.empty((len(prototypes), width), f32)
+    terms, occupied = np.empty((bins + 1, width), f32), np.empty(bins, np.bool_)
+    for k in range(bins):
+        raise_gaps(queries[k], f32(0), b, terms[k])
+        occupied[k] = queries[k].any()
     for j in range(len(prototypes)):
-        for b in range(count):
-            for q in range(width):
-                result[j, b, q] = start[b, q]
+        for q in range(width):
+            result[j, q] = start[q]
         for k in range(bins):
-            y = prototypes[j, k]
-            if y == 0 and not occupied[k]:
+            y, row = prototypes[j, k], k
+            if y != 0:
+                row = bins
+                raise_gaps(queries[k], y, b, terms[row])
+            elif not occupied[k]:
                 continue
             for q in range(width):
-                gap = abs(queries[k, q] - y)
-                power[q] = fast_exp(first * fast_log(gap)) if gap > 0 else f32(0)
-            if count > 1 and step == first:
-                for q in range(width):
-                    factor[q] = power[q]
-            elif count > 1:
-                for q in range(width):
-                    factor[q] = fast_exp(step * fast_log(max(abs(queries[k, q] - y), f32(1e-30))))
-            for b in range(0, count - 1, 2):
-                for q in range(width):
-                    following = power[q] * factor[q]
-                    result[j, b, q] += power[q]
-                    result[j, b + 1, q] += following
-                    power[q] = following * factor[q]
-            if count % 2:
-                for q in range(width):
-                    result[j, count - 1, q] += power[q]
+                result[j, q] += terms[row, q]
     return result

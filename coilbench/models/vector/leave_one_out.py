@@ -63,19 +63,26 @@ class LeaveOneOut:
         return median_distances(vectors[sample], a, bs)
 
     def verdict(self, scores: Array, block: Array, averaged: bool) -> Array:
-        """(..., 2): the block's part of the error and of the margin, for scores (..., classes, q).
+        """`judged`, for the scores of all the classes (classes, q)."""
+        truth = self.codes[block]
+        return self.judged(
+            scores[truth, np.arange(len(block))], _rivals(scores, truth), block, averaged
+        )
+
+    def judged(self, own: Array, rival: Array, block: Array, averaged: bool) -> Array:
+        """(..., 2): the block's part of the error and of the margin, for the scores (..., q) of
+        each view's own class and of the best other one.
 
         The margin is (own - rival) / (|own| + |rival|), which no rescaling of the scores changes.
         Where scores are `averaged` over a class, the own class has the left-out views fewer.
         """
         truth = self.codes[block]
-        members = self.members[truth]
-        lift = (
-            np.log(members / (members - self.repeats[block])) if averaged else np.zeros(len(block))
-        )
+        if averaged:
+            members = self.members[truth]
+            own = own + np.log(members / (members - self.repeats[block])).astype(f32)
+        margins = (own - rival) / (np.abs(own) + np.abs(rival) + f32(1e-12))
         weights = 1 / (self.counts[truth] * np.count_nonzero(self.counts))
-        flat = scores.reshape(-1, *scores.shape[-2:])
-        return _verdict(flat, truth, lift.astype(f32), weights).reshape(*scores.shape[:-2], 2)
+        return np.stack([(own <= rival) @ weights, margins @ weights], axis=-1)
 
 
 def best_of(verdicts: Array) -> tuple[int, ...]:
@@ -106,18 +113,10 @@ def surface(title: str, axes: Mapping[str, Sequence[Any]], verdicts: Array) -> d
 
 
 @kernel
-def _verdict(scores: Array, truth: Array, lift: Array, weights: Array) -> Array:
-    settings, classes, width = scores.shape
-    result = np.zeros((settings, 2))
-    rival = np.empty(width, f32)
-    codes = truth.astype(np.int32)
-    for s in range(settings):
-        rival[:] = -1e30
-        for k in range(classes):
-            for q in range(width):
-                rival[q] = max(rival[q], scores[s, k, q] if codes[q] != k else f32(-1e30))
-        for q in range(width):
-            own = scores[s, truth[q], q] + lift[q]
-            result[s, 0] += weights[q] * (own <= rival[q])
-            result[s, 1] += weights[q] * (own - rival[q]) / (abs(own) + abs(rival[q]) + 1e-12)
-    return result
+def _rivals(scores: Array, truth: Array) -> Array:
+    """(q,): the best of the scores (classes, q) but the true class's."""
+    rivals, codes = np.full(len(truth), -1e30, f32), truth.astype(np.int32)
+    for k in range(len(scores)):
+        for q in range(len(truth)):
+            rivals[q] = max(rivals[q], scores[k, q] if codes[q] != k else f32(-1e30))
+    return rivals

@@ -15,6 +15,7 @@ from coilbench.models.robust.finder import Scene
 from coilbench.models.robust.learn import Learner
 from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
+from coilbench.models.robust.points import _gradient, points_of
 from coilbench.models.robust.references import (
     FRAME,
     UNIT,
@@ -28,7 +29,7 @@ from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.screen import Screen, best_peaks, unit
 from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.templates import Templates, points_of
+from coilbench.models.robust.templates import Templates
 from coilbench.models.scene.bank import Bank
 from coilbench.picture import Picture, turn
 
@@ -120,11 +121,30 @@ def test_half_of_the_points_align_as_all_do(stage, tower, shift, twist):
     dense, sparse = (points_of(reference, 20, Settings(), sparse) for sparse in (False, True))
     assert sparse.shape[1] < 0.55 * dense.shape[1]
     (pose, measures), (its_pose, its_measures) = (
-        Templates([points], 20).fit(scene, np.array([0]), start, 6, turning=0)
+        Templates([points].__getitem__, 1, 20).fit(scene, np.array([0]), start, 6, turning=0)
         for points in (dense, sparse)
     )
     np.testing.assert_allclose(its_pose, pose, atol=reference.girth / 40)
     np.testing.assert_allclose(its_measures, measures, atol=0.08)
+
+
+@given(st.integers(2, 30))
+def test_the_gradient_is_numpys(side):
+    plane = np.random.default_rng(side).random((side, side), np.float32)
+    assert np.array_equal(_gradient(plane), np.gradient(plane))
+
+
+@given(st.lists(st.lists(st.integers(0, 4), max_size=4), min_size=1, max_size=4))
+def test_templates_that_are_made_on_demand_fit_as_those_made_at_once(stage, tower, asked):
+    scene = SceneFeatures(stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)[0], Settings())
+    points = [points_of(tower[0], resolution, Settings()) for resolution in range(16, 21)]
+    lazy, whole = (Templates(points.__getitem__, 5, 20) for _ in range(2))
+    whole.prepare(np.arange(5))
+    for indices in (np.array(each, int) for each in asked):
+        starts = poses_at(
+            np.full((len(indices), 2), 110.0), np.full(len(indices), 50), 30.0 + indices
+        )
+        assert all(map(np.array_equal, *(t.fit(scene, indices, starts, 2) for t in (lazy, whole))))
 
 
 @pytest.mark.parametrize(("rotation", "angle"), [("search", 123), ("none", 0)])
