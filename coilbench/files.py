@@ -16,6 +16,7 @@ from coilbench.errors import UserError
 
 SIGNATURE = "coilbench"
 """The Software tag of the drawings and plots that we write."""
+SVG_MARK = f"<dc:title>{SIGNATURE}</dc:title>"
 
 UNFINISHED = ".unfinished"
 """Tells a killed run's files, which may be replaced, from the user's."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from coilbench.errors import UserError
-from coilbench.files import SIGNATURE, write_text
+from coilbench.files import SIGNATURE, SVG_MARK, write_text
 from coilbench.reports import plot_files
 from coilbench.reports.comparison import all_plots, write_comparison
 from coilbench.reports.keys import checked, selected, settings_table, telling_keys
@@ -20,7 +20,7 @@ _OURS = {
     ".md": rf"<!-- {_WRITTEN} -->\s*\Z",
     ".csv": r"\A[^\n]* n,note\r?\n",
     ".pdf": rf"/Creator \({SIGNATURE}\)",
-    ".svg": rf"<dc:title>{SIGNATURE}</dc:title>",
+    ".svg": SVG_MARK,
     ".png": rf"Software\0{SIGNATURE}",
 }
 _OUR_PAGE = f"<title>{SIGNATURE}: runs compared</title>"

@@ -13,6 +13,7 @@ from natsort import natsorted
 
 from coilbench.decoding import RAW_SUFFIXES, decode, is_signed, opened, upright_extent
 from coilbench.errors import UserError
+from coilbench.files import SVG_MARK
 from coilbench.picture import Picture
 
 MAX_IMAGES = 500_000
@@ -53,6 +54,8 @@ class ImageFile:
     @cached_property
     def header(self) -> Header:
         """Raises a `UserError` for a file that is past the limits, or of a kind that is refused."""
+        if _is_our_svg(self.path):
+            return Header((0, 0), ours=True)
         with opened(self.path) as image:
             return Header(upright_extent(image), is_signed(image))
 
@@ -66,6 +69,12 @@ def is_drawing(path: Path) -> bool:
         return ImageFile(path).header.ours
     except UserError:
         return False
+
+
+def _is_our_svg(path: Path) -> bool:
+    return (
+        path.suffix.lower() == ".svg" and path.is_file() and SVG_MARK.encode() in path.read_bytes()
+    )
 
 
 def is_clutter(name: str) -> bool:

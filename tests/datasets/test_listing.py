@@ -56,6 +56,6 @@ def test_what_cannot_be_read_names_its_cause(content, cause):
 
 
 def test_a_listing_past_the_limit_is_refused_before_any_file_is_looked_for(monkeypatch):
-    monkeypatch.setattr("coilbench.datasets.own.listing._file", None)
+    monkeypatch.setattr("coilbench.datasets.own.listing.listed_file", None)
     with pytest.raises(UserError, match="limit of 500,000 images"):
         listed("image,label\n" + "in/b.png,x\n" * 500_001)

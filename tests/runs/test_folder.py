@@ -95,8 +95,9 @@ def test_a_table_mends_a_damaged_result_and_a_damaged_kept_model(cli, table):
 @pytest.mark.parametrize("content", ["", '{"format_version": 1}'])
 def test_comparing_damaged_runs_names_the_file(cli, name, content):
     cli.ok(*RUN)
+    cli.ok(*RUN, "model=sgmrf", "output_dir=other")
     Path("out", name).write_text(content if name != "config.yaml" else "")
-    assert name in cli.refused("report", "out")
+    assert name in cli.refused("report", "out", "other")
 
 
 def test_jobs_that_keep_failing_hold_the_folder_one_at_a_time():

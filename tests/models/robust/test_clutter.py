@@ -64,7 +64,8 @@ def test_features_follow_their_formulas(stage):
 @given(st.floats(0, 360), st.floats(60, 90))
 def test_the_compiled_measures_are_weighted_correlations(stage, tower, angle, girth):
     scene = SceneFeatures(stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)[0], Settings())
-    points, pose = tower[1].points, poses_at(np.array([[128.0, 101]]), np.array([girth]), angle)
+    points = points_of(tower[0], 40, Settings())
+    pose = poses_at(np.array([[128.0, 101]]), np.array([girth]), angle)
     level, cell = scene.level(int(scene.rungs(girth / 40)))
     x, y = (girth * turn(angle) @ points[[align.X, align.Y]] + pose[0, :2, None]) / cell + 0.5
     _, *seen, grey = (ndimage.map_coordinates(c, [y, x], order=1) for c in np.moveaxis(level, 2, 0))
