@@ -86,3 +86,16 @@ def test_a_class_with_only_a_speck_is_refused_by_name(cli, quick, class_folders)
     (class_folders("photos", [0]) / "crumb").mkdir()
     Image.fromarray(speck).save("photos/crumb/1.png")
     assert "'crumb' has no view" in cli.refused("run", *quick, "dataset.train=photos")
+
+
+def test_a_tables_cells_share_a_model_whatever_cues_they_join(
+    cli, quick, class_folders, photos_seen
+):
+    Path("own/tables").mkdir(parents=True)
+    Path("own/tables/mine.yaml").write_text(
+        "{title: T, rows: {a: []}, columns: {all: [], one: ['model.join=[tokens]']}}"
+    )
+    data = f"dataset.train={class_folders('a', [0])}", f"dataset.test={class_folders('b', [9])}"
+    cli.ok("reproduce", "mine", "--config-dir", "own", *quick, *data, "output_dir=out")
+    assert len(photos_seen) == 1
+    assert len(list(Path("out/runs").glob("*/result.json"))) == 2
