@@ -26,6 +26,7 @@ class Answerer:
     """bits : the depth of 16-bit files that state none
     every : the step between the frames that are taken
     failures : those of the files that could not be read, which stop no others
+    done : how many images and frames are answered
     """
 
     recogniser: Recogniser
@@ -34,6 +35,10 @@ class Answerer:
     bits: int | None
     every: int
     failures: list[UserError] = field(default_factory=list)
+    done: int = 0
+
+    def all_failed(self) -> bool:
+        return bool(self.failures) and not self.done
 
     def batches(self, inputs: Sequence[Input]) -> Iterator[list[Answered]]:
         """In the order of the inputs."""
@@ -42,6 +47,7 @@ class Answerer:
             label = "Frames" if are_videos else "Predicting"
             with progress(label, 0 if are_videos else len(sources)) as bar:
                 for batch in (self._of_videos if are_videos else self._of_images)(sources):
+                    self.done += len(batch)
                     yield batch
                     bar.update(len(batch))
 

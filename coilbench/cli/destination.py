@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -29,14 +29,17 @@ def is_file(path: Path | None) -> bool:
 
 
 @contextmanager
-def destination(path: Path | None, kind: str) -> Iterator[IO[bytes]]:
-    """Standard output or `path`, be it a file, a link or a pipe, for output of one format."""
+def destination(path: Path | None, kind: str, failed: Callable[[], bool]) -> Iterator[IO[bytes]]:
+    """Standard output or `path`, be it a file, a link or a pipe, for output of one format.
+
+    failed : asked at the end, whether all the inputs did; earlier predictions then stay
+    """
     if path is None or _is_standard_output(path):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif path.is_file() and path.stat().st_size:
         _check_replaceable(path, kind)
-        with _replacing(path) as file:
+        with _replacing(path, failed) as file:
             yield file
     else:
         if not path.exists():
@@ -60,7 +63,7 @@ def _check_replaceable(path: Path, kind: str) -> None:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def _replacing(path: Path, failed: Callable[[], bool]) -> Iterator[IO[bytes]]:
     """A file beside earlier predictions, which takes their place only when it is complete."""
     target = path.resolve()
     names = (Path(f"{target}.partial{n or ''}") for n in itertools.count())
@@ -69,7 +72,11 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         with partial.open("xb") as file:
             shutil.copymode(target, partial)
             yield file
-        partial.replace(target)
+        if failed():
+            partial.unlink()
+            log.error("%s is unchanged, as no input could be read", path)
+        else:
+            partial.replace(target)
     finally:
         if partial.exists():
             log.error("%s is unchanged, and the finished rows are in %s", path, partial)

@@ -56,7 +56,7 @@ def _predict(groups: Iterator[list[Input]], answerer: Answerer, options: Namespa
                 drawings.plan(group)
             if output is None:
                 stream = stack.enter_context(
-                    destination(options.csv or options.output, _kind(options))
+                    destination(options.csv or options.output, _kind(options), answerer.all_failed)
                 )
                 output = stack.enter_context(
                     closing(_format(stream, group, answerer.recogniser, options))

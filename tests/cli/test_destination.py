@@ -68,3 +68,13 @@ def test_an_interrupted_job_loses_neither_the_old_file_nor_the_finished_rows(
         assert name in cli(*predict, "--csv", "out.csv").err
         assert seen[-1][name] == Path(name).read_text() == seen[1]["out.csv"]
     assert Path("out.csv").read_text() == lines[0] + "old.png,a,1\n"
+
+
+@pytest.mark.parametrize("typo", ["no-such.png", "no-such.mp4", "no-such.csv"])
+def test_a_job_that_reads_nothing_keeps_the_earlier_predictions(cli, predict, typo):
+    cli.ok(*predict, "--output", "out.csv")
+    earlier = Path("out.csv").read_text()
+    answer = cli(*predict[:2], typo, "--output", "out.csv")
+    assert answer.status == 1 and typo in answer.err and "out.csv is unchanged" in answer.err
+    assert Path("out.csv").read_text() == earlier
+    assert not list(Path().glob("*partial*"))
