@@ -1,0 +1,70 @@
+"""The README's headline figures, against the tables in results/."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+
+# The source of each row of the README's table on the papers' data: a table, a row and a column.
+SOURCES = [
+    ("usgmrf_table1", "SG-MRF", "Ultrametric"),
+    ("few_views", "usgmrf, multi_cue", "12 views"),
+    ("holistic_table1", "Holistic", "COIL-20"),
+    ("holistic_table3", "Holistic", "RWTH-2 → RWTH-2"),
+    ("clutter", "holistic_robust, scenes, known", "Five objects"),
+    ("clutter", "holistic_robust, scenes, unknown", "Five objects"),
+    ("clutter", "holistic_robust, clean views, unknown", "All 20"),
+    ("clutter", "holistic_robust, no view recurs, known", "All 20"),
+]
+
+
+def results(name):
+    return pd.read_csv(ROOT / "results" / f"{name}.csv", index_col=["row", "column"])
+
+
+def readme_table(start):
+    """The header and the rows of the table whose header begins so."""
+    lines = README[README.index(start) :].partition("\n\n")[0].splitlines()
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return header, rows
+
+
+def reads_as(value, text):
+    digits = len(text.partition(".")[2])
+    return text == f"{value:.{digits}f}"
+
+
+def test_the_figures_on_real_photos():
+    scores = results("real_photos")["score"]
+    (_, *titles), (*rows, _) = readme_table("| Model | kitchen")
+    assert len(rows) >= 3
+    for name, *cells in rows:
+        for title, text in zip(titles, cells, strict=True):
+            place = name.split("`")[1], title.partition(",")[0]
+            if text.startswith("refuses"):
+                assert place not in scores
+            else:
+                assert reads_as(scores[place], text), (place, scores[place])
+
+
+def test_the_figures_on_parts():
+    parts = results("parts")
+    (count,) = re.findall(r"finds all (\d+) parts and nothing else", README)
+    assert parts[["n_objects", "n_found", "n_invented"]].sum().tolist() == [int(count)] * 2 + [0]
+
+
+def test_the_figures_on_the_papers_data():
+    for row, (name, *place) in zip(readme_table("| Data | Model")[1], SOURCES, strict=True):
+        (data, _, error, published), cell = row, results(name).loc[tuple(place)]
+        if error.endswith("%"):
+            assert reads_as(cell.error_percent, error.removesuffix(" %")), row
+        else:
+            assert error == f"{cell.error_percent * cell.n_test / 100:.0f} of {cell.n_test:.0f}", (
+                row
+            )
+        if published:
+            assert reads_as(cell.published_percent, published.removesuffix(" %")), row
+        assert data.endswith("*") == ("regenerated" in str(cell.data)), row
