@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -68,3 +69,9 @@ def test_the_figures_on_the_papers_data():
         if published:
             assert reads_as(cell.published_percent, published.removesuffix(" %")), row
         assert data.endswith("*") == ("regenerated" in str(cell.data)), row
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("results/*.csv")))
+def test_a_table_comes_from_one_commit(name):
+    (commit,) = results(name)["commit"].astype(str).unique()
+    assert not commit.endswith("-dirty")
