@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coilbench.datasets.images import check_count, find_images, walk_files
+from coilbench.datasets.images import check_count, find_images, is_our_svg, walk_files
 from coilbench.datasets.own.csv_rows import rows_of
 from coilbench.datasets.own.listing import listed_file
 from coilbench.errors import UserError, some
@@ -101,7 +101,8 @@ def _inputs(word: str, drawn: Path | None) -> list[Input]:
 
 def _in_folder(word: str, drawn: Path | None) -> list[Input]:
     root = Path(word)
-    found, videos = find_images(root), walk_files(root, _is_video)
+    found = [path for path in find_images(root) if not is_our_svg(path)]
+    videos = walk_files(root, _is_video)
     if drawn and root.resolve() in drawn.resolve().parents:  # not our own earlier drawings
         found = [path for path in found if drawn.resolve() not in path.resolve().parents]
     if videos:

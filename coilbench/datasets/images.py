@@ -22,17 +22,18 @@ _READABLE = ".png .jpg .jpeg .jpe .jfif .ppm .pgm .pbm .pnm .tif .tiff .bmp .web
 _READABLE += " .avif .heic .heif .hif"
 _SUFFIXES = {*_READABLE.split(), ".jxl", ".jp2", ".psd", ".tga", ".exr", *RAW_SUFFIXES}
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
+_SVG_HEAD_BYTES = 4096
 
 
 class Header(NamedTuple):
     """What a file says before it is decoded.
 
     extent : the upright image's width and height
-    ours : whether it is a drawing or a plot of coilbench's
+    signed : whether coilbench wrote it
     """
 
     extent: tuple[int, int]
-    ours: bool
+    signed: bool
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,13 @@ class ImageFile:
     @cached_property
     def header(self) -> Header:
         """Raises a `UserError` for a file that is past the limits, or of a kind that is refused."""
-        if _is_our_svg(self.path):
-            return Header((0, 0), ours=True)
         with opened(self.path) as image:
             return Header(upright_extent(image), is_signed(image))
+
+    @property
+    def ours(self) -> bool:
+        """Whether it is a drawing or a plot of coilbench's. Raises as `header` does."""
+        return is_our_svg(self.path) or self.header.signed
 
     def read(self, side: int | None = None) -> Picture:
         return decode(self.path, side, self.bits)
@@ -66,15 +70,17 @@ class ImageFile:
 def is_drawing(path: Path) -> bool:
     """Whether a file is a drawing or a plot of ours, which is never learnt and may be replaced."""
     try:
-        return ImageFile(path).header.ours
+        return ImageFile(path).ours
     except UserError:
         return False
 
 
-def _is_our_svg(path: Path) -> bool:
-    return (
-        path.suffix.lower() == ".svg" and path.is_file() and SVG_MARK.encode() in path.read_bytes()
-    )
+def is_our_svg(path: Path) -> bool:
+    """Whether a file is a plot of ours in the one format that we write and cannot decode."""
+    if path.suffix.lower() != ".svg" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return SVG_MARK.encode() in file.read(_SVG_HEAD_BYTES)
 
 
 def is_clutter(name: str) -> bool:

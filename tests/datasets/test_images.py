@@ -2,8 +2,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from matplotlib.figure import Figure
 
 from coilbench.datasets.images import find_images
+from coilbench.reports.plot_files import save_plot
 
 
 def test_images_are_found_in_any_case_and_clutter_is_passed_over():
@@ -27,3 +29,16 @@ def test_a_cameras_depth_is_set_once_for_training_and_prediction(cli, class_fold
         return [(row["predicted"], row["score"]) for row in cli.ok("predict", *words).rows]
 
     assert answers(run, "deep") == answers(plain, "plain") == answers(plain, "deep", "--bits", 12)
+
+
+def test_our_svg_plots_are_passed_over_and_others_are_named(cli, class_folders):
+    photos = class_folders("photos")
+    arguments = "dataset=folder", "model=nearest", "features=color", f"dataset.train={photos}"
+    run = cli.run(*arguments)
+    answers = cli.ok("predict", run.folder, photos).rows
+    for folder in (photos, min(photos.iterdir()), photos / "plots"):
+        save_plot(Figure(), folder / "errors.svg")
+    assert cli.run(*arguments).result["fingerprint"] == run.result["fingerprint"]
+    assert cli.ok("predict", run.folder, photos).rows == answers
+    (photos / "plots/logo.svg").write_text("<svg/>")
+    assert "logo.svg" in cli.refused("run", *arguments)

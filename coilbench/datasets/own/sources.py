@@ -131,7 +131,7 @@ def _checked(read: Reader, where: Path, reading: Reading) -> list[Sample]:
     samples = [
         s for s in read() if not isinstance(s.image, ImageFile) or reading.keeps(s.image.path)
     ]
-    photos = [s for s in samples if not (isinstance(s.image, ImageFile) and s.image.header.ours)]
+    photos = [s for s in samples if not (isinstance(s.image, ImageFile) and s.image.ours)]
     if drawings := len(samples) - len(photos):
         log.info("Passing over %d of coilbench's own drawings in %s", drawings, where)
     if not photos:
