@@ -46,7 +46,7 @@ class SharingTrainer(Trainer):
     def _key(self, train: Sequence[Sample]) -> str:
         model, features = self.config["model"], self.config["features"]
         settings = {key: v for key, v in model.items() if key not in self.model.prediction_settings}
-        code = run_code_digest(), targets_digest(settings), targets_digest(features)
+        code = run_code_digest(), targets_digest(model), targets_digest(features)
         inputs = samples_digest(train), group_codes(train), features, self.config["seed"]
         return digest(settings, inputs, code)[:20]
 

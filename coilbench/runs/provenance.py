@@ -5,7 +5,7 @@ import inspect
 import json
 import platform
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -59,12 +59,16 @@ def class_digest(kind: type) -> str:
 
 def targets_digest(node: Any) -> str:
     """Of the source files of all the classes that a config node names."""
-    if isinstance(node, list):
-        return digest([targets_digest(item) for item in node])
-    if not isinstance(node, dict):
-        return ""
-    own = class_digest(import_target(node["_target_"])) if "_target_" in node else ""
-    return digest(own, [targets_digest(node[key]) for key in sorted(node, key=str)])
+    return digest([class_digest(import_target(name)) for name in sorted(set(_targets(node)))])
+
+
+def _targets(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if "_target_" in node:
+            yield node["_target_"]
+        node = list(node.values())
+    for item in node if isinstance(node, list) else ():
+        yield from _targets(item)
 
 
 def _files_digest(files: Iterable[Path]) -> str:
