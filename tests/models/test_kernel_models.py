@@ -228,6 +228,13 @@ def test_one_view_of_each_class_takes_defaults_and_says_so(model):
     assert "defaults" in model.chosen()["note"]
 
 
+@pytest.mark.parametrize("views", [1, 2])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_many_classes_of_few_views_raise_no_warning(model, views, recwarn):
+    model.fit(*histograms(0, [views] * 30))
+    assert not [str(warning.message) for warning in recwarn]
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     "model",

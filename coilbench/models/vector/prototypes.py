@@ -1,7 +1,8 @@
 """The estimator that the models of cue vectors build on."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -70,15 +71,14 @@ class PrototypeModel(Model):
         """
         X, y = validate_data(self, X, y, dtype=np.float32)
         self._check_vectors(X)
-        with warnings.catch_warnings():  # one view of each class is no sign of a regression
-            warnings.filterwarnings("ignore", "The number of unique classes")
+        with _few_views_allowed():
             check_classification_targets(y)
         codes = self._classes(y)
         self.views_ = np.argsort(codes, kind="stable")
         self.prototypes_, self.codes_ = X[self.views_], codes[self.views_]
         groups = np.arange(len(y)) if groups is None else column_or_1d(groups)
         check_consistent_length(y, groups)
-        with one_thread_libraries():
+        with one_thread_libraries(), _few_views_allowed():
             self._learn(groups[self.views_])
             self.calibrate(groups[self.views_])
         return self
@@ -147,3 +147,11 @@ def cue_slices(cues: dict[str, int] | Sequence[int] | None, bins: int) -> dict[s
         raise UserError(f"The cues' lengths {list(cues.values())} do not make up {bins} features.")
     ends = np.cumsum(list(cues.values()))
     return {name: slice(end - cues[name], end) for name, end in zip(cues, ends, strict=True)}
+
+
+@contextmanager
+def _few_views_allowed() -> Iterator[None]:
+    """One or two views of each class are no sign of a regression, as scikit-learn warns."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
