@@ -91,13 +91,25 @@ def test_a_table_mends_a_damaged_result_and_a_damaged_kept_model(cli, table):
     assert cli.ok(*command).out == expected
 
 
-@pytest.mark.parametrize("name", ["config.yaml", "result.json", "details.json"])
+@pytest.mark.parametrize("name", ["config.yaml", "result.json"])
 @pytest.mark.parametrize("content", ["", '{"format_version": 1}'])
 def test_comparing_damaged_runs_names_the_file(cli, name, content):
     cli.ok(*RUN)
-    cli.ok(*RUN, "model=sgmrf", "output_dir=other")
     Path("out", name).write_text(content if name != "config.yaml" else "")
-    assert name in cli.refused("report", "out", "other")
+    assert name in cli.refused("report", "out")
+
+
+@pytest.mark.parametrize("content", ["", '{"format_version": 1}'])
+def test_damaged_details_are_named_wherever_a_report_needs_them(cli, content):
+    cli.ok(*RUN)
+    cli.ok(*RUN, "model=sgmrf", "output_dir=other")
+    cli.ok("report", "out", "--output", "before.html")
+    Path("out/details.json").write_text(content)
+    assert "details.json" in cli.refused("report", "out", "other")
+    assert "details.json" in cli.refused("report", "out", "--plots", "plots")
+    cli.ok("report", "out", "--output", "after.html")
+    before, after = (Path(f"{name}.html").read_text() for name in ("before", "after"))
+    assert after.partition("<img")[0] == before.partition("<img")[0]
 
 
 def test_jobs_that_keep_failing_hold_the_folder_one_at_a_time():
