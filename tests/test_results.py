@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -71,7 +70,10 @@ def test_the_figures_on_the_papers_data():
         assert data.endswith("*") == ("regenerated" in str(cell.data)), row
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("results/*.csv")))
-def test_a_table_comes_from_one_commit(name):
-    (commit,) = results(name)["commit"].astype(str).unique()
-    assert not commit.endswith("-dirty")
+def test_all_the_results_come_from_one_commit():
+    tables = [results(path.stem)["commit"] for path in ROOT.glob("results/*.csv")]
+    (commit,) = pd.concat(tables).unique()
+    assert re.fullmatch("[0-9a-f]{40}", commit)
+    lines = (ROOT / "results/bench.md").read_text(encoding="utf-8").splitlines()
+    _, _, *rows = (line for line in lines if line.startswith("|"))
+    assert {row.strip("| ").rpartition(" commit ")[2] for row in rows} == {commit[:7]}
