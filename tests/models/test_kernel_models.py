@@ -228,6 +228,14 @@ def test_one_view_of_each_class_takes_defaults_and_says_so(model):
     assert "defaults" in model.chosen()["note"]
 
 
+@pytest.mark.parametrize("model", [*MODELS, USGMRF()], ids=repr)
+def test_a_query_scores_the_same_alone_as_in_a_batch(model):
+    X, y = histograms(1, [50] * 4)
+    model.fit(X[::4], y[::4])
+    alone = np.vstack([model.class_scores([query]) for query in X])
+    np.testing.assert_allclose(alone, model.class_scores(X), rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("views", [1, 2])
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_many_classes_of_few_views_raise_no_warning(model, views, recwarn):

@@ -24,6 +24,8 @@ from coilbench.picture import Array, Detection
 BLOCK = 128
 """Queries that a compiled loop takes side by side."""
 
+_LANES = 16  # queries left over from a whole vector take scalar code, which rounds otherwise
+
 
 class Scored(NamedTuple):
     """A block of q queries against n prototypes.
@@ -124,10 +126,13 @@ class PrototypeModel(Model):
         X = validate_data(self, X, dtype=np.float32, reset=False)
         self._check_vectors(X)
         score = self._scorer()
+
+        def of_block(block: Any) -> Any:
+            scored = score(np.pad(block, [(0, -len(block) % _LANES), (0, 0)], "edge"))
+            return read(Scored(*(part[..., : len(block)] for part in scored)))
+
         with one_thread_libraries():
-            return thread_map(
-                lambda block: read(score(np.asarray(block))), chunks(X, BLOCK), self.n_jobs
-            )
+            return thread_map(of_block, chunks(X, BLOCK), self.n_jobs)
 
     def _detections(self, scored: Scored, top: int) -> list[Detection]:
         ranked = np.argsort(-scored.scores.T, axis=1, kind="stable")[:, :top]
