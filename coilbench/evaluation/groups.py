@@ -1,15 +1,18 @@
 """Which samples belong together, and so must stay on one side of a split."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from coilbench.datasets.base import Sample
-from coilbench.errors import UserError, unknown
+from coilbench.errors import UserError, some, unknown
 from coilbench.evaluation.duplicates import find_duplicates
 
 DUPLICATES = "duplicates"
+
+log = logging.getLogger(__name__)
 
 
 def grouped(
@@ -25,9 +28,11 @@ def grouped(
     groups = DisjointSet(range(len(samples)))
     holders: dict[tuple[str, str], int] = {}
     for index, sample in enumerate(samples):
-        groups.merge(index, firsts[index])
         for key in _keys(sample, by):
             groups.merge(index, holders.setdefault(key, index))
+    joins = [(samples[a], samples[b]) for b, a in enumerate(firsts) if groups.merge(a, b)]
+    if pairs := [f"{b.name} (like {a.name})" for a, b in joins if _tag(a, by) and _tag(b, by)]:
+        log.warning("Near-duplicates join groups of dataset.group_by=%s: %s", by, some(pairs, 3))
     names = {groups[min(m)]: min(samples[i].image.digest for i in m) for m in groups.subsets()}
 
     def relative(other: Sample, original: int | None) -> Sample | None:
@@ -54,8 +59,12 @@ def check_copies(samples: Sequence[Sample]) -> None:
 def _keys(sample: Sample, by: str) -> Iterator[tuple[str, str]]:
     if sample.group:
         yield "group", sample.group
-    if by != DUPLICATES and (tag := sample.tags.get(by.lower())):
+    if tag := _tag(sample, by):
         yield "tag", tag
+
+
+def _tag(sample: Sample, by: str) -> str | None:
+    return None if by == DUPLICATES else sample.tags.get(by.lower())
 
 
 def _check_tag(samples: Sequence[Sample], by: str) -> None:

@@ -142,10 +142,13 @@ def test_a_group_stays_on_one_side(split, sessions, train, by):
     assert sorted(day for fold in folds for day in days(fold.test)) == ["day0", "day1", "day2"]
 
 
-def test_near_duplicates_join_the_groups_that_they_lie_in(split, sessions, toys, shot):
+def test_near_duplicates_join_the_groups_that_they_lie_in(split, sessions, toys, shot, caplog):
+    split(train="photos", group_by="subfolder", folds=2)
+    assert "Near-duplicates" not in caplog.text
     save(shot(toys["green_pot"][0], np.random.default_rng(0)), "photos/green_pot/day1", "again.jpg")
     folds = split(train="photos", group_by="subfolder", folds=2).folds
     assert sorted(sorted(days(fold.test)) for fold in folds) == [["day0", "day1"], ["day2"]]
+    assert all(f"green_pot/{name}" in caplog.text for name in ("day0/0.png", "day1/again.jpg"))
 
 
 def test_a_given_test_image_in_a_training_group_is_left_out(split, sessions, toys):
