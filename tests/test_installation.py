@@ -1,6 +1,7 @@
 """Installations that differ from a developer's."""
 
 import os
+import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -39,6 +40,15 @@ def test_nothing_but_the_runs_folder_needs_to_be_writable(class_folders):
     answer = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert answer.returncode == 0, answer.stderr
     assert answer.stderr.count("not cached") == 1
+
+
+def test_python_that_starts_in_a_clone_takes_that_clones_configs():
+    for name in ("coilbench", "configs"):
+        source = provenance.PACKAGE.parent / name
+        shutil.copytree(source, name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy("configs/model/nearest.yaml", "configs/model/cloned.yaml")
+    command = [sys.executable, "-m", "coilbench", "run", "model=cloned", "--show"]
+    assert b"name: cloned" in subprocess.check_output(command)
 
 
 def test_cv2_may_come_from_any_distribution(cli, monkeypatch):

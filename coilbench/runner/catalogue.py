@@ -2,23 +2,25 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from importlib import resources
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from natsort import natsorted
 
 from coilbench.errors import UserError, unknown
-from coilbench.runs.trust import Trust
+from coilbench.runs.trust import Trust, targets_in
 from coilbench.yaml_files import read_yaml
 
 GROUPS = ("dataset", "features", "model", "experiment")
 
 
 def package_configs() -> Path:
-    """The folder of the configs that come with coilbench."""
-    return Path(str(resources.files("coilbench.configs")))
+    """The configs that come with coilbench: inside an installed package, and beside a clone's.
+
+    Python that starts in a clone imports the clone's package, whatever is installed.
+    """
+    package = Path(__file__).parents[1]
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
 
 
 class Catalogue:
@@ -58,12 +60,3 @@ class Catalogue:
             for name, path in self.files(group).items()
         }
         return Trust(targets, classes)
-
-
-def targets_in(node: Any) -> Iterator[str]:
-    """Every `_target_` that stands in a config."""
-    if isinstance(node, dict) and "_target_" in node:
-        yield str(node["_target_"])
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from targets_in(child)

@@ -18,8 +18,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import flattened
-from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs, targets_in
+from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs
 from coilbench.runner.overrides import Setting, is_path
+from coilbench.runs.trust import targets_in
 from coilbench.settings import Between, Count, check_settings
 
 Config = dict[str, Any]

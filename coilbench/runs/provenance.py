@@ -5,7 +5,7 @@ import inspect
 import json
 import platform
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -16,7 +16,7 @@ import cv2
 from coilbench.datasets.base import Sample
 from coilbench.parallel import cores, thread_map
 from coilbench.runs.sources import source_files
-from coilbench.runs.trust import import_target
+from coilbench.runs.trust import import_target, targets_in
 
 PACKAGE = Path(__file__).parents[1]
 LIBRARIES = ("coilbench", "numpy", "numba", "pillow", "pillow-heif", "scikit-learn")
@@ -59,16 +59,7 @@ def class_digest(kind: type) -> str:
 
 def targets_digest(node: Any) -> str:
     """Of the source files of all the classes that a config node names."""
-    return digest([class_digest(import_target(name)) for name in sorted(set(_targets(node)))])
-
-
-def _targets(node: Any) -> Iterator[str]:
-    if isinstance(node, dict):
-        if "_target_" in node:
-            yield node["_target_"]
-        node = list(node.values())
-    for item in node if isinstance(node, list) else ():
-        yield from _targets(item)
+    return digest([class_digest(import_target(name)) for name in sorted(set(targets_in(node)))])
 
 
 def _files_digest(files: Iterable[Path]) -> str:

@@ -103,3 +103,12 @@ def _of_scikit_learn(name: str) -> Any:
         with suppress(ImportError):
             return getattr(import_module(f"sklearn.{module}"), last, None)
     return None
+
+
+def targets_in(node: Any) -> Iterator[str]:
+    """Every `_target_` that stands in a config."""
+    if isinstance(node, dict) and "_target_" in node:
+        yield str(node["_target_"])
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from targets_in(child)
