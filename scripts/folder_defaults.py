@@ -38,12 +38,13 @@ def main() -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(path), hand_held(view.image.read().rgb, rng)[..., ::-1])
         for features in ("color_shape", "multi_cue", "pixels"):
-            errors = 0
+            errors = tested = 0  # a run leaves out near-duplicates of its training images
             for n in range(5):
                 folders = f"dataset.train={root}/{n}/train", f"dataset.test={root}/{n}/test"
-                errors += cold_run("dataset=folder", *folders, f"features={features}")[1]["errors"]
-            rows.append([features, errors])
-    print(markdown_table(pd.DataFrame(rows, columns=["Features", "Errors in 800"])))
+                _, result = cold_run("dataset=folder", *folders, f"features={features}")
+                errors, tested = errors + result["errors"], tested + result["n_test"]
+            rows.append([features, errors, tested])
+    print(markdown_table(pd.DataFrame(rows, columns=["Features", "Errors", "Test images"])))
 
 
 if __name__ == "__main__":
