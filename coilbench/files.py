@@ -87,17 +87,35 @@ def is_absolute(value: Any) -> bool:
     return isinstance(value, str) and Path(value).is_absolute() and bool(Path(value).name)
 
 
+def relative_path(path: Path, start: Path) -> str:
+    """The path from the folder `start` to `path`, with forward slashes.
+
+    No such path leads from one Windows drive to another, so there the absolute path is returned.
+    """
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:
+        return Path(os.path.abspath(path)).as_posix()  # noqa: PTH100 (it also removes "..")
+
+
 def shortened(values: Sequence[Any], base: Path | None = None) -> list[Any]:
     """The values, for a file that users share, with no absolute path among them.
 
     Such paths are taken from `base` if all lie under it, or else from the folder that all share.
+    Paths on several Windows drives share no folder. Those of each drive are shortened together,
+    and begin with the drive's name: C:/data/a.png and D:/photos/a.png become C/a.png and D/a.png.
     """
-    folders = [Path(value).parent for value in values if is_absolute(value)]
-    if not folders:
-        return list(values)
-    common = Path(os.path.commonpath(folders))
-    start = base if base and common.is_relative_to(base) else common
-    return [Path(v).relative_to(start).as_posix() if is_absolute(v) else v for v in values]
+    drives: dict[str, list[str]] = {}
+    for path in filter(is_absolute, values):
+        drives.setdefault(Path(path).drive.upper(), []).append(path)
+    names = {}
+    for drive, paths in drives.items():
+        common = Path(os.path.commonpath([Path(path).parent for path in paths]))
+        start = base if base and common.is_relative_to(base) else common
+        prefix = drive.replace(":", "").strip("\\?") if len(drives) > 1 else ""
+        for path in paths:
+            names[path] = Path(prefix, relative_path(Path(path), start)).as_posix()
+    return [names[value] if is_absolute(value) else value for value in values]
 
 
 def flattened(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from coilbench.cli.inputs import Answered, Input
 from coilbench.errors import UserError
-from coilbench.files import atomic, csv_text
+from coilbench.files import atomic, csv_text, relative_path
 from coilbench.picture import Box
 from coilbench.runs.predictions import detection_cells
 
@@ -120,7 +120,7 @@ class Coco(Format):
         start, folder = self.path.parent, file.parent
         if not Path(os.path.abspath(folder)).is_relative_to(os.path.abspath(start)):  # noqa: PTH100
             start, folder = start.resolve(), folder.resolve()  # ".." does not lead back over a link
-        return Path(os.path.relpath(folder / file.name, start)).as_posix()
+        return relative_path(folder / file.name, start)
 
     def _saved_frame(self, answered: Answered) -> Path:
         """In a folder of its video's, which was not there before."""
