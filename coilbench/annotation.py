@@ -44,6 +44,7 @@ class Polygons:
 class Annotation:
     """One object. Without a box, it is somewhere in the image.
 
+    label : empty only for an ignored region of no class, where no detection counts either way
     pose : only where the angle and the unrotated sides are known
     ignored : neither learnt nor scored, as COCO's `iscrowd`
     """

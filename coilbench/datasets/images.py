@@ -30,10 +30,12 @@ class Header(NamedTuple):
 
     extent : the upright image's width and height
     signed : whether coilbench wrote it
+    stored_extent : the width and height before the EXIF orientation is applied
     """
 
     extent: tuple[int, int]
     signed: bool
+    stored_extent: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class ImageFile:
     def header(self) -> Header:
         """Raises a `UserError` for a file that is past the limits, or of a kind that is refused."""
         with opened(self.path) as image:
-            return Header(upright_extent(image), is_signed(image))
+            return Header(upright_extent(image), is_signed(image), image.size)
 
     @property
     def ours(self) -> bool:

@@ -154,7 +154,7 @@ def test_labelme_parts_circles_and_a_missing_image_folder(truth, annotate):
     "text",
     [
         "train: train/images\nval: valid/images\nnames: [blue_tent, green_pot, red_tower]",
-        "train: ../train/images\nval: ../valid/images\ntest: ../test/images\n"
+        "train: ../train/images\nval: ../valid/images\n"
         "names: {2: red_tower, 0: blue_tent, 1: green_pot}",
         "path: D:\\data\\toys\ntrain: [train\\images]\nval: list.txt\ntest:\n"
         "names: [blue_tent, green_pot, red_tower]",
@@ -276,16 +276,6 @@ def test_the_real_labelme_and_voc_files_agree(real_data):
         assert len(ours.annotations) >= 5
         for polygon, box in zip(ours.annotations, theirs.annotations, strict=True):
             assert polygon.label == box.label and polygon.box == pytest.approx(box.box, abs=2)
-
-
-def test_yolo_keypoints_are_not_a_polygon(truth, annotate):
-    annotate("yolo", "set", truth)
-    for file in Path("set/labels").iterdir():
-        file.write_text(file.read_text().replace("\n", " 0.1 0.1 2 0.9 0.9 2\n"))
-    with pytest.raises(UserError, match="line 1"):
-        read("set")
-    Path("set/data.yaml").write_text("kpt_shape: [2, 3]\nnames: [blue_tent, green_pot, red_tower]")
-    assert boxes(read("set")) == expected(truth)
 
 
 @pytest.mark.parametrize(

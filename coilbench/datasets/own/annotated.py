@@ -1,31 +1,30 @@
-"""What the annotation formats share: finding their images, and checking their entries."""
+"""What the annotation formats share: reading their files, and checking their entries."""
 
 import json
 import logging
-import os
+import math
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import takewhile
-from pathlib import Path, PurePath, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from natsort import natsorted
 
 from coilbench.annotation import Annotation, Mask, Polygons
-from coilbench.datasets.base import Sample
-from coilbench.datasets.images import ImageFile, find_images, is_drawing
-from coilbench.datasets.own.split_folders import SPLIT_NAMES
-from coilbench.errors import UserError, some
+from coilbench.datasets.images import ImageFile
+from coilbench.errors import UserError
 from coilbench.picture import Box, Pose
 
 MAX_FILE_BYTES = 2**30
 
-_IMAGE_FOLDERS = {"JPEGImages", "images"}  # as against those of masks, whose files share the names
+IGNORE_LABEL = "__ignore__"
+"""LabelMe's name for a region of no class. Converters carry it into the other formats."""
+
+# Normalised coordinates stay below this, even where a centre and a width are added up.
+NORMALISED_BELOW = 2
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +58,30 @@ def json_of(path: Path) -> Any:
         return json.loads(content_of(path))
 
 
+def lines_of(path: Path) -> list[str]:
+    """The lines of a UTF-8 text file, without the spaces around them."""
+    with entry(path):
+        return [line.strip() for line in content_of(path).decode("utf-8-sig").splitlines()]
+
+
+def child_named(folder: Path, name: str) -> Path | None:
+    """The file or folder at the relative path `name`, in whatever case it is spelt, or None."""
+    for part in name.split("/"):
+        if (folder / part).exists():
+            folder /= part
+            continue
+        inside = folder.iterdir() if folder.is_dir() else ()
+        if not (matching := [each for each in inside if folded(each.name) == folded(part)]):
+            return None
+        folder = min(matching)
+    return folder
+
+
+def mentions(path: Path, word: bytes) -> bool:
+    """Whether a file holds an ASCII word. JSON and XML may be UTF-16, which pads it with zeros."""
+    return word in content_of(path).replace(b"\0", b"")
+
+
 def boxed(
     label: object,
     corners: Sequence[float],
@@ -67,7 +90,10 @@ def boxed(
     ignored: bool = False,
     pose: Pose | None = None,
 ) -> Annotation:
-    """An object between two opposite corners, cut to its image. Raises a `ValueError`."""
+    """An object between two opposite corners, cut to its image. Raises a `ValueError`.
+
+    The label `IGNORE_LABEL` gives an ignored region, whose label is empty.
+    """
     if not isinstance(label, str | int) or not str(label).strip():
         raise ValueError("it has no class name")
     if re.search(r"[\x00-\x1f]", str(label).strip()):
@@ -81,7 +107,34 @@ def boxed(
     if not (box.width and box.height):
         raise ValueError(f"its box lies outside {image.path.name}, which is {width} × {height}")
     name = unicodedata.normalize("NFC", str(label).strip())
+    if name == IGNORE_LABEL:
+        return Annotation("", box, mask=mask, ignored=True)
     return Annotation(name, box, pose, mask, ignored)
+
+
+def in_pixels(box: Box) -> Box:
+    """The box, unless its coordinates are normalised where the format asks for pixels."""
+    if all(abs(edge) < NORMALISED_BELOW for edge in box) and box.width and box.height:
+        raise ValueError(
+            "its coordinates look like shares of the image's sides, from 0 to 1, but they must be "
+            "pixels: multiply them by the image's width and height"
+        )
+    return box
+
+
+def rotated(box: Box, rotation: Any) -> tuple[Box, Polygons | None]:
+    """Apply CVAT's `rotation` attribute: degrees clockwise about the box's centre.
+
+    Returns the upright box around the rotated rectangle, and the rectangle as a mask. Without a
+    rotation, it returns the same box and no mask.
+    """
+    degrees = float(rotation or 0)
+    if not math.isfinite(degrees):
+        raise ValueError("its rotation is not a number")
+    if degrees % 360 == 0:
+        return box, None
+    pose = replace(box.pose(), angle=-degrees)
+    return pose.box(), polygons([pose.corners()])
 
 
 def polygons(parts: Iterable[Any]) -> Polygons | None:
@@ -93,9 +146,14 @@ def polygons(parts: Iterable[Any]) -> Polygons | None:
     return Polygons(closed) if closed else None
 
 
+def stated_extent(width: Any, height: Any) -> tuple[int, int]:
+    """An image's width and height as an annotation states them, with 0 for a missing one."""
+    return round(float(width or 0)), round(float(height or 0))
+
+
 def check_extent(image: ImageFile, width: Any, height: Any) -> None:
     """Refuse coordinates that were drawn on another size of the image. Some tools state none."""
-    stated, actual = (round(float(width or 0)), round(float(height or 0))), image.header.extent
+    stated, actual = stated_extent(width, height), image.header.extent
     if all(stated) and stated != actual:
         raise ValueError(
             f"it was drawn on {stated[0]} × {stated[1]} pixels, but {image.path.name} is "
@@ -103,126 +161,10 @@ def check_extent(image: ImageFile, width: Any, height: Any) -> None:
         )
 
 
-class Images:
-    """The images in and under a folder, found by what an annotation calls them.
-
-    That is often a path on another machine, of which only the end still holds.
-    """
-
-    def __init__(self, root: Path, bits: int | None) -> None:
-        self.root, self.bits = root, bits
-
-    @cached_property
-    def paths(self) -> list[Path]:
-        return find_images(self.root)
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        found = defaultdict(list)
-        for path in self.paths:
-            found[folded(path.stem)].append(path)
-        return found
-
-    def find(self, written: str, source: Path, start: Path) -> ImageFile:
-        """The image that the file `source` names: from `start`, or else by its name alone."""
-        wanted = _as_path(written)
-        path = Path(os.path.normpath(start / wanted))
-        if os.path.isfile(path):  # noqa: PTH113 (never raises)
-            return ImageFile(path, self.bits)
-        namesakes = [p for p in self._namesakes(wanted) if folded(p.name) == folded(wanted.name)]
-        if wanted.parent.parts and os.path.isdir(path.parent):  # noqa: PTH112
-            namesakes = [each for each in namesakes if each.parent.samefile(path.parent)]
-        return self._likest(namesakes, wanted, source)
-
-    def of_file(self, file: Path, written: str | None) -> ImageFile:
-        """The image of an annotation file: its namesake, or else the one that it names.
-
-        Renaming both files leaves a stale name inside, so the namesake comes first.
-        """
-        namesakes = self._namesakes(file)
-        beside = [path for path in namesakes if path.parent == file.parent]
-        usual = [p for p in namesakes if _IMAGE_FOLDERS & set(self.name(p).split("/"))]
-        if written and not (beside or usual):
-            return self.find(written, file, file.parent)
-        wanted = _as_path(written or f"{file.stem}.*").with_stem(file.stem)
-        return self._likest(beside or usual or namesakes, wanted, file)
-
-    def _namesakes(self, path: PurePath) -> list[Path]:
-        return self._by_stem.get(folded(path.stem), [])
-
-    def _likest(self, namesakes: list[Path], wanted: PurePath, source: Path) -> ImageFile:
-        """By its name, by the end of its path, and then by the words in the source's own path."""
-        hints = _words(self.name(source))
-
-        def likeness(path: Path) -> tuple[bool, int, int]:
-            ours, theirs = (map(folded, each.parent.parts[::-1]) for each in (path, wanted))
-            shared = sum(takewhile(bool, map(str.__eq__, ours, theirs)))
-            hinted = len(hints & _words(self.name(path.parent)))
-            return folded(path.name) == folded(wanted.name), shared, hinted
-
-        photos = [path for path in namesakes if len(namesakes) == 1 or not is_drawing(path)]
-        if not photos:
-            raise ValueError(f"its image {wanted} is not in or under {self.root}")
-        most = max(map(likeness, photos))
-        best = [path for path in photos if likeness(path) == most]
-        if len(best) > 1:
-            raise ValueError(f"its image could be any of {some(map(self.name, best))}")
-        return ImageFile(best[0], self.bits)
-
-    def name(self, path: Path) -> str:
-        """An image's name in results: its path from the root, or its last part if it lies afar."""
-        path, root = (Path(os.path.abspath(each)) for each in (path, self.root))  # noqa: PTH100
-        near = path.is_relative_to(root.parent)
-        return Path(os.path.relpath(path, root)).as_posix() if near else path.name
-
-    def sample(self, image: ImageFile, objects: Iterable[Annotation]) -> Sample:
-        name = self.name(image.path)
-        return Sample(name, "", image, None, tuple(objects), tags=subfolder_tag(image))
-
-    def with_the_empty(self, by_file: dict[Path, Sample]) -> list[Sample]:
-        """The samples of annotation files, and the images beside theirs that have no such file.
-
-        Annotation tools write no file for an image of nothing.
-        """
-        files: dict[Path, Path] = {}
-        for file, sample in by_file.items():
-            assert isinstance(sample.image, ImageFile)
-            if (other := files.setdefault(sample.image.path, file)) != file:
-                raise UserError(f"{other} and {file} both describe {sample.name}. Remove one.")
-        described = {path.with_suffix("") for path in files}
-        folders = {path.parent for path in files}
-        bare = [p for p in self.paths if p.parent in folders and p.with_suffix("") not in described]
-        note_bare(len(bare), self.root)
-        stems = {path.stem for path in files}
-        apart = {p.parent for p in self.paths if p.parent not in folders and p.stem not in stems}
-        if apart := {folder for folder in apart if folder.name.casefold() not in SPLIT_NAMES}:
-            names = some(natsorted(map(self.name, apart)))
-            log.info("Not used, as no image there has an annotation file: %s", names)
-        empty = [self.sample(ImageFile(path, self.bits), ()) for path in bare]
-        return natsorted([*by_file.values(), *empty], key=lambda sample: sample.name)
-
-
-def subfolder_tag(image: ImageFile) -> dict[str, str]:
-    return {"subfolder": os.path.abspath(image.path.parent)}  # noqa: PTH100
-
-
-def root_of(folder: Path) -> Path:
-    """Where the images of a folder's annotations are: there, or beside an `annotations` folder."""
-    above = [each for each in (folder, folder.parent) if each.name.casefold() == "annotations"]
-    return above[0].parent if above else folder
-
-
-def note_bare(count: int, where: Path) -> None:
+def note_unannotated(count: int, where: Path) -> None:
+    """Tell the user how many images count as empty for lack of an annotation file."""
     if count:
         log.info("%d images in %s have no annotation file, and count as empty", count, where)
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", folded(name)))
-
-
-def _as_path(written: str) -> PurePosixPath:
-    return PurePosixPath(written.replace("\\", "/"))
 
 
 def folded(name: str) -> str:

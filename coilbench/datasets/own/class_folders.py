@@ -1,5 +1,6 @@
 """A folder with one subfolder of images for each class."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from coilbench.datasets.base import Sample
@@ -10,10 +11,16 @@ from coilbench.datasets.images import (
     find_images,
     is_drawing,
     is_image,
+    walk_files,
 )
+from coilbench.datasets.own.annotated import folded
+from coilbench.datasets.own.image_lookup import IMAGE_FOLDERS
 from coilbench.datasets.own.reading import Reading
+from coilbench.datasets.own.split_folders import SPLIT_NAMES
 from coilbench.errors import UserError, some
 from coilbench.files import UNFINISHED
+
+_ANNOTATION_SUFFIXES = (".txt", ".csv", ".json", ".xml")
 
 
 def read_class_folders(root: Path, reading: Reading) -> list[Sample]:
@@ -42,17 +49,40 @@ def read_class_folders(root: Path, reading: Reading) -> list[Sample]:
             + ", or loosen dataset.exclude" * bool(reading.matched)
             + "."
         )
-    return [_sample(path, root, reading) for path in paths if path not in shallow]
+    samples = [_sample(path, root, reading) for path in paths if path not in shallow]
+    _refuse_detection_export(root, {sample.label for sample in samples})
+    return samples
+
+
+def class_and_subfolder(folders: Sequence[str], label_depth: int) -> tuple[str, str]:
+    """The class of an image that lies in these nested folders, and its `subfolder` tag.
+
+    The tag is the path to its class and the first folder below, so classes may share one.
+    """
+    folders = list(folders)
+    level = (label_depth - (label_depth > 0)) % len(folders)
+    label, others = folders[level], folders[:level] + folders[level + 1 : level + 2]
+    return label, "/".join(others) or f"{label}/"
 
 
 def _sample(path: Path, root: Path, reading: Reading) -> Sample:
-    """Its subfolder is the path to its class and the first folder below. Classes may share one."""
     name = path.relative_to(root)
-    folders = name.parent.parts
-    level = (reading.label_depth - (reading.label_depth > 0)) % len(folders)
-    label, others = folders[level], folders[:level] + folders[level + 1 : level + 2]
-    tags = {"subfolder": "/".join(others) or f"{label}/"}
-    return Sample(name.as_posix(), label, ImageFile(path, reading.bits), tags=tags)
+    label, subfolder = class_and_subfolder(name.parent.parts, reading.label_depth)
+    image = ImageFile(path, reading.bits)
+    return Sample(name.as_posix(), label, image, tags={"subfolder": subfolder})
+
+
+def _refuse_detection_export(root: Path, classes: set[str]) -> None:
+    """A folder images/, or a lone train/, is no class if there are annotations that went unread."""
+    exported = {*IMAGE_FOLDERS, *(SPLIT_NAMES if len(classes) == 1 else ())}
+    if not (suspects := sorted(name for name in classes if folded(name) in exported)):
+        return
+    if unread := walk_files(root, lambda file: file.lower().endswith(_ANNOTATION_SUFFIXES)):
+        raise UserError(
+            f"{root} would be read as class folders, with a class '{suspects[0]}', but it also "
+            f"holds {some((file.name for file in unread), 3)}.\nGive the listing or the annotation "
+            "file itself, or export as COCO, YOLO or Pascal VOC. If it is a class, rename it."
+        )
 
 
 def _holds_runs(folder: Path) -> bool:

@@ -1,37 +1,66 @@
-"""COCO JSON."""
+"""COCO JSON, with what CVAT and Label Studio make of it."""
 
-import hashlib
 from collections import defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from coilbench.annotation import Annotation, Mask, Polygons
 from coilbench.datasets.base import Sample
-from coilbench.datasets.images import ImageFile, check_count
+from coilbench.datasets.images import ImageFile, check_count, entries
 from coilbench.datasets.own.annotated import (
-    Images,
     boxed,
     check_extent,
     entry,
+    folded,
+    in_pixels,
     json_of,
     polygons,
-    root_of,
+    rotated,
+    stated_extent,
 )
+from coilbench.datasets.own.image_lookup import Images, root_of
+from coilbench.datasets.own.masks import RunLengths
 from coilbench.errors import UserError
-from coilbench.picture import Array, Box
+from coilbench.picture import Box
+
+MARK = b'"categories"'
 
 _LISTS = ("images", "annotations", "categories")
 
 
+class _Image(NamedTuple):
+    """A listed image, and the factors in x and y that bring its polygons to its upright size."""
+
+    file: ImageFile
+    polygon_scale: tuple[float, float] | None = None
+
+
 def is_coco(content: Any) -> bool:
+    """Whether parsed JSON has the lists of a COCO dataset."""
     return isinstance(content, dict) and all(isinstance(content.get(k), list) for k in _LISTS)
 
 
+def describes_subfolders(path: Path) -> bool:
+    """Whether a JSON file annotates the images in the folders beside it.
+
+    It does not if it lists none of them, or if the folders are named after its classes: they are
+    then class folders, with a file such as `predict` writes.
+    """
+    content = json_of(path)
+    if not is_coco(content):
+        return False
+    images = Images(path.parent, None)
+    folders = {folded(each.name) for each in entries(path.parent) if each.is_dir()}
+    with entry(path):
+        if folders & {folded(str(each["name"])) for each in content["categories"]}:
+            return False
+        return any(images.has_name(each["file_name"]) for each in content["images"])
+
+
 def read_coco(path: Path, bits: int | None) -> list[Sample]:
+    """The images of a COCO file with their objects, in the file's order."""
     content = json_of(path)
     if not is_coco(content):
         raise UserError(
@@ -41,7 +70,7 @@ def read_coco(path: Path, bits: int | None) -> list[Sample]:
     check_count(len(content["images"]), path)
     images = Images(root_of(path.parent), bits)
     classes = _by_id(content["categories"], path, "category")
-    files = _files(_by_id(content["images"], path, "image"), images, path)
+    files = _files(content, images, path)
     objects = defaultdict(list)
     for number, record in enumerate(content["annotations"], 1):
         with entry(where := _where(path, "annotation", record, number)):
@@ -50,7 +79,7 @@ def read_coco(path: Path, bits: int | None) -> list[Sample]:
                     raise ValueError(f"its {key} {record[key]} is not listed")
             image, category = str(record["image_id"]), classes[str(record["category_id"])]
             objects[image].append(_object(record, category["name"], files[image], where))
-    return [images.sample(image, objects[key]) for key, image in files.items()]
+    return [images.sample(image.file, objects[key]) for key, image in files.items()]
 
 
 def _where(path: Path, kind: str, record: Any, number: int) -> str:
@@ -67,57 +96,66 @@ def _by_id(records: list[Any], path: Path, kind: str) -> dict[str, Any]:
     return found
 
 
-def _files(records: dict[str, Any], images: Images, path: Path) -> dict[str, ImageFile]:
-    files: dict[str, ImageFile] = {}
+def _files(content: dict[str, Any], images: Images, path: Path) -> dict[str, _Image]:
+    info = content.get("info")
+    label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
+    files: dict[str, _Image] = {}
     seen: dict[Path, str] = {}
-    for key, record in records.items():
+    for key, record in _by_id(content["images"], path, "image").items():
         with entry(f"{path}, image id {key}"):
-            image = files[key] = images.find(record["file_name"], path, images.root)
-            check_extent(image, record.get("width"), record.get("height"))
-            if (other := seen.setdefault(image.path, key)) != key:
-                raise ValueError(f"image id {other} is the same file, {image.path}")
+            file = images.find(record["file_name"], path, images.root)
+            files[key] = _image(file, record, label_studio)
+            if (other := seen.setdefault(file.path, key)) != key:
+                raise ValueError(f"image id {other} is the same file, {file.path}")
+    images.check_matches(path)
     return files
 
 
-def _object(record: dict[str, Any], label: str, image: ImageFile, where: str) -> Annotation:
-    from supervision.dataset.formats.coco import coco_annotations_to_detections
+def _image(file: ImageFile, record: dict[str, Any], label_studio: bool) -> _Image:
+    """Check the stated size, which Label Studio takes from before the EXIF orientation.
 
+    Its rectangles are right on the upright image, but it scales polygons by the stated size.
+    """
+    stated = stated_extent(record.get("width"), record.get("height"))
+    width, height = file.header.extent
+    if label_studio and stated == file.header.stored_extent != (width, height):
+        return _Image(file, (width / stated[0], height / stated[1]))
+    check_extent(file, *stated)
+    return _Image(file)
+
+
+def _object(record: dict[str, Any], label: str, image: _Image, where: str) -> Annotation:
     mask = _mask(record.get("segmentation"), image, where)
-    if record.get("bbox"):
-        if len(record["bbox"]) != 4 or not np.isfinite(np.array(record["bbox"], float)).all():
-            raise ValueError("its bbox must be four numbers: [left, top, width, height]")
-        left, top, width, height = map(float, record["bbox"])
-        box = [min(left, left + width), min(top, top + height), abs(width), abs(height)]
-        plain = [{"category_id": 0, "bbox": box}]
-        found = coco_annotations_to_detections(plain, image.header.extent, False, use_iscrowd=False)
-        corners = found.xyxy[0]
-    elif isinstance(mask, Polygons):
-        corners = Box.around(np.concatenate(mask.parts))
+    if isinstance(mask, Polygons) and (image.polygon_scale or not record.get("bbox")):
+        box = in_pixels(Box.around(np.concatenate(mask.parts)))
     else:
+        box = in_pixels(_bbox(record.get("bbox")))
+    attributes = record["attributes"] if isinstance(record.get("attributes"), dict) else {}
+    if mask is None:  # the mask and the bbox of a rotated ellipse are rotated already
+        box, mask = rotated(box, attributes.get("rotation"))
+    # CVAT sets iscrowd on every mask that it writes as run lengths, and `occluded` on every shape.
+    painted = isinstance(mask, RunLengths) and "occluded" in attributes
+    crowd = bool(int(record.get("iscrowd") or 0)) and not painted
+    return boxed(label, box, image.file, mask, ignored=crowd)
+
+
+def _bbox(values: Any) -> Box:
+    if not values:
         raise ValueError("it has neither a bbox nor a polygon")
-    return boxed(label, corners, image, mask, ignored=bool(int(record.get("iscrowd") or 0)))
+    if len(values) != 4 or not np.isfinite(np.array(values, float)).all():
+        raise ValueError("its bbox must be four numbers: [left, top, width, height]")
+    left, top, width, height = map(float, values)
+    return Box(left, top, left + width, top + height)
 
 
-def _mask(segmentation: Any, image: ImageFile, where: str) -> Mask | None:
-    if isinstance(segmentation, dict):
-        counts = segmentation["counts"]
-        digest = hashlib.sha256(repr(counts).encode()).hexdigest()[:16]
-        return _RunLengths(digest, counts, image.header.extent, where)
+def _mask(segmentation: Any, image: _Image, where: str) -> Mask | None:
     if not segmentation:
         return None
-    return polygons(segmentation if isinstance(segmentation[0], list) else [segmentation])
-
-
-@dataclass(frozen=True, eq=False)
-class _RunLengths:
-    digest: str
-    counts: Any = field(repr=False)
-    extent: tuple[int, int]
-    where: str = field(repr=False)
-
-    def drawn(self, shape: tuple[int, ...], zoom: float) -> Array:
-        from supervision import rle_to_mask
-
-        with entry(self.where):
-            whole = rle_to_mask(self.counts, self.extent).astype(np.uint8) * 255
-        return cv2.resize(whole, shape[1::-1], interpolation=cv2.INTER_AREA) > 127
+    if isinstance(segmentation, dict):
+        if size := segmentation.get("size"):
+            check_extent(image.file, width=size[1], height=size[0])
+        return RunLengths.of(segmentation["counts"], image.file.header.extent, where)
+    mask = polygons(segmentation if isinstance(segmentation[0], list) else [segmentation])
+    if mask and image.polygon_scale:
+        return polygons(part * image.polygon_scale for part in mask.parts)
+    return mask

@@ -7,6 +7,7 @@ from PIL import Image
 
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
+from coilbench.datasets.own.annotated import IGNORE_LABEL
 from coilbench.datasets.own.csv_rows import COLUMNS, POSE_COLUMNS
 from coilbench.errors import UserError
 from coilbench.files import csv_text, write_text
@@ -46,7 +47,12 @@ def _rows(name: str, sample: Sample) -> list[dict[str, object]]:
         pose = _pose_cells(sample.answer) if sample.answer else {}
         return [{"image": name, "label": sample.label, "angle": sample.angle, **pose}]
     return [
-        {"image": name, "label": each.label, **_pose_cells(each), **_box_cells(each)}
+        {
+            "image": name,
+            "label": each.label or IGNORE_LABEL,
+            **_pose_cells(each),
+            **_box_cells(each),
+        }
         for each in sample.annotations
     ]
 

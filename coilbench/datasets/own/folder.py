@@ -40,6 +40,8 @@ class Folder:
             return splits_at(path, Reading(root, self.bits, self.label_depth, patterns, matched))
 
         own = splits(Path(self.train))
+        if "train" not in own and len(own) > 1:
+            raise UserError(f"{self.train} has a valid and a test split, but no train. Add one.")
         train = own.pop("train", None) or own.popitem()[1]
         test = None
         if self.test is not None:

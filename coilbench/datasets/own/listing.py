@@ -10,8 +10,9 @@ from typing import Literal
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count
-from coilbench.datasets.own.annotated import boxed, entry, folded, subfolder_tag
+from coilbench.datasets.own.annotated import IGNORE_LABEL, boxed, entry, folded, in_pixels
 from coilbench.datasets.own.csv_rows import BOX_COLUMNS, POSE_COLUMNS, number, rows_of
+from coilbench.datasets.own.image_lookup import subfolder_tag
 from coilbench.errors import UserError, some
 from coilbench.files import shortened
 from coilbench.picture import Box, Pose
@@ -33,7 +34,7 @@ class _Object:
         box = self.box or (self.pose.box() if self.pose else None)
         if box is None:
             return Annotation(self.label)
-        found = boxed(self.label, box, image, None, self.ignored, self.pose)
+        found = boxed(self.label, in_pixels(box), image, None, self.ignored, self.pose)
         if self.pose or self.angle is None or found.box is None:
             return found
         return replace(found, pose=replace(found.box.pose(), angle=self.angle))
@@ -93,7 +94,10 @@ def _object(row: dict[str, str], label: str, where: str) -> _Object:
     box, pose = Box(*edges) if edges else None, None
     if label and x is not None and y is not None and size is not None:
         pose = Pose(x, y, width or size, height or size, angle or 0)
-    return _Object(label, angle, pose, box, bool(number(row, "iscrowd", where)))
+    ignored = bool(label and number(row, "iscrowd", where)) or label == IGNORE_LABEL
+    if ignored and not (box or pose):
+        raise UserError(f"{where} is to be ignored, but has no box. Add one, or delete the row.")
+    return _Object(label, angle, pose, box, ignored)
 
 
 def _sample(
@@ -109,7 +113,7 @@ def _sample(
         with entry(where):
             annotations += [each.annotation(image)] if each.label else []
     group, tags = cells.get("group") or None, subfolder_tag(image) | cells
-    if len(annotations) == 1 and not first.box and (one_each or not first.pose):
+    if len(annotations) == 1 and not (first.box or first.ignored) and (one_each or not first.pose):
         answer = annotations[0] if first.pose else None
         return Sample(name, first.label, image, first.angle, (), group, answer, tags)
     angle = first.angle if first.box and len(annotations) == 1 else None

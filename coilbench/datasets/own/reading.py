@@ -1,6 +1,5 @@
 """How a user's folder is to be read: which paths to leave out, and where the labels are."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from coilbench.datasets.own.annotated import folded
+from coilbench.files import relative_path
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Reading:
     def keeps(self, path: Path) -> bool:
         if not self.exclude:
             return True
-        name = folded(Path(os.path.relpath(path, self.root)).as_posix()) + "/" * path.is_dir()
+        name = folded(relative_path(path, self.root)) + "/" * path.is_dir()
         matching = {pattern for pattern, spec in self._specs.items() if spec.match_file(name)}
         self.matched |= matching
         return not matching

@@ -1,27 +1,21 @@
 """Telling from its content what kind of images and truth a path holds."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 
 from natsort import natsorted
 
 from coilbench.datasets.base import Sample
-from coilbench.datasets.images import (
-    ImageFile,
-    check_count,
-    entries,
-    is_image,
-    walk_files,
-    walk_images,
-)
-from coilbench.datasets.own import labelme, voc
-from coilbench.datasets.own.annotated import Images, content_of, folded, root_of
+from coilbench.datasets.checks import classes_of
+from coilbench.datasets.images import ImageFile, entries, is_image
+from coilbench.datasets.own import coco
+from coilbench.datasets.own.annotated import IGNORE_LABEL, folded, mentions
 from coilbench.datasets.own.class_folders import read_class_folders
-from coilbench.datasets.own.coco import read_coco
+from coilbench.datasets.own.image_lookup import ANNOTATION_FOLDER, IMAGE_FOLDERS
 from coilbench.datasets.own.listing import read_listing
+from coilbench.datasets.own.per_image import AnnotationFiles
 from coilbench.datasets.own.reading import Reading
 from coilbench.datasets.own.split_folders import SPLIT_NAMES, split_folders
 from coilbench.datasets.own.yolo import Yolo
@@ -47,18 +41,22 @@ def read_samples(location: str | Path) -> list[Sample]:
     return next(iter(splits_at(Path(location), Reading(Path(location))).values()))()
 
 
-def _readers(path: Path, reading: Reading) -> dict[str, Reader]:
+def _readers(path: Path, reading: Reading, is_split: bool = False) -> dict[str, Reader]:
+    """As `splits_at`. A folder that `is_split` itself is not divided by ImageSets/Main."""
     if yolo := Yolo.at(path):
         return {split: partial(yolo.read, split, reading.bits) for split in yolo.splits}
     if path.is_file():
-        read = read_coco if _looks_like_json(path) else read_listing
+        read = coco.read_coco if _looks_like_json(path) else read_listing
         return {"train": partial(read, path, reading.bits)}
     inside = reading.kept(entries(path))
     if splits := split_folders(path, inside, lambda f: _annotations_in(f, reading) is not None):
-        return {name: _readers(folder, reading)["train"] for name, folder in splits.items()}
+        return {name: _readers(folder, reading, True)["train"] for name, folder in splits.items()}
     if readers := _annotated_splits(path, reading):
         return readers
-    return {"train": _annotations_in(path, reading) or partial(read_class_folders, path, reading)}
+    if files := AnnotationFiles.at(path, reading):
+        listed = {} if is_split else files.listed_splits()
+        return {name: samples.copy for name, samples in listed.items()} or {"train": files.read}
+    return {"train": _coco_in(path, reading) or partial(read_class_folders, path, reading)}
 
 
 def _annotated_splits(root: Path, reading: Reading) -> dict[str, Reader]:
@@ -75,7 +73,7 @@ def _annotated_splits(root: Path, reading: Reading) -> dict[str, Reader]:
 
 def _annotation_folders(root: Path) -> list[Path]:
     return [
-        each for each in entries(root) if each.is_dir() and each.name.casefold() == "annotations"
+        each for each in entries(root) if each.is_dir() and folded(each.name) == ANNOTATION_FOLDER
     ]
 
 
@@ -87,43 +85,27 @@ def _looks_like_json(path: Path) -> bool:
 
 def _annotations_in(folder: Path, reading: Reading) -> Reader | None:
     """The reader of a folder's annotation files, if it has such."""
-    kinds = {kind: files for kind in (labelme, voc) if (files := _files_of(kind, folder, reading))}
-    if len(kinds) > 1:
-        raise UserError(f"{folder} holds both LabelMe and Pascal VOC files. Give a folder of one.")
-    for kind, files in kinds.items():
-        return partial(_read_each, kind, files, folder, reading.bits)
+    files = AnnotationFiles.at(folder, reading)
+    return files.read if files else _coco_in(folder, reading)
+
+
+def _coco_in(folder: Path, reading: Reading) -> Reader | None:
+    """The reader of the COCO file in a folder, or in its `annotations` folder."""
+
+    def coco_files(paths: Iterable[Path]) -> list[Path]:
+        named = reading.kept(p for p in paths if p.suffix.lower() == ".json" and p.is_file())
+        return [file for file in named if mentions(file, coco.MARK)]
+
     inside = entries(folder)
-    if not any(is_image(each.name) or each.name == "images" for each in inside):
-        inside = []  # a COCO file beside class folders is a note
-    inside += [file for each in _annotation_folders(folder) for file in entries(each)]
-    named = reading.kept(file for file in inside if file.suffix == ".json")
-    files = [file for file in named if b'"categories"' in content_of(file)]
+    files = coco_files(inside)
+    if not any(is_image(each.name) or folded(each.name) in IMAGE_FOLDERS for each in inside):
+        files = list(filter(coco.describes_subfolders, files))
+    files += coco_files(file for each in _annotation_folders(folder) for file in entries(each))
     if len(files) > 1:
         raise UserError(
             f"{folder} holds several COCO files: {some(f.name for f in files)}. Give one."
         )
-    return partial(read_coco, files[0], reading.bits) if files else None
-
-
-def _files_of(kind: ModuleType, folder: Path, reading: Reading) -> list[Path]:
-    """A format's files. A few of them, down in class folders, are only notes."""
-    named = walk_files(folder, lambda name: name.lower().endswith(kind.SUFFIX))
-    found = natsorted(reading.kept(named), key=str)
-    marked = {file for file in found if kind.MARK in content_of(file)}
-    if not marked:
-        return []
-    images = reading.kept(walk_images(folder))
-    outer = any(f.parent == folder or f.parent.name.casefold() == "annotations" for f in marked)
-    if not outer and 2 * len(marked) < len(images):
-        return []
-    stems = {image.stem for image in images}  # a damaged file has no mark, and must not be missed
-    return [file for file in found if file in marked or file.stem in stems]
-
-
-def _read_each(kind: ModuleType, files: list[Path], folder: Path, bits: int | None) -> list[Sample]:
-    check_count(len(files), folder)
-    images = Images(root_of(folder), bits)
-    return images.with_the_empty({file: kind.read_file(file, images) for file in files})
+    return partial(coco.read_coco, files[0], reading.bits) if files else None
 
 
 def _checked(read: Reader, where: Path, reading: Reading) -> list[Sample]:
@@ -136,16 +118,27 @@ def _checked(read: Reader, where: Path, reading: Reading) -> list[Sample]:
         log.info("Passing over %d of coilbench's own drawings in %s", drawings, where)
     if not photos:
         raise UserError(f"{where} holds no images.")
-    objects = [each for sample in photos for each in sample.objects]
-    if ignored := sum(each.ignored for each in objects):
-        if ignored == len(objects):
-            raise UserError(
-                f"Every object in {where} is marked iscrowd or difficult, so none would be learnt "
-                "or scored.\nSet that to 0 on the objects that count."
-            )
-        log.info("%d objects in %s are marked iscrowd or difficult, and ignored", ignored, where)
-    _check_spelling({each.label for each in objects}, where)
+    _check_ignored(photos, where)
+    if lost := natsorted(classes_of(s for s in samples if s.boxed) - classes_of(photos)):
+        raise UserError(
+            f"In {where}, {some(map(repr, lost))} is annotated only on coilbench's own drawings, "
+            "which are never learnt.\nAnnotate the original photos."
+        )
+    _check_spelling(classes_of(photos), where)
     return photos
+
+
+def _check_ignored(samples: Sequence[Sample], where: Path) -> None:
+    """Refuse a set in which a whole class is ignored, as it would vanish from the results."""
+    ignored = [each for sample in samples for each in sample.objects if each.ignored]
+    if lost := natsorted({each.label for each in ignored if each.label} - classes_of(samples)):
+        raise UserError(
+            f"Every object of {some(map(repr, lost))} in {where} is marked iscrowd or difficult, "
+            "so none would be learnt or scored.\nSet that to 0 on the objects that count, or name "
+            f"the class {IGNORE_LABEL} if its boxes are regions to ignore."
+        )
+    if ignored:
+        log.info("%d objects or regions in %s are marked to be ignored", len(ignored), where)
 
 
 def _check_spelling(labels: Iterable[str], where: Path) -> None:
