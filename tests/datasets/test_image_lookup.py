@@ -82,3 +82,13 @@ def test_a_path_on_another_windows_drive_can_be_excluded(monkeypatch):
     reading = Reading(Path("C:/set"), exclude=["drafts"])
     monkeypatch.setattr(os.path, "relpath", ntpath.relpath)
     assert reading.kept([Path("D:/drafts/1.jpg"), Path("D:/1.jpg")]) == [Path("D:/1.jpg")]
+
+
+def test_each_session_may_have_its_own_folders_of_files_and_images(write, load, contents, voc):
+    for day, label in (("day1", "mug"), ("day2", "pen")):
+        write({f"set/{day}/xmls/1.xml": voc(label, "1.jpg"), f"set/{day}/images/1.jpg": None})
+    labels = {name: objects[0][0] for name, objects in contents("set").items()}
+    assert labels == {"day1/images/1.jpg": "mug", "day2/images/1.jpg": "pen"}
+    Path("set/day2/images/1.jpg").rename("set/day2/images/2.jpg")
+    with pytest.raises(UserError, match=r"day2.xmls.1\.xml"):
+        load("set")

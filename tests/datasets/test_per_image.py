@@ -51,6 +51,7 @@ def test_a_list_may_name_an_excluded_image(voc_set, load):
     [
         ({"train": "1", "val": "29"}, r"val\.txt, line 2: 9 is not among"),
         ({"train": "1", "test": "5"}, r"No image in .*test\.txt has an annotated object"),
+        ({"train": "", "val": "1"}, r"No image in .*train\.txt"),
         ({"val": "1", "test": "2"}, "but no train"),
     ],
 )

@@ -182,3 +182,10 @@ def test_a_listed_object_cannot_be_ignored_without_a_box(write, load):
     write({"1.png": None, "list.csv": "image,label,iscrowd\n1.png,mug,1"})
     with pytest.raises(UserError, match="line 2 is to be ignored, but has no box"):
         load("list.csv")
+
+
+@pytest.mark.parametrize("text", ["", '{"images": [{"file_name": "photos/1.jpg"'])
+def test_a_cut_off_coco_file_does_not_leave_its_folders_as_classes(write, load, text):
+    write({"set/photos/1.jpg": None, "set/annotations.json": text})
+    with pytest.raises(UserError, match=r"annotations\.json"):
+        load("set")

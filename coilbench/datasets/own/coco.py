@@ -16,6 +16,7 @@ from coilbench.datasets.own.annotated import (
     folded,
     in_pixels,
     json_of,
+    mentions,
     polygons,
     rotated,
     stated_extent,
@@ -46,8 +47,11 @@ def describes_subfolders(path: Path) -> bool:
     """Whether a JSON file annotates the images in the folders beside it.
 
     It does not if it lists none of them, or if the folders are named after its classes: they are
-    then class folders, with a file such as `predict` writes.
+    then class folders, with a file such as `predict` writes. A file that may be a damaged COCO
+    file raises a `UserError`.
     """
+    if path.stat().st_size and not (mentions(path, MARK) or mentions(path, b'"file_name"')):
+        return False
     content = json_of(path)
     if not is_coco(content):
         return False

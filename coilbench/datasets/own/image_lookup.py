@@ -174,8 +174,9 @@ class Images:
             raise ValueError(f"its image {wanted} is not in or under {self.root}{elsewhere}")
         if len(best) > 1:
             raise ValueError(f"its image could be any of {some(map(self.name, best))}")
-        if (mismatch := self._mismatch(wanted.parent, best[0])) and mismatch[1]:
-            self._renamed.setdefault(mismatch[1], (wanted, best[0]))
+        _, stand_in = self._mismatch(wanted.parent, best[0]) or (None, None)
+        if stand_in and stand_in not in _own_folders(wanted.parent):
+            self._renamed.setdefault(stand_in, (wanted, best[0]))
         return self._matched(wanted.parent, best[0])
 
     def _closest(self, paths: list[Path], wanted: PurePath, source: Path) -> list[Path]:

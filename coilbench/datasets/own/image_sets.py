@@ -18,16 +18,23 @@ log = logging.getLogger(__name__)
 
 
 def split_lists(root: Path) -> dict[str, Path]:
-    """The lists that name any image, by split: "train", "valid", "test" or "trainval"."""
+    """The lists by split: "train", "valid", "test" or "trainval".
+
+    Converters write an empty list for a split that they lack, so such a list is left out. An empty
+    train.txt is kept if it would otherwise leave another split to be trained on.
+    """
     folder = child_named(root, "ImageSets/Main")
     if folder is None or not folder.is_dir():
         return {}
-    return {
+    lists = {
         _LIST_NAMES[folded(file.stem)]: file
         for file in entries(folder)
         if folded(file.stem) in _LIST_NAMES and folded(file.suffix) == ".txt"
-        if any(lines_of(file))
     }
+    filled = {split: file for split, file in lists.items() if any(lines_of(file))}
+    if filled and "train" in lists and "trainval" not in filled:
+        filled["train"] = lists["train"]
+    return filled
 
 
 def listed_splits(

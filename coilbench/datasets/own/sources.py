@@ -92,15 +92,16 @@ def _annotations_in(folder: Path, reading: Reading) -> Reader | None:
 def _coco_in(folder: Path, reading: Reading) -> Reader | None:
     """The reader of the COCO file in a folder, or in its `annotations` folder."""
 
-    def coco_files(paths: Iterable[Path]) -> list[Path]:
-        named = reading.kept(p for p in paths if p.suffix.lower() == ".json" and p.is_file())
-        return [file for file in named if mentions(file, coco.MARK)]
+    def json_files(paths: Iterable[Path]) -> list[Path]:
+        return reading.kept(p for p in paths if p.suffix.lower() == ".json" and p.is_file())
 
     inside = entries(folder)
-    files = coco_files(inside)
-    if not any(is_image(each.name) or folded(each.name) in IMAGE_FOLDERS for each in inside):
-        files = list(filter(coco.describes_subfolders, files))
-    files += coco_files(file for each in _annotation_folders(folder) for file in entries(each))
+    if any(is_image(each.name) or folded(each.name) in IMAGE_FOLDERS for each in inside):
+        files = [file for file in json_files(inside) if mentions(file, coco.MARK)]
+    else:
+        files = list(filter(coco.describes_subfolders, json_files(inside)))
+    below = json_files(file for each in _annotation_folders(folder) for file in entries(each))
+    files += [file for file in below if mentions(file, coco.MARK)]
     if len(files) > 1:
         raise UserError(
             f"{folder} holds several COCO files: {some(f.name for f in files)}. Give one."
@@ -144,7 +145,7 @@ def _check_ignored(samples: Sequence[Sample], where: Path) -> None:
 def _check_spelling(labels: Iterable[str], where: Path) -> None:
     first: dict[str, str] = {}
     for label in sorted(labels):
-        twin = first.setdefault(folded(label).strip(), label)
+        twin = first.setdefault(" ".join(folded(label).split()), label)
         if twin != label:
             raise UserError(
                 f"{where} has the classes '{twin}' and '{label}', whose names differ only in case, "
