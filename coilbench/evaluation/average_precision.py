@@ -1,6 +1,6 @@
 """COCO's matching of boxes, and its average precision."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +13,10 @@ from coilbench.picture import Array, Detection
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
-MOST_OF_A_CLASS = 100
-"""Of one image's candidates, those that count towards the average precision."""
+
+# COCO counts only the 100 most confident candidates of a class in an image. That would cut off true
+# objects in a dense scene, so the cap grows with the number of objects.
+_COCO_MAX_CANDIDATES, _MAX_CANDIDATES_PER_OBJECT = 100, 10
 
 
 def overlaps(found: Sequence[Detection], truth: Sequence[Annotation]) -> Array:
@@ -35,13 +37,15 @@ def matches(found: Sequence[Detection], truth: Sequence[Annotation], least: Arra
     """(least overlaps, found): the index of the object that each finds, or -1.
 
     In turn, each takes the free object of its class that it overlaps most, or else an ignored one.
+    An ignored region without a class takes candidates of any class.
     """
     result = np.full((len(least), len(found)), -1)
     ignored = np.array([each.ignored for each in truth], bool)
     labels = np.array([each.label for each in truth])
+    any_class = np.array([each.ignored and not each.label for each in truth], bool)
     free = np.ones((len(least), len(truth)), bool)
     for index, overlap in enumerate(overlaps(found, truth) if truth else ()):
-        fitting = free & (labels == found[index].label) & (overlap >= least[:, None])
+        fitting = free & (any_class | (labels == found[index].label)) & (overlap >= least[:, None])
         merit = np.where(fitting, np.where(ignored, 0, overlap), -1)
         best = len(truth) - 1 - merit[:, ::-1].argmax(axis=1)  # a tie goes to the last, as in COCO
         rows = np.flatnonzero(fitting.any(axis=1))
@@ -54,15 +58,21 @@ def matches(found: Sequence[Detection], truth: Sequence[Annotation], least: Arra
 class Tally:
     """One class's objects and candidates, over all images.
 
+    object_images, candidate_images : for each object and each candidate, the index of its image
     verdicts : for each candidate, (OVERLAPS,) with 1 for a hit, 0 for a false alarm, -1 if ignored
     answers, hits : those that the decision reported and that count, and the right ones among them
     """
 
-    objects: int = 0
     answers: int = 0
     hits: int = 0
+    object_images: list[int] = field(default_factory=list)
+    candidate_images: list[int] = field(default_factory=list)
     confidences: list[float] = field(default_factory=list)
     verdicts: list[Array] = field(default_factory=list)
+
+    @property
+    def objects(self) -> int:
+        return len(self.object_images)
 
     def curves(self) -> Array:
         """(OVERLAPS, RECALLS): the best precision at each recall or beyond."""
@@ -79,18 +89,20 @@ class Tally:
 def tallies(outcomes: Iterable[Outcome]) -> dict[str, Tally]:
     """By class."""
     found: dict[str, Tally] = defaultdict(Tally)
-    for outcome in outcomes:
-        sample = outcome.sample
-        truth = sample.truth
-        for each in truth:
-            found[each.label].objects += not each.ignored
+    for image, outcome in enumerate(outcomes):
+        truth = outcome.sample.truth
+        objects = Counter(each.label for each in truth if not each.ignored)
+        for label in dict.fromkeys(each.label for each in truth if each.label):
+            found[label].object_images += [image] * objects[label]
         verdict_of = np.array([*(-1 if each.ignored else 1 for each in truth), 0])
         verdicts = verdict_of[matches(outcome.candidates, truth, OVERLAPS)].T
-        counted: dict[str, int] = defaultdict(int)
+        counted = Counter[str]()
         for rank, (candidate, verdict) in enumerate(zip(outcome.candidates, verdicts, strict=True)):
-            tally = found[candidate.label]
-            counted[candidate.label] += 1
-            if counted[candidate.label] <= MOST_OF_A_CLASS:
+            label, tally = candidate.label, found[candidate.label]
+            counted[label] += 1
+            cap = max(_COCO_MAX_CANDIDATES, _MAX_CANDIDATES_PER_OBJECT * objects[label])
+            if counted[label] <= cap:
+                tally.candidate_images.append(image)
                 tally.confidences.append(candidate.confidence)
                 tally.verdicts.append(verdict)
             if rank < len(outcome.answers):

@@ -31,7 +31,7 @@ def with_backgrounds(parts: Parts, folder: Path, bits: int | None, n_jobs: int |
 
     def enlarged(fold: Fold) -> Fold:
         unlabelled = [Sample(each.name, "", each.image) for each in fold.test]
-        firsts, originals = find_duplicates(photos, unlabelled, n_jobs)
+        firsts, originals, _ = find_duplicates(photos, unlabelled, n_jobs)
         tested = {firsts[index] for index in originals if index is not None}
         if given_away := [
             p.name for p, first in zip(photos, firsts, strict=True) if first in tested

@@ -1,6 +1,7 @@
 """Finding the near-duplicates among a class's images, in time that grows as n log n."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -16,39 +17,62 @@ _REACH = 0.25  # the furthest that two signatures of one view lie apart
 _MOST_TRIES = 3
 
 
+class Duplicates(NamedTuple):
+    """What `find_duplicates` found. A cluster is a chain of near-duplicates, as in a video.
+
+    clusters : for each sample, the index of the first sample of its cluster
+    originals : for each of the others, the index of a sample that it repeats, or None
+    other_clusters : as `clusters`, among the others
+    """
+
+    clusters: list[int]
+    originals: list[int | None]
+    other_clusters: list[int]
+
+
 def find_duplicates(
     samples: Sequence[Sample], others: Sequence[Sample] = (), n_jobs: int | None = None
-) -> tuple[list[int], list[int | None]]:
-    """The first of each sample's group, and for each of `others` a sample that it repeats, if any.
+) -> Duplicates:
+    """Find the near-duplicates within `samples`, within `others`, and between the two.
 
-    A group is a chain of near-duplicates in one class, as the frames of a video are. Scenes are
-    held against each other, and against the images of their objects' classes. `others` have no
-    effect on the groups.
+    Images are compared within each class. Scenes are compared with each other, and with the images
+    of their objects' classes. `others`, such as a test set, never join two clusters of `samples`.
     """
     everything, count = [*samples, *others], len(samples)
-    groups, originals = DisjointSet(range(count)), dict[int, int]()
+    clusters, originals = DisjointSet(range(len(everything))), dict[int, int]()
     of_scenes: dict[str, Thumbnail] = {}  # which may come up in several albums
 
     def thumbnail(sample: Sample) -> Thumbnail:
         made = of_scenes.get(sample.image.digest) or Thumbnail.of(sample.image.read(4 * SIDE))
         return made if sample.label else of_scenes.setdefault(sample.image.digest, made)
 
+    def search(members: list[int]) -> None:
+        digests = [everything[index].image.digest for index in members]
+        distinct = {digest: everything[i] for digest, i in zip(digests, members, strict=True)}
+        made = thread_map(thumbnail, list(distinct.values()), n_jobs)
+        thumbnails = list(map(dict(zip(distinct, made, strict=True)).__getitem__, digests))
+        own = sum(index < count for index in members)
+        album = _Album(digests, thumbnails, own)
+        of_others = _Album(digests[own:], thumbnails[own:], len(members) - own)
+        firsts = [*album.groups(), *(own + first for first in of_others.groups())]
+        for index, first in zip(members, firsts, strict=True):
+            clusters.merge(index, members[first])
+        for index, match in zip(members[own:], album.originals(), strict=True):
+            if match < own:
+                originals.setdefault(index, members[match])
+
     albums = _albums(everything)
     with progress("Looking for duplicates", sum(map(len, albums))) as bar, one_thread_libraries():
         for members in albums:
-            own = sum(index < count for index in members)
-            if own and len(members) > 1:
-                album = _Album([everything[index] for index in members], own, thumbnail, n_jobs)
-                for index, match in zip(members, album.groups() + album.originals(), strict=True):
-                    if index < count:
-                        groups.merge(index, members[match])
-                    elif match < own:
-                        originals.setdefault(index, members[match])
+            if len(members) > 1:
+                search(members)
             bar.update(len(members))
-    firsts: dict[int, int] = {}
-    return (
-        [firsts.setdefault(groups[index], index) for index in range(count)],
+    seen: dict[int, int] = {}
+    firsts = [seen.setdefault(clusters[index], index) for index in range(len(everything))]
+    return Duplicates(
+        firsts[:count],
         [originals.get(index) for index in range(count, len(everything))],
+        [first - count for first in firsts[count:]],
     )
 
 
@@ -63,22 +87,10 @@ def _albums(samples: Sequence[Sample]) -> list[list[int]]:
 class _Album:
     """The images of one class: the first `own` form groups, and the rest are held against them."""
 
-    def __init__(
-        self,
-        samples: Sequence[Sample],
-        own: int,
-        thumbnail: Callable[[Sample], Thumbnail],
-        n_jobs: int | None,
-    ) -> None:
-        self.own = own
-        self.digests = [sample.image.digest for sample in samples]
-        distinct = dict(zip(self.digests, samples, strict=True))
-        made = dict(
-            zip(distinct, thread_map(thumbnail, list(distinct.values()), n_jobs), strict=True)
-        )
-        self.thumbnails = [made[digest] for digest in self.digests]
+    def __init__(self, digests: Sequence[str], thumbnails: Sequence[Thumbnail], own: int) -> None:
+        self.digests, self.thumbnails, self.own = digests, thumbnails, own
         self.signatures = np.array([image.signature() for image in self.thumbnails])
-        self.misses: list[dict[int, float]] = [{} for _ in samples]  # distances, by group
+        self.misses: list[dict[int, float]] = [{} for _ in digests]  # distances, by group
         self.firsts = np.arange(own)  # of each one's group, once `groups` has found them
 
     def groups(self) -> list[int]:
@@ -87,7 +99,7 @@ class _Album:
         groups, copies = DisjointSet(range(own)), dict(zip(self.digests, range(own), strict=False))
         for index in range(own):
             groups.merge(index, copies[self.digests[index]])
-        for leaf in self._leaves(own):
+        for leaf in self._leaves(own) if own > 1 else ():
             names = np.array([groups[index] for index in leaf])
             for row, index in enumerate(leaf):
                 while (match := self._match(index, leaf[names != names[row]])) is not None:
@@ -101,7 +113,7 @@ class _Album:
         """For each image after the first `own`, one of those that it repeats, or else itself."""
         own = self.own
         found = {index: index for index in range(own, len(self.digests))}
-        for leaf in self._leaves(len(self.digests)) if found else ():
+        for leaf in self._leaves(len(self.digests)) if found and own else ():
             for index in leaf[leaf >= own]:
                 if found[index] == index:
                     match = self._match(index, leaf[leaf < own])

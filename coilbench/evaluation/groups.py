@@ -1,48 +1,91 @@
-"""Which samples belong together, and so must stay on one side of a split."""
+"""Groups: the images that belong together, such as a burst of shots or the photos of one session.
 
-import logging
+A group stays on one side of a split, and counts as one observation in intervals and tests.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from coilbench.datasets.base import Sample
-from coilbench.errors import UserError, some, unknown
+from coilbench.errors import UserError, unknown
 from coilbench.evaluation.duplicates import find_duplicates
 
 DUPLICATES = "duplicates"
 
-log = logging.getLogger(__name__)
+
+class Grouping(NamedTuple):
+    """What `grouped` found.
+
+    samples, others : the two sets, with `Sample.group` filled in
+    clusters : the sets of near-duplicates among `samples` that lie in more than one group
+    relatives : for each of `others`, a sample that it repeats or shares a group with, or None
+    """
+
+    samples: list[Sample]
+    others: list[Sample]
+    clusters: list[list[Sample]]
+    relatives: list[Sample | None]
 
 
 def grouped(
     samples: Sequence[Sample], others: Sequence[Sample], by: str, n_jobs: int | None
-) -> tuple[list[Sample], list[Sample | None]]:
-    """The samples with their groups, and for each of `others` a sample of its group, if any.
+) -> Grouping:
+    """Put each of the `samples`, and each of the `others` of a given test set, into a group.
 
-    A group takes in near-duplicates, the groups that the samples had, and those that share the
-    tag `by`. It is named by content, so that renaming files changes nothing.
+    The user states groups through `Sample.group` and through the tag `by`. Near-duplicates form a
+    group or join a stated one, but never merge two stated groups.
     """
     _check_tag(samples, by)
-    firsts, originals = find_duplicates(samples, others, n_jobs)
+    duplicates = find_duplicates(samples, others, n_jobs)
+    own = _with_groups(samples, duplicates.clusters, by)
+    clusters = [[own[index] for index in members] for members in _members(duplicates.clusters)]
+    holders = {key: sample for sample in samples[::-1] for key in _keys(sample, by)}
+
+    def relative(other: Sample, original: int | None) -> Sample | None:
+        in_its_group = (holders[key] for key in _keys(other, by) if key in holders)
+        return next(in_its_group, None) if original is None else samples[original]
+
+    return Grouping(
+        own,
+        _with_groups(others, duplicates.other_clusters, by),
+        [cluster for cluster in clusters if len({sample.group for sample in cluster}) > 1],
+        list(map(relative, others, duplicates.originals)),
+    )
+
+
+def _with_groups(samples: Sequence[Sample], clusters: Sequence[int], by: str) -> list[Sample]:
+    """Groups are named by their images' content, so that renaming files changes nothing."""
     groups = DisjointSet(range(len(samples)))
     holders: dict[tuple[str, str], int] = {}
+    stated = set()
     for index, sample in enumerate(samples):
         for key in _keys(sample, by):
             groups.merge(index, holders.setdefault(key, index))
-    joins = [(samples[a], samples[b]) for b, a in enumerate(firsts) if groups.merge(a, b)]
-    if pairs := [f"{b.name} (like {a.name})" for a, b in joins if _tag(a, by) and _tag(b, by)]:
-        log.warning("Near-duplicates join groups of dataset.group_by=%s: %s", by, some(pairs, 3))
-    names = {groups[min(m)]: min(samples[i].image.digest for i in m) for m in groups.subsets()}
+            stated.add(index)
+    for members in _members(clusters):
+        anchor = min(members, key=lambda i: (i not in stated, samples[i].image.digest))
+        for index in set(members) - stated:
+            groups.merge(index, anchor)
+    digests = {
+        groups[min(members)]: sorted(samples[index].image.digest for index in members)
+        for members in groups.subsets()
+    }
+    # Two stated groups can hold copies of one file, so the least digest alone may name both.
+    shared = Counter(each[0] for each in digests.values())
+    names = {root: d[0] if shared[d[0]] == 1 else f"{d[0]} {root}" for root, d in digests.items()}
+    return [replace(sample, group=names[groups[index]]) for index, sample in enumerate(samples)]
 
-    def relative(other: Sample, original: int | None) -> Sample | None:
-        found = [original, *(holders.get(key) for key in _keys(other, by))]
-        return next((samples[index] for index in found if index is not None), None)
 
-    return (
-        [replace(sample, group=names[groups[index]]) for index, sample in enumerate(samples)],
-        list(map(relative, others, originals)),
-    )
+def _members(clusters: Sequence[int]) -> list[list[int]]:
+    """The indices in each cluster, from the cluster of each index."""
+    members = defaultdict(list)
+    for index, cluster in enumerate(clusters):
+        members[cluster].append(index)
+    return list(members.values())
 
 
 def check_copies(samples: Sequence[Sample]) -> None:

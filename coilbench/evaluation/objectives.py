@@ -8,8 +8,16 @@ from natsort import natsorted
 
 from coilbench.datasets.base import Sample
 from coilbench.errors import UserError
-from coilbench.evaluation.average_precision import OVERLAPS, box_figures, matches, tallies
-from coilbench.evaluation.outcome import Outcome, Pair, displacements, error_figures, percent
+from coilbench.evaluation.average_precision import OVERLAPS, Tally, box_figures, matches, tallies
+from coilbench.evaluation.outcome import (
+    Outcome,
+    Pair,
+    displacements,
+    error_figures,
+    group_ids,
+    percent,
+)
+from coilbench.evaluation.ranking import Ranking
 from coilbench.picture import Detection
 
 
@@ -50,7 +58,8 @@ class ByLabel:
         if "position_error_px" in figures:
             near = [off <= size / 4 for outcome in outcomes for off, size in displacements(outcome)]
             figures["located_percent"] = percent(sum(near), len(outcomes))
-            figures |= box_figures(tallies(o for o in outcomes if o.sample.answer).values())
+            placed = [outcome for outcome in outcomes if outcome.sample.answer]
+            figures |= _box_figures(tallies(placed), placed)
         return figures
 
 
@@ -73,9 +82,16 @@ class ByBox:
         by_class = tallies(outcomes)
         return {
             **error_figures(outcomes),
-            **box_figures(by_class.values()),
+            **_box_figures(by_class, outcomes),
             "classes": {label: box_figures([by_class[label]]) for label in natsorted(by_class)},
         }
+
+
+def _box_figures(by_class: dict[str, Tally], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """`box_figures` of all the classes together, with the interval of AP50."""
+    figures = box_figures(by_class.values())
+    interval = Ranking.of(by_class).interval(group_ids(outcomes)) if figures["n_objects"] else None
+    return figures | {"ap50_interval_95": interval}
 
 
 def objective_for(test: Sequence[Sample]) -> Objective:

@@ -1,19 +1,19 @@
 """How one test image was answered, and the figures that every objective has."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
-from coilbench.picture import Detection
+from coilbench.evaluation.intervals import error_interval
+from coilbench.picture import Array, Detection
 
 Pair = tuple[Annotation | None, Detection | None]
 """A true object and its answer. One of them is None for an object that is invented or missed."""
-
-_Z_95 = statistics.NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,25 @@ class Outcome:
         return len(self.right) < len(self.pairs)
 
 
+def group_names(outcomes: Sequence[Outcome]) -> list[str]:
+    """The group of each test image. An image without one is a group of its own."""
+    return [outcome.sample.group or outcome.sample.name for outcome in outcomes]
+
+
+def group_ids(outcomes: Sequence[Outcome]) -> Array:
+    """(images,): the same as numbers from 0."""
+    return np.unique(group_names(outcomes), return_inverse=True)[1]
+
+
 def error_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """The share of the images with any mistake; it is None where nothing was tested."""
-    errors, count = sum(outcome.wrong for outcome in outcomes), len(outcomes)
+    wrong, count = np.array([outcome.wrong for outcome in outcomes], bool), len(outcomes)
     figures: dict[str, Any] = {
-        "error_percent": percent(errors, count),
-        "errors": errors,
+        "error_percent": percent(int(wrong.sum()), count),
+        "errors": int(wrong.sum()),
         "n_test": count,
-        "interval_95": wilson_interval(errors, count) if count else None,
+        "n_groups": len(set(group_names(outcomes))),
+        "interval_95": error_interval(wrong, group_ids(outcomes)) if count else None,
     }
     if empty := [outcome for outcome in outcomes if not outcome.sample.labels]:
         figures["empty_rejected"] = percent(sum(not each.wrong for each in empty), len(empty))
@@ -60,14 +71,6 @@ def displacements(outcome: Outcome) -> list[tuple[float, float]]:
     """For each object that was named rightly, how far off its centre is, and its true size."""
     poses = [(t.pose or (t.box and t.box.pose()), f.pose) for t, f in outcome.right]
     return [(found.distance(true), true.size) for true, found in poses if true and found]
-
-
-def wilson_interval(errors: int, trials: int) -> list[float]:
-    """The 95 % Wilson score interval of an error rate, in percent."""
-    centre = errors + _Z_95**2 / 2
-    reach = _Z_95 * math.sqrt(errors * (trials - errors) / trials + _Z_95**2 / 4)
-    ends = [100 * (centre + sign * reach) / (trials + _Z_95**2) for sign in (-1, 1)]
-    return [0.0 if errors == 0 else ends[0], 100.0 if errors == trials else ends[1]]
 
 
 def percent(part: float, whole: int) -> float | None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -31,7 +31,8 @@ class Split:
     The parts are those that the dataset gives, or else `test_share` of each class's groups is held
     out, or else each group is tested once in `folds` folds. It knows nothing of models.
 
-    group_by : "duplicates", or a tag of the samples. Near-duplicates stay together under any.
+    group_by : "duplicates", or a tag of the samples. Under any, a near-duplicate of a training
+        image is never tested.
     """
 
     test_share: Annotated[float, Between(0, 0.9)] = 0.25
@@ -47,16 +48,19 @@ class Split:
             )
         if data.parted and not self.folds:
             return Parts([Fold(data.train, data.test)], data.caveat)
-        if data.test:
-            return self._given(checked(data), n_jobs)
+        parts = self._given(checked(data), n_jobs) if data.test else self._drawn(data, seed, n_jobs)
+        return parts if data.parted else replace(parts, pool=data.train + data.test)
+
+    def _drawn(self, data: Data, seed: int, n_jobs: int | None) -> Parts:
+        """A seeded hold-out, or seeded folds."""
         check_copies(data.train)
-        samples, _ = grouped(data.train, (), self.group_by, n_jobs)
+        samples, _, clusters, _ = grouped(data.train, (), self.group_by, n_jobs)
         strata, rng = _strata(samples), np.random.default_rng(seed)
         if shared := len(samples) - len({sample.group for sample in samples}):
             log.info("%d images share a group with others, and stay on its side", shared)
         if self.folds:
             folds = [_fold(samples, held) for held in _dealt(samples, strata, self.folds, rng)]
-            return Parts(folds, data.caveat, samples)
+            return _without_duplicates(Parts(folds, data.caveat, samples), clusters)
         fold = _fold(samples, _held_out(samples, strata, self.test_share, rng))
         if self.test_share and not fold.test and self.group_by != DUPLICATES:
             raise UserError(
@@ -65,21 +69,45 @@ class Split:
             )
         held = {sample.group for sample in fold.test}
         refit = fold.train + [sample for sample in samples if sample.group in held]
-        return Parts([fold], data.caveat, refit if held else None)
+        return _without_duplicates(Parts([fold], data.caveat, refit if held else None), clusters)
 
     def _given(self, data: Data, n_jobs: int | None) -> Parts:
         """The user's own split, less the test images that belong with a training image."""
-        train, relatives = grouped(data.train, data.test, self.group_by, n_jobs)
-        matches = list(zip(data.test, relatives, strict=True))
-        left_out = {sample.name: relative.name for sample, relative in matches if relative}
-        kept = [sample for sample, relative in matches if relative is None]
-        if not kept:
-            pairs = some((f"{name} (like {original})" for name, original in left_out.items()), 3)
-            raise UserError(
-                "Every test image is a near-duplicate of a training image, or in its group: "
-                f"{pairs}.\nTest on photos that were taken separately."
-            )
+        train, test, _, relatives = grouped(data.train, data.test, self.group_by, n_jobs)
+        kept, left_out = _unrelated(test, relatives)
         return Parts([Fold(train, kept)], data.caveat, left_out=left_out)
+
+
+def _without_duplicates(parts: Parts, clusters: list[list[Sample]]) -> Parts:
+    """Leave out each test image that has a near-duplicate in a group that its fold trains on."""
+    folds = []
+    left_out: dict[str, str] = {}
+    for train, test in parts.folds:
+        trained = {sample.group for sample in train}
+        originals: dict[int, Sample | None] = {}
+        for cluster in clusters:
+            original = next((sample for sample in cluster if sample.group in trained), None)
+            originals |= {id(sample): original for sample in cluster}
+        kept, names = _unrelated(test, [originals.get(id(sample)) for sample in test])
+        folds.append(Fold(train, kept))
+        left_out |= names
+    return replace(parts, folds=folds, left_out=left_out)
+
+
+def _unrelated(
+    test: list[Sample], relatives: list[Sample | None]
+) -> tuple[list[Sample], dict[str, str]]:
+    """The test images with no relative in training; and by name, the others and their relatives."""
+    pairs = list(zip(test, relatives, strict=True))
+    left_out = {sample.name: relative.name for sample, relative in pairs if relative}
+    kept = [sample for sample, relative in pairs if relative is None]
+    if left_out and not kept:
+        listed = some((f"{name} (like {original})" for name, original in left_out.items()), 3)
+        raise UserError(
+            "Every test image is a near-duplicate of a training image, or in its group: "
+            f"{listed}.\nTest on photos that were taken separately."
+        )
+    return kept, left_out
 
 
 def _testable(samples: list[Sample]) -> list[Sample]:

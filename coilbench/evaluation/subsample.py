@@ -46,7 +46,9 @@ class Subsample:
 
 
 def _within(sample: Sample, classes: set[str]) -> Sample:
-    return replace(sample, annotations=tuple(a for a in sample.annotations if a.label in classes))
+    """An ignored region has no class, and stays."""
+    kept = (each for each in sample.annotations if each.label in classes or not each.label)
+    return replace(sample, annotations=tuple(kept))
 
 
 def _thin(samples: list[Sample], most: int | None, rng: np.random.Generator) -> list[Sample]:

@@ -75,6 +75,8 @@ class Experiment:
                 "test_digest": provenance.samples_digest(test),
                 "code_digest": provenance.run_code_digest(),
             }
+            if self.parts.pool:
+                self.digests["images_digest"] = provenance.files_digest(self.parts.pool)
         protocol = {key: config[key] for key in (*PROTOCOL, "seed")}
         sources = provenance.targets_digest(protocol)
         given = None if estimator is None else _object_digest(self.trainer.model, classes)

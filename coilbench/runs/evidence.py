@@ -14,7 +14,8 @@ from coilbench.annotation import Annotation
 from coilbench.evaluation.average_precision import tallies
 from coilbench.evaluation.evaluate import Evaluation
 from coilbench.evaluation.faults import Fault, faults_of
-from coilbench.evaluation.outcome import Outcome
+from coilbench.evaluation.outcome import Outcome, group_names
+from coilbench.evaluation.ranking import Ranking
 from coilbench.models.base import Model
 from coilbench.parallel import evenly, thread_map
 from coilbench.picture import Box, Detection, Picture
@@ -38,6 +39,7 @@ def details_of(evaluation: Evaluation) -> dict[str, Any]:
         **model.details(),
         "references": _references(model),
         "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
+        "groups": group_names(outcomes),
         "mistakes": [_case(outcome, localises) for outcome in evenly(wrong, most)],
         "successes": [_case(outcome, localises) for outcome in evenly(right, MOST_SCENES)],
         **(_of_boxes(outcomes, evaluation.recogniser.encoder.n_jobs) if by_box else {}),
@@ -61,7 +63,8 @@ def _references(model: Model) -> list[dict[str, Any]]:
 
 def _of_boxes(outcomes: Sequence[Outcome], n_jobs: int | None) -> dict[str, Any]:
     """Each class's precision at IoU 0.5, by recall; and each kind of fault, counted and shown."""
-    curves = {c: t.curves()[0].round(4).tolist() for c, t in tallies(outcomes).items() if t.objects}
+    by_class = tallies(outcomes)
+    curves = {c: t.curves()[0].round(4).tolist() for c, t in by_class.items() if t.objects}
     faults = defaultdict(list)
     for fault in (fault for outcome in outcomes for fault in faults_of(outcome)):
         faults[fault.kind].append(fault)
@@ -69,6 +72,7 @@ def _of_boxes(outcomes: Sequence[Outcome], n_jobs: int | None) -> dict[str, Any]
         of_kind.sort(key=lambda fault: -fault.found.confidence if fault.found else 0)
     return {
         "curves": {label: curves[label] for label in natsorted(curves)},
+        "ranking": Ranking.of(by_class).as_json(),
         "confused": [
             (f.true.label, f.found.label) for f in faults["confusion"] if f.true and f.found
         ],

@@ -14,6 +14,7 @@ from typing import Any
 import cv2
 
 from coilbench.datasets.base import Sample
+from coilbench.datasets.images import ImageFile
 from coilbench.parallel import cores, thread_map
 from coilbench.runs.sources import source_files
 from coilbench.runs.trust import import_target, targets_in
@@ -35,6 +36,12 @@ def samples_digest(samples: Sequence[Sample]) -> str:
         return sample.image.digest, sample.label, sample.angle, sample.truth
 
     return digest(thread_map(describe, samples, 1, "Reading"))  # threads only contend here
+
+
+def files_digest(samples: Sequence[Sample]) -> str:
+    """Of those samples that are image files, in any order. Unlike a split, no seed changes it."""
+    files = (sample for sample in samples if isinstance(sample.image, ImageFile))
+    return digest(sorted(digest(each.image.digest, each.label, each.truth) for each in files))
 
 
 @cache

@@ -19,6 +19,8 @@ _REQUIRED = {
     *("caveat", "parameters", "seconds", "provenance"),
 }
 BOX_FIGURES = ("ap50", "ap", "precision", "recall")
+_RATES = ("error_percent", "score", "empty_rejected", "located_percent", *BOX_FIGURES)
+_INTERVALS = {"error_percent": "interval_95", "ap50": "ap50_interval_95"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,16 +77,46 @@ class Run:
             rows = csv.DictReader(file)
             return [tuple(plain_cell(row[column]) for column in columns) for row in rows]
 
+    @property
+    def objective(self) -> str:
+        """How it was scored: "classification", or "detection" by boxes."""
+        return self.result.get("objective", "classification")
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """The name of each test image's group.
+
+        In a run that was stored without them, a group is one image with all its crops.
+        """
+        if "groups" in self.details:
+            return self.details["groups"]
+        rows = [name for (name,) in self.cells("image")]
+        by_count = {len(names): names for names in (list(dict.fromkeys(rows)), rows)}
+        return by_count.get(self.n_test) or [str(number) for number in range(self.n_test)]
+
     def figure(self, name: str) -> float | None:
         """A number of the result, by its dotted key, or one derived from it."""
         seconds, count = self.result["seconds"], self.result["n_test"]
-        by_box, error = self.result.get("objective") == "detection", self.result["error_percent"]
         derived = {
             "seconds_per_image": seconds["predict"] / count if count else None,
             "fit_seconds": seconds["fit"],
-            "score": self.result.get("ap50") if by_box else error if error is None else 100 - error,
+            "score": self._score(self.result),
         }
         return {**numbers_in(self.result), **derived}.get(name)
+
+    def fold_figures(self, name: str) -> list[float | None]:
+        """A rate in each fold of a cross-validation. A count, which the run sums, has none."""
+        folds = self.result.get("folds", []) if name in _RATES else []
+        return [self._score(fold) if name == "score" else fold.get(name) for fold in folds]
+
+    def interval(self, name: str) -> list[float] | None:
+        """The 95 % interval of a figure, if it has one."""
+        return self.result.get(_INTERVALS.get(name, ""))
+
+    def _score(self, figures: dict[str, Any]) -> float | None:
+        if self.objective == "detection":
+            return figures.get("ap50")
+        return None if figures["error_percent"] is None else 100 - figures["error_percent"]
 
 
 def numbers_in(record: dict[str, Any]) -> dict[str, float]:

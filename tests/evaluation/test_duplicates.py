@@ -70,7 +70,8 @@ def test_a_videos_frames_form_one_group_though_its_ends_differ():
 def test_test_images_join_no_training_groups():
     wide = scene(0, (120, 400))
     frames = samples([wide[:, left : left + 160].copy() for left in (0, 60, *range(4, 60, 4))])
-    groups, originals = find_duplicates(frames[:2], frames[2:])
+    groups, originals, among_tests = find_duplicates(frames[:2], frames[2:])
+    assert set(among_tests) == {0}
     assert (groups, originals[0], originals[6], originals[-1]) == ([0, 1], 0, None, 1)
 
 

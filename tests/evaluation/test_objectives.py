@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
 
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
@@ -13,7 +12,7 @@ from coilbench.errors import UserError
 from coilbench.evaluation.decision import Decision
 from coilbench.evaluation.faults import faults_of
 from coilbench.evaluation.objectives import ByBox, ByLabel, objective_for
-from coilbench.evaluation.outcome import Outcome, wilson_interval
+from coilbench.evaluation.outcome import Outcome
 from coilbench.picture import Box, Detection
 
 
@@ -113,10 +112,21 @@ def test_the_truths_kind_picks_the_objective():
         objective_for([boxed, named])
 
 
-@pytest.mark.parametrize(("errors", "trials"), [(0, 180), (35, 6000), (7, 7), (1, 2)])
-def test_the_interval_is_wilsons(errors, trials):
-    expected = binomtest(errors, trials).proportion_ci(method="wilson")
-    assert wilson_interval(errors, trials) == pytest.approx(100 * np.array(expected))
+def test_a_dense_scene_is_not_cut_off_at_a_hundred_candidates():
+    truth = [Annotation("a", at(200 * n)) for n in range(150)]
+    found = [Detection("a", box=each.box) for each in truth]
+    assert ByBox().figures([outcome(ByBox(), truth, found)])["ap50"] == 100
+    with_false = [Detection("a", box=at(-500))] * 50 + found
+    assert ByBox().figures([outcome(ByBox(), truth, with_false)])["ap50"] == pytest.approx(75)
+
+
+def test_a_region_without_a_class_is_ignored_for_every_class():
+    truth = [Annotation("a", at(0)), Annotation("", Box(500, 0, 900, 90), ignored=True)]
+    found = [Detection(label, box=at(left)) for label, left in (("a", 510), ("b", 700), ("a", 0))]
+    scene = outcome(ByBox(), truth, found)
+    figures = ByBox().figures([scene])
+    assert (figures["ap50"], figures["precision"], scene.wrong) == (100, 100, False)
+    assert list(figures["classes"]) == ["a", "b"]
 
 
 @given(st.lists(st.floats(0, 1)), st.floats(0, 1), st.integers(0, 3), st.integers(3, 5))

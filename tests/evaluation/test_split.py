@@ -142,13 +142,46 @@ def test_a_group_stays_on_one_side(split, sessions, train, by):
     assert sorted(day for fold in folds for day in days(fold.test)) == ["day0", "day1", "day2"]
 
 
-def test_near_duplicates_join_the_groups_that_they_lie_in(split, sessions, toys, shot, caplog):
-    split(train="photos", group_by="subfolder", folds=2)
-    assert "Near-duplicates" not in caplog.text
-    save(shot(toys["green_pot"][0], np.random.default_rng(0)), "photos/green_pot/day1", "again.jpg")
-    folds = split(train="photos", group_by="subfolder", folds=2).folds
-    assert sorted(sorted(days(fold.test)) for fold in folds) == [["day0", "day1"], ["day2"]]
-    assert all(f"green_pot/{name}" in caplog.text for name in ("day0/0.png", "day1/again.jpg"))
+@pytest.mark.parametrize("exact_copy", [False, True])
+def test_stated_groups_stand_and_a_duplicate_across_them_is_left_out_by_name(
+    split, cli, sessions, toys, shot, exact_copy
+):
+    assert not split(train="photos", group_by="subfolder", folds=3).left_out
+    view = toys["green_pot"][0]
+    again = view if exact_copy else shot(view, np.random.default_rng(0))
+    save(again, "photos/green_pot/day1", "again.png")
+    pair = ["green_pot/day0/0.png", "green_pot/day1/again.png"]
+    parts = split(train="photos", group_by="subfolder", folds=3)
+    assert sorted(day for fold in parts.folds for day in days(fold.test)) == [
+        "day0",
+        "day1",
+        "day2",
+    ]
+    assert parts.left_out == dict(zip(pair, pair[::-1], strict=True))
+    assert (sum(len(fold.test) for fold in parts.folds), len(parts.refit)) == (26, 28)
+    for seed in range(6):
+        held = split(seed, train="photos", group_by="subfolder")
+        assert not set(pair) & {sample.name for sample in held.test}
+        assert len(held.left_out) == (days(held.test) != {"day2"}) and len(held.refit) == 28
+    settings = "dataset.train=photos", "dataset.group_by=subfolder", "dataset.folds=3"
+    assert pair[1] in cli.ok("run", "dataset=folder", "model=nearest", *settings).out
+
+
+def test_an_image_with_no_stated_group_joins_that_of_its_duplicate(split, sessions, toys, shot):
+    save(shot(toys["green_pot"][0], np.random.default_rng(0)), ".", "again.jpg")
+    Path("grouped.csv").write_text(Path("grouped.csv").read_text() + "\nagain.jpg,green_pot,,")
+    parts = split(train="grouped.csv", folds=3)
+    groups = {sample.name: sample.group for sample in parts.refit}
+    assert groups["again.jpg"] == groups["photos/green_pot/day0/0.png"] and not parts.left_out
+
+
+def test_a_given_test_set_has_groups_of_its_own(split, sessions, toys, shot):
+    rng = np.random.default_rng(0)
+    for number, (day, view) in enumerate([("a", 2), ("a", 2), ("a", 14), ("b", 26)]):
+        save(shot(toys["red_tower"][view], rng), "test/red_tower", day, f"{number}.jpg")
+    for by, sizes in (("duplicates", [2, 1, 1]), ("subfolder", [3, 1])):
+        test = split(train="photos", test="test", group_by=by).test
+        assert list(Counter(sample.group for sample in test).values()) == sizes
 
 
 def test_a_given_test_image_in_a_training_group_is_left_out(split, sessions, toys):
