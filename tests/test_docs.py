@@ -78,7 +78,7 @@ def test_the_page_on_reports(cli):
     assert Path("table.tex").read_text(encoding="utf-8").count(r"\pm") >= 4
     assert Path("curve.pdf").read_bytes().startswith(b"%PDF")
     assert Path("figures/curve-dataset.train_views.svg").exists()
-    assert "t over seeds and images" in Path("views/comparison.html").read_text(encoding="utf-8")
+    assert "variance between seeds" in Path("views/comparison.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,12 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         add("--n-jobs", type=int, metavar="N", help="threads; default: all the cores")
     elif command == "report":
         add("folders", nargs="+", type=Path, metavar="DIR", help="folders with runs under them")
-        kinds = "a page (.html), a table (.tex, .md, .csv) or a plot (.pdf, .svg, .png)"
+        kinds = "a page (.html), data (.json), a table (.tex, .md, .csv), a plot (.pdf, .svg, .png)"
         add("-o", "--output", type=Path, metavar="FILE", help=kinds)
         for axis, example in (("rows", "model"), ("columns", "dataset.train_views")):
             add(f"--{axis}", action="append", default=[], metavar="KEY", help=f"such as {example}")
-        add("--metric", metavar="NAME", help="a number of result.json; default: the error, or AP50")
+        metrics = "numbers of result.json; default: the error, or AP50"
+        add("--metric", action="append", default=[], metavar="A,B", help=metrics)
         add("--where", action="append", default=[], metavar="KEY=VALUE", help="take only such runs")
         add("--over", action="append", default=[], metavar="KEY", help="average over this key too")
         add("--best", choices=("column", "row", "none"), help="in which the best is bold")

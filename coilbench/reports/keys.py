@@ -18,16 +18,18 @@ ABSENT = "–"
 """The value of a key that a run does not have, such as another model's."""
 
 _LEADING = ("dataset", "model", "features")
+_OF_DATA = re.compile(r"(dataset|subsample|corrupt)(\.|$)|images$")
 _NO_BEARING = re.compile(r"^places\.|(^|\.)(data_dir|cache_dir|output_dir|n_jobs)$")
 
 
 def settings_table(runs: Sequence[Run]) -> pd.DataFrame:
     """Text, with a row for each run, by its position, and a column for each key.
 
-    Beside the config's, `code` is the digest of the code that ran, and `experiment` the presets.
+    Beside the config's, `images` is the digest of a user's images and their labels, `code` that of
+    the code that ran, and `experiment` the presets.
     """
     table = pd.DataFrame(map(_settings, runs), dtype=object).fillna(ABSENT)
-    last = ["code", "seed", "experiment"]
+    last = ["images", "code", "seed", "experiment"]
     table = table[[*_LEADING, *table.columns.drop([*_LEADING, *last]), *last]]
     return pd.DataFrame({key: shortened(table[key].tolist()) for key in table}, dtype=object)
 
@@ -43,6 +45,15 @@ def telling_keys(settings: pd.DataFrame, given: Sequence[str] = ()) -> list[str]
         if (finer := _count(settings, [*keys, key])) > groups:
             keys, groups = [*keys, key], finer
     return keys[len(given) :]
+
+
+def unstated_data_keys(settings: pd.DataFrame, given: Sequence[str]) -> list[str]:
+    """The keys of the data in which runs differ, beyond what the `given` keys of the data say.
+
+    With models as a table's rows, they tell that one model was run on other data than another.
+    """
+    of_data = settings[[key for key in settings if _OF_DATA.match(key)]]
+    return telling_keys(of_data, [key for key in given if key in of_data])
 
 
 def checked(settings: pd.DataFrame, words: Iterable[str]) -> list[str]:
@@ -94,6 +105,7 @@ def _settings(run: Run) -> dict[str, str]:
         stored[key] = path if os.path.lexists(path) else f"{stored[key]} ({token[:6]})"
     return {
         **{_plain(key): _text(v) for key, v in stored.items() if not _NO_BEARING.search(key)},
+        "images": run.result["provenance"].get("images_digest", ABSENT)[:8],
         "code": run.result["provenance"].get("code_digest", ABSENT)[:8],
         "experiment": run.result.get("experiment") or ABSENT,
     }

@@ -1,31 +1,31 @@
-"""One figure of many runs, laid out by some of their keys."""
+"""One metric of many runs, laid out in cells by some of their keys."""
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from coilbench.errors import UserError, some, unknown
-from coilbench.reports.keys import ABSENT, in_order, settings_table, telling_keys
-from coilbench.reports.markup import csv_table, latex_table, markdown_table, markdown_text
-from coilbench.reports.summary import TABLE_FIGURES, data_notes, is_detection
+from coilbench.reports.keys import in_order, settings_table, telling_keys, unstated_data_keys
+from coilbench.reports.summary import (
+    TABLE_FIGURES,
+    by_objective,
+    data_notes,
+    is_detection,
+    title_of,
+)
 from coilbench.runs.run import Run, numbers_in
 
-_LOWER_IS_BETTER = re.compile(r"error|seconds|n_invented")
-_HIGHER_IS_BETTER = re.compile(
-    r"(^|\.)(ap50|ap|precision|recall|score|n_found|empty_rejected|located_percent)$"
-)
-_METHODS = {"model", "features", "experiment"}
-
-
-def main_metric(runs: Sequence[Run]) -> str:
-    return "ap50" if all(map(is_detection, runs)) else "error_percent"
+_SAME_UNDER_ANY_OBJECTIVE = re.compile(r"fit_seconds$|seconds\.|seed$|n_classes$|parameters\.")
+_MOST_NAMED_CELLS = 12  # in one note
 
 
 def check_metric(runs: Sequence[Run], metric: str) -> None:
-    """Refuse one that no run has."""
+    """Refuse a metric that no run has."""
 
     def is_had(name: str) -> bool:
         return any(run.figure(name) is not None for run in runs)
@@ -36,15 +36,20 @@ def check_metric(runs: Sequence[Run], metric: str) -> None:
         raise unknown("metric", metric, [*filter(is_had, TABLE_FIGURES), *general])
 
 
+def default_metric(runs: Sequence[Run]) -> str:
+    """AP50 if all the runs have it as their main figure, and otherwise the error."""
+    return "ap50" if all(map(is_detection, runs)) else "error_percent"
+
+
 @dataclass(frozen=True)
 class Pivot:
     """A cell holds runs that differ only in their seed, and in the keys `over`.
 
-    Its spread is the sample standard deviation over them, or over the folds of a single run.
+    Its value is the mean of the figures that those runs report. Its spread is the sample standard
+    deviation between the runs and, after cross-validation, between their folds too.
 
     rows, columns : keys of `settings_table`
-    best : "column" or "row", in each of which the best is bold, or "none". By default it is
-        the one along which the methods differ.
+    objective : if given, only the runs of this objective fill cells
     """
 
     runs: Sequence[Run]
@@ -52,12 +57,27 @@ class Pivot:
     columns: Sequence[str]
     metric: str
     over: Sequence[str] = ()
-    best: str | None = None
-    digits: int = 2
+    objective: str | None = None
 
     @property
     def title(self) -> str:
-        return TABLE_FIGURES.get(self.metric, self.metric)
+        objectives = [self.objective] if self.objective else list(by_objective(self.runs))
+        title = title_of(self.metric, objectives[0] if len(objectives) == 1 else None)
+        return f"{title}, {self.objective}" if self.objective else title
+
+    def apart(self, default: bool = False) -> list["Pivot"]:
+        """One for each objective, as the error on crops and that on scenes are different things.
+
+        default : whether each takes its objective's default metric
+        """
+        parts = by_objective(self.runs)
+        if len(parts) < 2 or _SAME_UNDER_ANY_OBJECTIVE.match(self.metric):
+            return [self]
+        pivots = (
+            replace(self, objective=name, metric=default_metric(runs) if default else self.metric)
+            for name, runs in parts.items()
+        )
+        return [pivot for pivot in pivots if pivot.cells["n"].any()]
 
     def grid(self, statistic: str) -> pd.DataFrame:
         """A column of `cells`, with a row for each of the rows' values; NaN where there is none."""
@@ -70,122 +90,126 @@ class Pivot:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """mean, std, n, what n counts (`unit`), and the ends of two bands.
+        """A row for each cell, with these columns:
 
-        `low` and `high` lie a deviation from the mean. `wilson_low` and `wilson_high` are those of
-        the first run's error.
+        mean, std, n : n counts the folds after cross-validation, and otherwise the runs
+        repeats : what the cell is made of, in words, such as "2 seeds"
+        low, high : a standard deviation below and above the mean
+        interval_low, interval_high : the 95 % interval of the cell's first run
+        test_images : the same text for cells that were tested on the same images
+        unstated_data : the same text for cells whose data differs only as the table's keys say
         """
         groups = self._settings.groupby([*self.rows, *self.columns], observed=True)
-        return groups.apply(
-            lambda group: self._cell([self.runs[i] for i in group.index]), include_groups=False
-        )
+        return groups.apply(self._cell, include_groups=False)
 
-    def markdown(self) -> str:
-        title, *notes = map(markdown_text, self._sentences())
-        return "\n\n".join([title, markdown_table(*self._texts()), *notes]) + "\n"
-
-    def latex(self) -> str:
-        texts, bold = self._texts()
-        return latex_table(texts, " ".join(self._sentences()), bold)
-
-    def csv(self) -> str:
-        """Each column's means, then its deviations and counts; and what is to be said of it."""
-        mean, std, n = (self.grid(name) for name in ("mean", "std", "n"))
-        parts = [
-            mean.round(6),
-            std.round(6).add_suffix(" std"),
-            n.fillna(0).astype(int).add_suffix(" n"),
+    def records(self) -> list[dict[str, Any]]:
+        """The cells that have a value, as JSON."""
+        return [
+            {
+                "keys": dict(zip(self.cells.index.names, place, strict=True)),
+                "metric": self.metric,
+                "objective": self.objective,
+                "mean": cell["mean"],
+                "std": None if pd.isna(cell["std"]) else cell["std"],
+                "n": cell["n"],
+                "repeats": cell["repeats"],
+            }
+            for place, cell in zip(
+                self.cells.index.to_frame().to_numpy(), self.cells.to_dict("records"), strict=True
+            )
+            if cell["n"]
         ]
-        return csv_table(pd.concat(parts, axis=1).assign(note=" ".join(self._sentences(False))))
 
     def spread(self) -> str:
-        """In words, or nothing where each cell is one number."""
-        spread = self.cells[self.cells["n"] > 1].groupby("unit")["n"]
-        counts = [
-            f"{n.min()}{f' to {n.max()}' * int(n.nunique() > 1)} {unit}" for unit, n in spread
-        ]
-        return f"mean ± standard deviation over {', or '.join(counts)}" if counts else ""
+        """What the ± of the cells means, or nothing where each cell is one number."""
+        filled = self.cells[self.cells["n"] > 0]
+        if not filled["std"].notna().any():
+            return ""
+        if filled["repeats"].nunique() > 1:
+            return "mean ± standard deviation over each cell's own repeats"
+        return f"mean ± standard deviation over {filled['repeats'].iloc[0]}"
 
     def notes(self) -> list[str]:
+        """Sentences on all that the axes do not show."""
         averaged = [f"{key} ({some(in_order(self._settings[key]))})" for key in self.over]
-        return [f"Averaged over {' and '.join(averaged)}."] * bool(averaged) + data_notes(self.runs)
+        notes = [f"Averaged over {' and '.join(averaged)}."] * bool(averaged)
+        repeats = self.cells["repeats"][self.cells["n"] > 0]
+        if repeats.nunique() > 1:
+            notes.append(f"The cells have {_by_value(repeats)}.")
+        for key in self._unstated_keys:
+            cells = self._settings.groupby([*self.rows, *self.columns], observed=True)[key]
+            values = cells.agg(lambda each: some(in_order(each)))
+            notes.append(f"The runs also differ in {key}: {_by_value(values)}.")
+        return notes + data_notes(self.runs)
 
     @cached_property
     def _settings(self) -> pd.DataFrame:
         settings = settings_table(self.runs)
         copies = settings.assign(fingerprint=[run.result.get("fingerprint") for run in self.runs])
         settings, axes = settings[~copies.duplicated()], [*self.rows, *self.columns]
-        if len({*axes, *self.over}) < len(axes) + len(self.over):
+        given = [*axes, *self.over]
+        if len({*given}) < len(given):
             raise UserError("Give each key once: to --rows, to --columns or to --over.")
-        if hidden := telling_keys(settings, [*axes, *self.over]):
+        hidden = telling_keys(settings, given)
+        twins = settings.index[settings.duplicated([*given, "seed"], keep=False)]
+        if len(twins) and set(hidden) <= {"images"}:
+            raise UserError(
+                f"These runs have the same settings and seed, but other images or code of yours: "
+                f"{some(self.runs[i].folder for i in twins)}.\nDelete or leave out the stale ones."
+            )
+        if hidden:
             listed = some(f"{key} ({some(in_order(settings[key]))})" for key in hidden)
             raise UserError(
                 f"Runs that would share a cell differ in {listed}.\nAdd that to --rows or "
                 f"--columns, pick a value as in --where {hidden[0]}=VALUE, or average with "
                 f"--over {hidden[0]}."
             )
-        twins = settings.index[settings.duplicated([*axes, *self.over, "seed"], keep=False)]
-        if len(twins):
-            raise UserError(
-                f"These runs have the same settings and seed, but other images or code of yours: "
-                f"{some(self.runs[i].folder for i in twins)}.\nDelete or leave out the stale ones."
-            )
         return settings.astype(
             {key: pd.CategoricalDtype(in_order(settings[key]), True) for key in axes}
         )
 
-    def _cell(self, runs: Sequence[Run]) -> pd.Series:
-        figures, unit = [run.figure(self.metric) for run in runs], "runs" if self.over else "seeds"
-        of_folds = [numbers_in(fold).get(self.metric) for fold in runs[0].result.get("folds", ())]
-        if len(runs) == 1 and any(each is not None for each in of_folds):
-            figures, unit = of_folds, "folds"
-        values = pd.Series(figures, dtype=float)
-        mean, std = values.mean(), values.std()
-        low, high = mean - std, mean + std
-        cell = {
-            "mean": mean,
-            "std": std,
-            "n": values.count(),
-            "unit": unit,
-            "low": low,
-            "high": high,
-        }
-        interval = runs[0].result["interval_95"] if self.metric == "error_percent" else None
-        return pd.Series(
-            cell | dict(zip(("wilson_low", "wilson_high"), interval or (None, None), strict=True))
-        )
+    @cached_property
+    def _unstated_data_keys(self) -> list[str]:
+        return unstated_data_keys(self._settings, [*self.rows, *self.columns, *self.over])
 
-    def _texts(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """And which are the best. Those that read the same are equally so."""
-        mean, std = (
-            self.grid(name).map(f"{{:.{self.digits}f}}".format, "ignore")
-            for name in ("mean", "std")
-        )
-        texts = (
-            mean.where(std.isna(), mean.astype(str) + " ± " + std.astype(str))
-            .astype(object)
-            .fillna(ABSENT)
-        )
-        merit, axis = self._sign() * mean.astype(float), int(self._within() == "row")
-        best = merit.eq(merit.max(axis=axis), axis=1 - axis)
-        return texts, best & self._has_best()
+    @property
+    def _unstated_keys(self) -> list[str]:
+        given = {*self.rows, *self.columns, *self.over}
+        others = [
+            k for k in ("features", "code") if k not in given and self._settings[k].nunique() > 1
+        ]
+        return self._unstated_data_keys + others
 
-    def _sign(self) -> int:
-        higher, lower = (
-            bool(kind.search(self.metric)) for kind in (_HIGHER_IS_BETTER, _LOWER_IS_BETTER)
-        )
-        return 1 if higher else -lower
+    def _cell(self, settings: pd.DataFrame) -> pd.Series:
+        of_cell = (self.runs[index] for index in settings.index)
+        runs = [run for run in of_cell if self.objective in (None, run.objective)]
+        runs = [run for run in runs if run.figure(self.metric) is not None]
+        values = pd.Series([run.figure(self.metric) for run in runs], dtype=float)
+        folds = [pd.Series(run.fold_figures(self.metric), dtype=float).dropna() for run in runs]
+        folds = [each for each in folds if len(each) > 1]
+        mean, std, count = values.mean(), values.std(), len(runs)
+        repeats = f"{count} {'run' if self.over else 'seed'}{'s' * (count != 1)}"
+        if folds:  # which further seeds test again, so those add no n and hide no spread
+            between_runs = values.var() if count > 1 else 0
+            std = math.sqrt(between_runs + sum(each.var() for each in folds) / len(folds))
+            fewest, most = min(map(len, folds)), max(map(len, folds))
+            of_folds = f"{fewest}{f' to {most}' * (most > fewest)} folds"
+            repeats, count = f"{of_folds} and {repeats}" if count > 1 else of_folds, fewest
+        interval = (runs[0].interval(self.metric) if runs else None) or (None, None)
+        cell: dict[str, Any] = {"mean": mean, "std": std, "n": count, "repeats": repeats}
+        cell |= {"low": mean - std, "high": mean + std}
+        cell |= dict(zip(("interval_low", "interval_high"), interval, strict=True))
+        cell["test_images"] = str(sorted({run.provenance["test_digest"] for run in runs}))
+        cell["unstated_data"] = str([in_order(settings[key]) for key in self._unstated_data_keys])
+        return pd.Series(cell)
 
-    def _within(self) -> str:
-        across = _METHODS & {*self.columns} and not _METHODS & {*self.rows}
-        return self.best or ("row" if across or len(self.grid("n")) == 1 else "column")
 
-    def _has_best(self) -> bool:
-        return bool(self._sign()) and self._within() != "none" and len(self.cells) > 1
-
-    def _sentences(self, bold: bool = True) -> list[str]:
-        keys = " and ".join([*self.rows, *self.columns])
-        title = f"{self.title} by {keys}{self.spread() and ', as '}{self.spread()}."
-        if bold and self._has_best():
-            title += f" The best of each {self._within()} is bold."
-        return [title, *self.notes()]
+def _by_value(values: pd.Series) -> str:
+    """Which cells have which value, as in "1 seed for sgmrf / 12; 2 seeds for all the others"."""
+    counts, parts = values.value_counts(ascending=True), []
+    for value, count in counts.items():
+        places = values.index[values == value].to_frame().to_numpy()
+        is_the_rest = value == counts.index[-1] and count > 2
+        names = some((" / ".join(place) for place in places), _MOST_NAMED_CELLS)
+        parts.append(f"{value} for {'all the others' if is_the_rest else names}")
+    return "; ".join(parts)

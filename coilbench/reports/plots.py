@@ -3,38 +3,57 @@
 import base64
 import io
 import itertools
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
 from coilbench.reports.keys import as_numbers
 from coilbench.reports.pivot import Pivot
 from coilbench.reports.plot_files import PLAIN_TEXT
-from coilbench.reports.summary import data_notes
+from coilbench.reports.summary import data_notes, title_of
 from coilbench.runs.run import Run
 
 _LOG_RATIO = 16  # of the largest value of a key to its least, from which its axis is logarithmic
+_LEAST_WIDTH, _PANEL_HEIGHT = 8, 5  # inches
+_NOTE_COLUMNS = 120  # characters of small print that fit the least width
 
 
 @rc_context(PLAIN_TEXT)
-def pivot_plot(pivot: Pivot) -> Figure:
-    """Curves with bands along a key that is a number, and otherwise bars with whiskers."""
+def pivot_plot(*pivots: Pivot) -> Figure:
+    """A panel for each: curves with bands along a key that is a number, or bars with whiskers."""
+    figure = Figure(layout="constrained")
+    bands = [
+        _draw_pivot(pivot, figure.add_subplot(len(pivots), 1, n))
+        for n, pivot in enumerate(pivots, 1)
+    ]
+    widest = max(len(axes.get_xticks()) * bool(axes.containers) for axes in figure.axes)
+    figure.set_size_inches(max(_LEAST_WIDTH, widest), _PANEL_HEIGHT * len(pivots))
+    notes = dict.fromkeys([*filter(None, bands), *(note for p in pivots for note in p.notes())])
+    figure.supxlabel(
+        "\n".join(textwrap.fill(note, _NOTE_COLUMNS) for note in notes), fontsize="small"
+    )
+    return figure
+
+
+def _draw_pivot(pivot: Pivot, axes: Axes) -> str:
+    """Draw one panel, and return a sentence on what its bands show."""
     band, ends = pivot.spread(), ("low", "high")
-    if not band and pivot.cells["wilson_low"].notna().any():
-        band, ends = "with the 95 % Wilson interval", ("wilson_low", "wilson_high")
+    if not band and pivot.cells["interval_low"].notna().any():
+        band, ends = "with the 95 % interval", ("interval_low", "interval_high")
     grids = [pivot.grid(name).astype(float) for name in ("mean", *ends)]
     names = [", ".join(each) for each in grids[0].index.to_frame().to_numpy()]
     grids, across, lines = [g.set_axis(names) for g in grids], pivot.columns, pivot.rows
     if not across or (not _is_number(grids[0].columns) and _is_number(grids[0].index)):
         grids, across, lines = [grid.T for grid in grids], lines, across
     numbers = as_numbers(grids[0].columns).to_numpy() if _is_number(grids[0].columns) else None
-    figure = _grid_plot(grids, numbers is not None, numbers, ", ".join(lines) or None)
-    axes = figure.axes[0]
+    _draw_grid(axes, grids, numbers is not None, numbers, ", ".join(lines) or None)
     if numbers is not None and 0 < _LOG_RATIO * numbers.min() <= numbers.max():
         axes.set_xscale("log")
         axes.set_xticks(numbers, grids[0].columns)
@@ -42,33 +61,36 @@ def pivot_plot(pivot: Pivot) -> Figure:
     if pivot.cells["mean"].min() >= 0 > axes.get_ylim()[0]:
         axes.set_ylim(bottom=0)
     axes.set(xlabel=", ".join(across), ylabel=pivot.title)
-    notes = [f"{pivot.title}, {band}."] * bool(band) + pivot.notes()
-    figure.supxlabel("\n".join(notes), fontsize="small")
-    return figure
+    return f"{pivot.title}, {band}." if band else ""
 
 
 @rc_context(PLAIN_TEXT)
 def errors_plot(grids: Sequence[pd.DataFrame], curves: bool) -> Figure:
     """A table's errors: their means, least and greatest."""
-    figure = _grid_plot(grids, curves, None, "")
-    axes = figure.axes[0]
+    size = max(_LEAST_WIDTH, len(grids[0].columns)), _PANEL_HEIGHT
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    _draw_grid(axes, grids, curves, None, "")
     axes.set_yscale("symlog", linthresh=0.1)
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(ylabel="Error (%)", ylim=(0, 100))
     return figure
 
 
-def _grid_plot(
-    grids: Sequence[pd.DataFrame], curves: bool, places: np.ndarray | None, legend: str | None
-) -> Figure:
+def _draw_grid(
+    axes: Axes,
+    grids: Sequence[pd.DataFrame],
+    curves: bool,
+    places: np.ndarray | None,
+    legend: str | None,
+) -> None:
     """A curve or a set of bars for each row of the means, from the low ends to the high ones.
 
     places : of the columns, if they are numbers
     legend : its title, or None for none
     """
     rows, columns = grids[0].index, grids[0].columns
-    figure = Figure(figsize=(max(8, len(columns) * (places is None)), 5), layout="constrained")
-    axes, width = figure.subplots(), 0.8 / len(rows)
+    width = 0.8 / len(rows)
     drawn: list[Any] = []
     if places is None:
         places = np.arange(len(columns))
@@ -88,7 +110,6 @@ def _grid_plot(
         axes.legend(
             drawn, rows, title=legend, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small"
         )
-    return figure
 
 
 def _is_number(values: pd.Index) -> bool:
@@ -122,28 +143,31 @@ def titled(figure: Figure, title: str, runs: Sequence[Run]) -> Figure:
 
 
 @rc_context(PLAIN_TEXT)
-def intervals_plot(runs: Sequence[Run], names: Sequence[str]) -> Figure:
-    """Each run's error with its interval."""
-    errors = np.array([run.error_percent for run in runs])
-    reach = np.abs(np.array([run.interval_95 for run in runs]).T - errors)
+def intervals_plot(runs: Sequence[Run], names: Sequence[str], metric: str) -> Figure:
+    """The `metric` of runs of one objective, each with its interval."""
+    values = np.array([run.figure(metric) for run in runs])
+    ends = [run.interval(metric) or [value] * 2 for run, value in zip(runs, values, strict=True)]
     figure = Figure(figsize=(9, 1.5 + 0.28 * len(runs)), layout="constrained")
     axes = figure.subplots()
-    axes.errorbar(errors, range(len(runs)), xerr=reach, fmt="o", capsize=3)
+    reach = np.abs(np.transpose(ends) - values)
+    axes.errorbar(values, range(len(runs)), xerr=reach, fmt="o", capsize=3)
     axes.set_yticks(range(len(runs)), [f"{n}. {name[-44:]}" for n, name in enumerate(names, 1)])
-    axes.set(xlabel="Error (%)", ylim=(len(runs) - 0.5, -0.5))
+    axes.set(xlabel=title_of(metric, runs[0].objective), ylim=(len(runs) - 0.5, -0.5))
     axes.grid(axis="x", alpha=0.3)
     return titled(figure, "", runs)
 
 
 @rc_context(PLAIN_TEXT)
 def times_plot(runs: Sequence[Run]) -> Figure:
-    """Each run's error against its time, by its number."""
+    """The errors of runs of one objective against their times, each by its number."""
     points = [(sum(run.seconds.values()), run.error_percent) for run in runs]
     figure = Figure(figsize=(9, 4), layout="constrained")
     axes = figure.subplots()
     axes.scatter(*np.transpose(points))
     for number, point in enumerate(points, 1):
         axes.annotate(str(number), point, xytext=(4, 4), textcoords="offset points")
-    axes.set(xlabel="Seconds for the whole run", ylabel="Error (%)")
+    axes.set(
+        xlabel="Seconds for the whole run", ylabel=title_of("error_percent", runs[0].objective)
+    )
     axes.grid(alpha=0.3)
     return titled(figure, "", runs)

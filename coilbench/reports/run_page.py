@@ -9,7 +9,14 @@ from natsort import natsorted
 
 from coilbench.files import flattened
 from coilbench.reports.pages import write_page
-from coilbench.reports.summary import FIGURES, decision_text, is_detection, spread_lines
+from coilbench.reports.summary import (
+    FIGURES,
+    absent_classes_text,
+    decision_text,
+    groups_text,
+    is_detection,
+    spread_lines,
+)
 from coilbench.runs.run import Run
 
 MOST_CONFUSIONS = 15
@@ -29,6 +36,8 @@ def write_run_page(run: Run) -> None:
         details=run.details,
         detection=_detection(run) if is_detection(run) else None,
         answers=decision_text(run),
+        groups=groups_text(run),
+        absent_classes=absent_classes_text(run),
         spread=spread_lines(run),
         figures={
             title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None

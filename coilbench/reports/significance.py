@@ -1,170 +1,133 @@
-"""Whether two settings differ by more than chance, over all the seeds and folds that they share."""
+"""Paired significance tests of two settings. All p-values are two-sided.
 
-import itertools
+A difference can come by chance from three sources: the groups of images that happen to be tested,
+the training sets of the folds, and the seeds. A permutation test covers the first, and
+`with_repeats` adds the other two.
+"""
+
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
+from coilbench.evaluation.ranking import Ranking, batch_size, interleaved
 from coilbench.picture import Array
-from coilbench.reports.keys import ABSENT, settings_table, telling_keys
-from coilbench.reports.pivot import main_metric
-from coilbench.runs.run import Run
 
-ALL_PAIRS_UP_TO = 20
-"""Where more settings share their test images, each is tested against the best alone."""
+PERMUTATIONS = 9999
+"""Of the test on AP50. With up to 13 groups there are fewer, and the test is exact."""
 
-Repeats = dict[tuple[int, str], Run]
-"""The runs of one setting, by their seed and the digest of their test images."""
+_LEAST_P = 1e-300  # below which a float64 loses its digits
+_NEGLIGIBLE = 1e-9  # a standard error, in percentage points, that only rounding leaves
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """means : of the `metric`, for each of the two
-    over : how many seeds or folds, in words; empty for one run of each
-    only : the images that only the first got wrong, and only the second, for one run of each
+class Repeats(NamedTuple):
+    """The standard error that folds or seeds give a difference, with its degrees of freedom."""
+
+    standard_error: float
+    freedom: int
+
+
+def error_test(differences: Array) -> float:
+    """The exact paired permutation test on error counts; McNemar's, if each group is one image.
+
+    If the two settings are interchangeable, each group's difference is as likely to have the
+    other sign. The distribution of their sum is a convolution of binomials, so no p is too small
+    to compute, as it would be for random permutations.
+
+    differences : int (groups,), the first setting's errors in each group less the second's
     """
-
-    first: str
-    second: str
-    test: str
-    p: float
-    metric: str = "error_percent"
-    means: tuple[float, ...] = ()
-    over: str = ""
-    only: tuple[int, ...] = ()
-
-
-def mcnemar(only_first: int, only_second: int) -> float:
-    """The exact two-sided p-value, from the images that only one of two runs got wrong."""
-    least, both = min(only_first, only_second), only_first + only_second
-    return min(1.0, 2 * float(stats.binom.cdf(least, both, 0.5)))
-
-
-def corrected_t(differences: Array, test_share: float) -> float:
-    """The p-value of paired differences over splits of one set (Nadeau and Bengio, 2003).
-
-    The splits share images, so the variance of their mean is taken as s²·(1/n + `test_share`),
-    which is the ratio of test to training images. Differences that are all alike say nothing of
-    their variance, and get a sign test.
-    """
-    count, mean = len(differences), float(differences.mean())
-    if np.ptp(differences) < 1e-9:
-        return 1.0 if abs(mean) < 1e-9 else 2.0 ** (1 - count)
-    error = math.sqrt(differences.var(ddof=1) * (1 / count + test_share))
-    return 2 * float(stats.t.sf(abs(mean) / error, count - 1))
-
-
-def crossed_t(differences: Array) -> float:
-    """The p-value of differences (seeds, images) of 0 or ±1, where both are random samples.
-
-    The variance of their mean is that of the seeds' means plus that of the images', less what both
-    count, and at least either. Its degrees of freedom are Satterthwaite's. Seeds that change
-    nothing add no evidence: that is McNemar's test of one.
-    """
-    if (differences == differences[0]).all():
-        return mcnemar(int((differences[0] > 0).sum()), int((differences[0] < 0).sum()))
-    mean, (seeds, images) = differences.mean(), differences.shape
-    of_seeds, of_images = differences.mean(axis=1), differences.mean(axis=0)
-    residuals = differences - of_seeds[:, None] - of_images + mean
-    freedoms = np.maximum([seeds - 1, images - 1, (seeds - 1) * (images - 1)], 1)
-    squares = [
-        ((of_seeds - mean) ** 2).mean(),
-        ((of_images - mean) ** 2).mean(),
-        (residuals**2).mean(),
-    ]
-    parts = squares / freedoms
-    variance = parts[0] + parts[1] - parts.min()
-    if not variance:
+    differences = differences[differences != 0]
+    if not differences.sum():
         return 1.0
-    freedom = max(variance**2 / (parts**2 / freedoms).sum(), seeds - 1)
-    return 2 * float(stats.t.sf(abs(mean) / math.sqrt(variance), freedom))
+    differences = differences // np.gcd.reduce(differences)
+    probabilities = np.ones(1)  # of the sums from the least to the greatest, in steps of 2
+    for size, count in zip(*np.unique(np.abs(differences), return_counts=True), strict=True):
+        binomial = np.zeros(size * count + 1)
+        binomial[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        probabilities = np.convolve(_trimmed(probabilities), _trimmed(binomial))
+    sums = 2 * np.arange(len(probabilities)) - (len(probabilities) - 1)
+    return float(np.clip(probabilities[np.abs(sums) >= abs(differences.sum())].sum(), _LEAST_P, 1))
 
 
-def comparisons(runs: Sequence[Run]) -> list[Comparison]:
-    """Of the settings that were tested on the same images, the one with fewer errors first."""
-    repeats = _repeats(runs)
-    names = sorted(repeats, key=lambda n: np.mean([r.error_percent for r in repeats[n].values()]))
-    sharing = defaultdict(list)
-    for name in names:
-        for digest in dict.fromkeys(digest for _, digest in repeats[name]):
-            sharing[digest].append(name)
-    pairs = dict.fromkeys(pair for group in sharing.values() for pair in _pairs(group))
-    return [_compared(a, b, *_matched(repeats[a], repeats[b])) for a, b in pairs]
+def _trimmed(probabilities: Array) -> Array:
+    """A symmetric distribution without the two tails that have underflowed to 0."""
+    tail = int(np.argmax(probabilities > 0))
+    return probabilities[tail : len(probabilities) - tail]
 
 
-def _repeats(runs: Sequence[Run]) -> dict[str, Repeats]:
-    """By the keys that tell them apart. A copy is dropped, and a rerun is another setting."""
-    settings = settings_table(runs)
-    labels = settings[telling_keys(settings)].to_dict("index")
-    found: dict[str, Repeats] = defaultdict(dict)
-    seen: dict[tuple[str, int], list[str]] = defaultdict(list)
-    for index, run in enumerate(runs):
-        label = " ".join(f"{k}={v}" for k, v in labels.get(index, {}).items() if v != ABSENT)
-        versions = seen[label, run.seed]
-        if run.fingerprint not in versions:
-            versions.append(run.fingerprint)
-            name = label if len(versions) == 1 else f"{label} ({run.folder.name})"
-            found[name.strip() or run.folder.name][run.seed, run.provenance["test_digest"]] = run
-    return found
+def ap50_test(pairs: Sequence[tuple[Ranking, Ranking, Array]]) -> float:
+    """The paired permutation test on AP50: the detectors swap their candidates, group by group.
+
+    pairs : for each seed, the two detectors' rankings, and the number of each image's group.
+        The statistic is the mean difference over the seeds, which all swap the same groups.
+    """
+    count = max(int(groups.max()) for *_, groups in pairs) + 1
+    if count < 2:
+        return 1.0
+    # Group n's candidates are group 2n for the first detector, and 2n + 1 for the second.
+    both = [(interleaved(a, b), (2 * groups[:, None] + (0, 1)).ravel()) for a, b, groups in pairs]
+
+    def difference(signs: Array, axis: int) -> Array:
+        rows = np.atleast_2d(signs)
+        first = np.stack([rows > 0, rows < 0], axis=-1).reshape(len(rows), -1)
+        values = [each.ap50(groups, first) - each.ap50(groups, ~first) for each, groups in both]
+        # Rounding keeps equal differences equal, in whichever order they were summed.
+        return np.abs(np.mean(values, axis=0)).round(10).reshape(signs.shape[:-1])
+
+    result = stats.permutation_test(
+        (np.ones(count),),
+        difference,
+        permutation_type="samples",
+        vectorized=True,
+        n_resamples=PERMUTATIONS,
+        batch=batch_size(count),
+        alternative="greater",
+        random_state=np.random.default_rng(0),
+    )
+    return float(result.pvalue)
 
 
-def _pairs(group: Sequence[str]) -> Iterator[tuple[str, str]]:
-    most = None if len(group) <= ALL_PAIRS_UP_TO else len(group) - 1
-    return itertools.islice(itertools.combinations(group, 2), most)
+def over_seeds(differences: Array) -> Repeats:
+    """From (seeds,) differences of a metric, of which there are at least two."""
+    count = len(differences)
+    return Repeats(float(differences.std(ddof=1)) / math.sqrt(count), count - 1)
 
 
-def _matched(first: Repeats, second: Repeats) -> tuple[list[Run], list[Run]]:
-    """Pairs on the same test images, seed by seed. A single run meets each of the other's."""
-    pairs: list[tuple[Run, ...]] = []
-    for digest in sorted({d for _, d in first} & {d for _, d in second}):
-        sides = [
-            [side[key] for key in sorted(side) if key[1] == digest] for side in (first, second)
-        ]
-        count = max(map(len, sides))
-        pairs += zip(*(side * count if len(side) == 1 else side for side in sides), strict=False)
-    return [a for a, _ in pairs], [b for _, b in pairs]
+def over_folds(differences: Sequence[Array], sizes: Sequence[Array]) -> Repeats:
+    """From each seed's (folds,) differences of a metric, and the sizes of those folds.
+
+    Further seeds train on the same images again, so they do not shrink the standard error.
+    """
+    variances = [
+        values.var(ddof=1) * (counts**2).sum() / counts.sum() ** 2
+        for values, counts in zip(differences, sizes, strict=True)
+    ]
+    return Repeats(math.sqrt(np.mean(variances)), min(map(len, differences)) - 1)
 
 
-def _compared(first: str, second: str, ours: list[Run], theirs: list[Run]) -> Comparison:
-    """By the test that suits the way in which the runs repeat."""
-    both, found = (ours, theirs), partial(Comparison, first, second)
-    folds = [[fold for run in runs for fold in run.result.get("folds", ())] for runs in both]
-    seeds = f"{len(ours)} seeds"
-    if all(folds) and len(folds[0]) == len(folds[1]):
-        over = f"{len(folds[0]) // len(ours)} folds" + f" × {seeds}" * (len(ours) > 1)
-        return _over_splits(found, folds, main_metric(ours + theirs), over)
-    if not _same_images(ours):
-        results = [[run.result for run in runs] for runs in both]
-        return _over_splits(found, results, main_metric(ours + theirs), seeds)
-    a, b = (np.array([_wrong(run) for run in runs]) for runs in both)
-    if len(ours) == 1:
-        only = int((a > b).sum()), int((b > a).sum())
-        return found("McNemar", mcnemar(*only), only=only)
-    means = 100 * a.mean(), 100 * b.mean()
-    return found("t over seeds and images", crossed_t(a - b), means=means, over=seeds)
+def with_repeats(p: float, difference: float, repeats: Sequence[Repeats]) -> float:
+    """Raise a permutation test's `p` by the variation between folds and between seeds.
 
+    Each source alone gives a confidence interval for the `difference`. Their half-widths are added
+    in quadrature, which is conservative for any mix of variances (Banerjee's approximation to the
+    Behrens-Fisher problem). The result is the level at which that interval reaches zero. Repeats
+    that do not vary leave `p` as it is, and no repeat lowers it.
+    """
+    varying = [each for each in repeats if each.standard_error > _NEGLIGIBLE]
+    if not varying:
+        return p
+    if p >= 1 - _NEGLIGIBLE or not difference:
+        return 1.0
+    of_groups = abs(difference) / stats.norm.isf(p / 2)  # the standard error that gives this p
 
-def _over_splits(
-    found: Callable[..., Comparison], splits: list[list[dict[str, Any]]], metric: str, over: str
-) -> Comparison:
-    """`splits` holds the figures of each split, for the first and for the second."""
-    values = np.array([[each[metric] for each in side] for side in splits], float)
-    values = values[:, ~np.isnan(values).any(axis=0)]
-    share = float(np.mean([each["n_test"] / each["n_train"] for each in splits[0]]))
-    p = corrected_t(values[0] - values[1], share)
-    return found("corrected resampled t", p, metric, tuple(values.mean(axis=1)), over)
+    def excess(log_level: float) -> float:
+        tail = math.exp(log_level) / 2
+        # Student's quantile overflows, or is wrong, far below any level that it could set.
+        widths = [e.standard_error * stats.t.isf(max(tail, 1e-100), e.freedom) for e in varying]
+        return math.hypot(of_groups * stats.norm.isf(tail), *widths) - abs(difference)
 
-
-def _same_images(runs: Sequence[Run]) -> bool:
-    """By name, as a seed may draw their noise or their scenes anew."""
-    return len({(run.n_test, *dict.fromkeys(run.cells("image"))) for run in runs}) == 1
-
-
-def _wrong(run: Run) -> Array:
-    return np.bincount(np.array(run.details["wrong"], int), minlength=run.n_test)
+    if excess(math.log(p)) <= 0:
+        return p
+    return math.exp(optimize.brentq(excess, math.log(p), 0))

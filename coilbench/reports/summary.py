@@ -1,5 +1,6 @@
 """A run's figures in words."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from coilbench.errors import some
@@ -26,10 +27,31 @@ TABLE_FIGURES = {
     "n_invented": "Invented or misnamed",
     "score": "AP50, or the images answered rightly where the truth has no boxes (%)",
 }
+_TITLES_BY_OBJECTIVE: dict[tuple[str, str | None], str] = {
+    ("error_percent", "detection"): "Images with any mistake (%)",
+}
+
+
+def title_of(metric: str, objective: str | None = None) -> str:
+    """A figure's title. Under `objective`, one that both objectives have says which it means."""
+    return _TITLES_BY_OBJECTIVE.get((metric, objective)) or TABLE_FIGURES.get(metric, metric)
 
 
 def is_detection(run: Run) -> bool:
-    return run.result.get("objective") == "detection" and run.result["ap50"] is not None
+    return run.objective == "detection" and run.result["ap50"] is not None
+
+
+def main_metric(run: Run) -> str:
+    """The figure that a run leads with, and on which it is compared."""
+    return "ap50" if is_detection(run) else "error_percent"
+
+
+def by_objective(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    """The runs of each objective. Figures of different objectives are never compared."""
+    found = defaultdict(list)
+    for run in runs:
+        found[run.objective].append(run)
+    return dict(sorted(found.items()))
 
 
 def data_notes(runs: Iterable[Run]) -> list[str]:
@@ -42,13 +64,40 @@ def headline(run: Run) -> str:
     result = run.result
     if result["error_percent"] is None:
         return "not tested, as no image could be held out"
-    if is_detection(run):
-        objects = f"{result['n_objects']} objects in {result['n_test']} images"
-        return f"AP50 {result['ap50']:.2f} % ({objects})"
-    low, high = result["interval_95"]
+    if not is_detection(run):
+        count = f"{result['errors']} of {result['n_test']}{groups_text(run)}"
+        return f"error {result['error_percent']:.2f} % ({count}{_interval_text(run)})"
+    count = f"{result['n_objects']} objects in {result['n_test']} images{groups_text(run)}"
+    precision = "no answers" if run.precision is None else f"precision {run.precision:.2f} %"
     return (
-        f"error {result['error_percent']:.2f} % ({result['errors']} of {result['n_test']}; "
-        f"95 % interval {low:.2f} to {high:.2f})"
+        f"AP50 {run.ap50:.2f} %, {precision}, recall {run.recall:.2f} % "
+        f"({count}{_interval_text(run)})"
+    )
+
+
+def groups_text(run: Run) -> str:
+    """How many groups the test images form, if that is fewer than there are images."""
+    groups = run.result.get("n_groups", run.n_test)
+    return f", in {groups} group{'s' * (groups != 1)}" if groups < run.n_test else ""
+
+
+def _interval_text(run: Run) -> str:
+    interval, of = run.interval(main_metric(run)), " of AP50" * is_detection(run)
+    return f"; 95 % interval{of} {interval[0]:.2f} to {interval[1]:.2f}" if interval else ""
+
+
+def absent_classes_text(run: Run) -> str:
+    """A sentence on the false positives that AP50 cannot see, or nothing."""
+    absent = [
+        f"{label} ({figures['n_invented']})"
+        for label, figures in run.result.get("classes", {}).items()
+        if figures["n_invented"] and not figures["n_objects"]
+    ]
+    if not absent:
+        return ""
+    return (
+        "AP50 leaves out the false positives of classes that have no object in the test: "
+        f"{some(absent, 20)}. Precision counts them."
     )
 
 
@@ -61,9 +110,10 @@ def decision_text(run: Run) -> str:
 
 
 def spread_lines(run: Run) -> list[str]:
+    """For each rate, how it varies between the folds around the run's one figure."""
     return [
-        f"{TABLE_FIGURES[name]} over {len(run.result['folds'])} folds: {each['mean']:.2f} ± "
-        f"{each['std']:.2f}, from {each['min']:.2f} to {each['max']:.2f}"
+        f"{title_of(name, run.objective)} over {len(run.result['folds'])} folds: "
+        f"{run.result[name]:.2f} ± {each['std']:.2f}, from {each['min']:.2f} to {each['max']:.2f}"
         for name, each in run.result.get("spread", {}).items()
     ]
 
@@ -73,9 +123,11 @@ def summary(run: Run) -> str:
     result = run.result
     titles = {"published_percent": "Published error (%)", **FIGURES}
     if is_detection(run):
-        del titles["ap50"]
-        titles["error_percent"] = "Images with any mistake (%)"
+        for in_headline in ("ap50", "precision", "recall"):
+            del titles[in_headline]
+        titles["error_percent"] = title_of("error_percent", "detection")
     lines = [f"{result['model']} on {result['dataset']} ({result['features']}): {headline(run)}"]
+    lines += filter(None, [absent_classes_text(run)])
     lines += [
         f"{title}: {result[k]:.2f}" for k, title in titles.items() if result.get(k) is not None
     ]

@@ -16,7 +16,7 @@ def write_sweep_table(
     """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
     swept, runs, failures = zip(*jobs, strict=True)
     results = pd.DataFrame([run.result if run else {} for run in runs])
-    by_box = any(run and run.result["objective"] == "detection" for run in runs)
+    by_box = any(run and run.objective == "detection" for run in runs)
     names = ["error_percent", "errors", "n_test", *BOX_FIGURES * by_box]
     figures = results.reindex(columns=names).astype(float).round(4)
     table = pd.DataFrame(swept).join(figures.astype({"errors": "Int64", "n_test": "Int64"}))
@@ -24,8 +24,20 @@ def write_sweep_table(
         data=results.get("caveat"),
         status=[f"failed: {each.splitlines()[0]}" if each else "finished" for each in failures],
         run=[run and run.folder.name for run in runs],
+        objective=results.get("objective"),
     )
-    markdown = markdown_table(table.drop(columns="run")) + "\n"
+    markdown = _markdown(table)
     write_text(folder / "sweep.md", markdown)
     write_text(folder / "sweep.csv", csv_table(table))
     return markdown
+
+
+def _markdown(table: pd.DataFrame) -> str:
+    """One table for each objective, as their errors mean different things."""
+    shown = table.drop(columns=["run", "objective"])
+    if table["objective"].nunique() < 2:
+        return markdown_table(shown) + "\n"
+    parts = shown.groupby(table["objective"].fillna("failed"))
+    return "\n".join(
+        f"{str(name).capitalize()}:\n\n{markdown_table(part)}\n" for name, part in parts
+    )

@@ -66,7 +66,7 @@ def test_the_comparison_sorts_and_tests_the_runs_that_share_a_test_set(cli, brow
         browser.find_element("xpath", "//button[text()='Error %']").click()
         assert texts(browser, "#runs td:nth-child(6)") == [f"{error:.2f}" for error in expected]
     assert "seed=1" in "".join(texts(browser, "#runs td:last-child"))
-    assert len(texts(browser, "#mcnemar tbody tr")) == 3
+    assert len(texts(browser, "#tests tbody tr")) == 3
     assert images_loaded(browser) == {True}
 
 
@@ -76,8 +76,8 @@ def test_the_comparison_has_a_sweeps_curve_and_one_test_over_its_seeds(cli, brow
             cli.run("dataset=demo", "model=nearest", setting, f"seed={seed}")
     browser.get(Path(cli.ok("report", ".").out.strip()).absolute().as_uri())
     assert "Error (%) by subsample.train" in texts(browser, "h2")
-    assert texts(browser, "#repeated td:nth-child(6)") == ["2 seeds"]
-    assert not texts(browser, "#mcnemar") and images_loaded(browser) == {True}
+    assert texts(browser, "#tests td:nth-child(8)") == ["2"]
+    assert images_loaded(browser) == {True}
 
 
 def test_a_folder_without_runs_and_a_foreign_file_are_refused(cli):

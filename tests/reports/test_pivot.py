@@ -1,6 +1,7 @@
 """`coilbench report` with rows and columns."""
 
 import csv
+import json
 import shutil
 import statistics
 from pathlib import Path
@@ -99,6 +100,8 @@ def test_a_copy_counts_once_a_gap_stays_one_and_other_code_is_a_difference(cli, 
         shutil.rmtree(f"runs/{gone}")
     _, gap, single = table(cli.ok("report", "runs", *AXES).out)[2]
     assert gap == "–" and "±" not in single
+    caption, _, note, *_ = cli.ok("report", "runs", *AXES).out.split("\n\n")
+    assert "2 seeds" not in caption and "1 seed for sgmrf / 12; 2 seeds for nearest / 2" in note
     monkeypatch.setattr("coilbench.runs.provenance.code_digest", lambda *_: "edited")
     same = "dataset=demo", "model=sgmrf", "dataset.train_views=12"
     assert "differ in code" in cli.refused("report", "runs", cli.run(*same).folder, *AXES)
@@ -112,7 +115,11 @@ def test_folds_give_the_spread_and_paths_and_presets_can_be_axes(cli, class_fold
     cli.ok("run", *settings, "dataset.train=c_d", "experiment=smoke", "output_dir=deep/er")
     spread = run.result["spread"]["error_percent"]
     markdown = cli.ok("report", ".", "--rows", "dataset.train,experiment", "--best", "none").out
-    assert table(markdown)[1] == [r"=a \& b", "–", f"{spread['mean']:.2f} ± {spread['std']:.2f}"]
+    assert table(markdown)[1] == [
+        r"=a \& b",
+        "–",
+        f"{run.result['error_percent']:.2f} ± {spread['std']:.2f}",
+    ]
     assert table(markdown)[2][:2] == ["c_d", "smoke"] and "over 3 folds" in markdown
     cli.ok("report", ".", "--rows", "dataset.train", "-o", "t.csv")
     assert "\n'=a & b," in Path("t.csv").read_text()
@@ -125,6 +132,56 @@ def test_runs_on_changed_images_are_not_taken_for_seeds(cli, class_folders):
         )
     assert "same settings and seed" in cli.refused("report", ".", "--rows", "model")
     cli.ok("report", ".")
+
+
+def test_seeds_on_changed_images_are_not_averaged_and_models_on_them_not_ranked(cli, class_folders):
+    settings = "dataset=folder", f"dataset.train={class_folders('photos', [0, 9, 18, 27])}"
+    runs = [cli.run(*settings, "model=nearest", f"seed={seed}").folder for seed in (0, 1)]
+    assert "over 2 seeds" in cli.ok("report", *runs, "--rows", "model").out
+    class_folders("photos", [4])
+    later = cli.run(*settings, "model=nearest", "seed=2").folder
+    assert "differ in images" in cli.refused("report", *runs, later, "--rows", "model")
+    other = cli.run(*settings, "model=sgmrf").folder
+    markdown = cli.ok("report", *runs, other, "--rows", "model", "--best", "column").out
+    assert "**" not in markdown and "also differ in images" in markdown
+
+
+def test_no_winner_is_bold_across_other_data_and_the_difference_is_named(cli, sweep, class_folders):
+    runs = sweep[1]
+    unlike = runs["sgmrf", 2, 0].folder, runs["nearest", 12, 0].folder
+    for best in ([], ["--best", "column"]):
+        markdown = cli.ok("report", *unlike, "--rows", "model", *best).out
+        assert "**" not in markdown and "bold" not in markdown
+        assert "dataset.train_views: 12 for nearest; 2 for sgmrf" in markdown
+    own = cli.run("dataset=folder", f"dataset.train={class_folders('photos')}", "model=svm").folder
+    alike = runs["sgmrf", 12, 0].folder, runs["nearest", 12, 0].folder
+    markdown = cli.ok("report", own, *alike, "--rows", "model").out
+    bold = {model for model, cell in table(markdown)[1:] if "**" in cell}
+    assert bold and "svm" not in bold and "among cells with the same data" in markdown
+    assert "dataset: folder for svm; demo for nearest, sgmrf" in markdown
+    assert "**" not in cli.ok("report", own, alike[0], "--rows", "dataset").out
+
+
+def test_several_metrics_make_one_table(cli, sweep):
+    folder, runs = sweep
+    where = "--where", "dataset.train_views=2", "--where", "seed=0"
+    joined = cli.ok("report", folder, *where, "--metric", "error_percent,n_test").out
+    repeated = "--metric", "error_percent", "--metric", "n_test"
+    assert joined == cli.ok("report", folder, *where, *repeated).out
+    header, _, (model, error, count) = table(joined)
+    assert (header, model) == (["model", "Error (%)", "n_test"], "sgmrf")
+    run = runs["sgmrf", 2, 0]
+    assert (error.strip("*"), count) == (f"{run.error_percent:.2f}", f"{run.n_test:.2f}")
+    for name in ("t.csv", "t.tex", "t.png", "t.json", "t.html"):
+        axes = AXES * (name != "t.html")
+        cli.ok("report", folder, *axes, "--metric", "errors, n_test", "-o", name)
+    first = next(csv.DictReader(Path("t.csv").read_text().splitlines()))
+    assert (
+        float(first["n_test: 12"]) == runs["nearest", 12, 0].n_test and first["errors: 2 n"] == "2"
+    )
+    cells = json.loads(Path("t.json").read_bytes())["cells"]
+    assert [cell["metric"] for cell in cells] == ["errors"] * 4 + ["n_test"] * 4
+    assert "'nope'" in cli.refused("report", folder, "--metric", "errors,nope")
 
 
 def test_a_swept_number_gives_curves_with_bands(sweep):

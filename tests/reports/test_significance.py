@@ -1,76 +1,180 @@
+"""The significance tests: against their slow forms, and by seeded simulation of their level."""
+
+import itertools
+from pathlib import Path
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
+from simulation import Scenes
 
-from coilbench.reports.significance import comparisons, corrected_t, crossed_t, mcnemar
+from coilbench.reports import significance
+from coilbench.reports.paired_runs import _compared
+from coilbench.reports.significance import Repeats, ap50_test, error_test, with_repeats
 from coilbench.runs.run import Run
 
 
-@pytest.mark.parametrize(("first", "second"), [(0, 9), (5, 5), (12, 30)])
-def test_mcnemar_is_the_exact_binomial_test(first, second):
-    assert mcnemar(first, second) == pytest.approx(stats.binomtest(first, first + second).pvalue)
+def at_most_five_percent(rejections):
+    """Whether the share is at most 5 %, but for two standard errors of the simulation."""
+    return np.mean(rejections) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / len(rejections))
 
 
-def test_the_corrected_test_is_the_paired_one_with_a_larger_variance():
-    differences = np.random.default_rng(0).normal(1, 1, 10)
-    paired = stats.ttest_1samp(differences, 0)
-    assert corrected_t(differences, 0) == pytest.approx(paired.pvalue)
-    assert corrected_t(differences, 0.3) == pytest.approx(2 * stats.t.sf(paired.statistic / 2, 9))
-    assert (corrected_t(np.zeros(3), 0.5), corrected_t(np.ones(3), 0.5)) == (1, 0.25)
+def stored(result, details):
+    run = Run(Path(), result)
+    vars(run)["details"] = details
+    return run
 
 
-@pytest.mark.parametrize(("of_seeds", "of_images"), [(0, 0), (0.4, 0), (0, 2), (0.2, 2)])
-def test_seeds_and_images_both_count_as_chance(of_seeds, of_images):
-    rng = np.random.default_rng(0)
+def classifier(wrong, groups, folds=None):
+    """A run with these wrong images. `folds` has the fold of each."""
+    result = {"error_percent": 100 * wrong.mean(), "n_test": len(wrong)}
+    result["seconds"] = {"fit": 0, "predict": 0}
+    if folds is not None:
+        parts = [wrong[folds == fold] for fold in np.unique(folds)]
+        result["folds"] = [{"error_percent": 100 * p.mean(), "n_test": len(p)} for p in parts]
+    return stored(result, {"wrong": np.flatnonzero(wrong).tolist(), "groups": groups.tolist()})
 
-    def wrong(level):
-        odds = level + of_seeds * rng.normal(size=(5, 1)) + of_images * rng.normal(size=300)
-        return (odds + rng.normal(size=(5, 300)) > 0).astype(int)
 
-    def rejected(level):
-        return np.mean([crossed_t(wrong(-1) - wrong(level)) < 0.05 for _ in range(400)])
+def detector(ranking, groups):
+    ap50 = 100 * ranking.ap50(0 * groups, np.ones((1, 1)))[0]
+    result = {"objective": "detection", "ap50": ap50, "n_test": len(groups)}
+    result["seconds"] = {"fit": 0, "predict": 0}
+    return stored(result, {"ranking": vars(ranking), "groups": groups.tolist()})
 
-    assert rejected(-1) < 0.075
-    assert rejected(0) > 0.8
+
+def p_of_wins(wins, folds=None, images=30):
+    """The second setting errs on the first `wins[seed]` images, and the first on none."""
+    ids = np.arange(images)
+    pairs = [(classifier(ids < 0, ids, folds), classifier(ids < n, ids, folds)) for n in wins]
+    return _compared("a", "b", pairs).p
+
+
+@pytest.mark.parametrize(("first", "second"), [(0, 9), (5, 5), (12, 30), (3, 900), (4000, 4300)])
+def test_on_single_images_it_is_mcnemars_exact_test(first, second):
+    expected = stats.binomtest(first, first + second).pvalue
+    assert error_test(np.repeat([1, -1, 0], [first, second, 7])) == pytest.approx(
+        expected, rel=1e-9, abs=0
+    )
+
+
+@given(st.lists(st.integers(-12, 12), min_size=1, max_size=9))
+def test_the_test_on_errors_tries_every_swap(differences):
+    sums = np.array(list(itertools.product((1, -1), repeat=len(differences)))) @ differences
+    assert error_test(np.array(differences)) == pytest.approx(np.mean(abs(sums) >= abs(sums[0])))
+
+
+@given(st.integers(0, 10**6))
+def test_the_test_on_ap50_tries_every_swap(seed):
+    scenes = Scenes(np.random.default_rng(seed), 5, 2, 2, 3)
+    a, b, groups = scenes.detected(2), scenes.detected(0.5), scenes.groups
+
+    def mixed(kept):
+        own, other = kept[groups[a.images]], ~kept[groups[b.images]]
+        names = "class_ids", "images", "confidences", "hits"
+        columns = {name: np.r_[vars(a)[name][own], vars(b)[name][other]] for name in names}
+        return a.from_columns(**vars(a) | columns).ap50(0 * groups, np.ones((1, 1)))[0]
+
+    swaps = np.array(list(itertools.product((True, False), repeat=5)))
+    gaps = np.array([abs(mixed(kept) - mixed(~kept)) for kept in swaps])
+    assert ap50_test([(a, b, groups)]) == pytest.approx(np.mean(gaps >= gaps[0] - 1e-11))
+
+
+def test_where_the_seeds_dominate_it_is_students_t_test():
+    differences = np.array([3.0, 5.0, 9.0])
+    p = with_repeats(1e-300, differences.mean(), [significance.over_seeds(differences)])
+    assert p == pytest.approx(stats.ttest_1samp(differences, 0).pvalue, rel=0.01)
+
+
+@given(st.floats(1e-300, 1), st.floats(0, 50), st.floats(0, 20), st.integers(1, 30))
+def test_repeats_never_lower_p(p, difference, standard_error, freedom):
+    once, twice = (
+        with_repeats(p, difference, [Repeats(standard_error, freedom)] * n) for n in (1, 2)
+    )
+    assert p * (1 - 1e-6) <= once <= twice * (1 + 1e-6) and twice <= 1
 
 
 def test_seeds_that_change_nothing_add_no_evidence():
-    once = np.repeat([1, -1, 0], [7, 2, 90])
-    assert crossed_t(np.tile(once, (10, 1))) == mcnemar(7, 2)
+    assert p_of_wins([4]) == p_of_wins([4] * 3) == 0.125
+    folds = np.arange(30) % 3
+    assert p_of_wins([8], folds) == pytest.approx(p_of_wins([8] * 10, folds))
+
+
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=5))
+def test_more_evidence_never_raises_p(wins):
+    """A further win in every seed or in the weakest. One in the strongest widens their spread."""
+    weakest, *others = sorted(wins)
+    assert p_of_wins([n + 1 for n in wins]) <= p_of_wins(wins)
+    assert p_of_wins(wins) <= p_of_wins([weakest - 1, *others])
 
 
 @pytest.mark.parametrize(
-    ("split", "seeds", "test", "over"),
+    ("groups", "shots", "folds", "seeds", "seed_effect", "fold_effect"),
     [
-        ("dataset.test=test", 1, "McNemar", ""),
-        ("dataset.test=test", 3, "t over seeds and images", "3 seeds"),
-        ("dataset.test_share=0.4", 3, "corrected resampled t", "3 seeds"),
-        ("dataset.folds=3", 1, "corrected resampled t", "3 folds"),
-        ("dataset.folds=3", 2, "corrected resampled t", "3 folds × 2 seeds"),
+        (16, 12, 1, 1, 0, 0),
+        (300, 1, 1, 2, 0.4, 0),
+        (300, 1, 1, 2, 0.1, 0),
+        (300, 1, 1, 5, 0.1, 0),
+        (30, 6, 1, 2, 0.4, 0),
+        (300, 1, 3, 1, 0, 0.4),
+        (30, 6, 3, 2, 0.3, 0.3),
+        (60, 3, 5, 6, 0.01, 0.3),
     ],
 )
-def test_two_settings_get_one_test_over_all_their_runs(
-    cli, class_folders, split, seeds, test, over
-):
-    class_folders("train"), class_folders("test", [3, 9, 15])
-    common = "dataset=folder", "dataset.train=train", split, "model=nearest", "corrupt.noise=40"
-    runs = {
-        f"features={features}": [
-            Run.read(cli.run(*common, f"features={features}", f"seed={seed}").folder)
-            for seed in range(seeds)
-        ]
-        for features in ("pixels", "shape")
-    }
-    (found,) = comparisons([run for each in runs.values() for run in each])
-    assert (found.test, found.over, {found.first, found.second}) == (test, over, set(runs))
-    splits = [
-        [each for run in runs[name] for each in run.result.get("folds", [run.result])]
-        for name in (found.first, found.second)
-    ]
-    errors = np.array([[each["error_percent"] for each in side] for side in splits])
-    assert errors[0].mean() < errors[1].mean()
-    if over:
-        assert found.means == pytest.approx(errors.mean(axis=1))
-    if "corrected" in test:
-        share = np.mean([each["n_test"] / each["n_train"] for each in splits[0]])
-        assert found.p == pytest.approx(corrected_t(errors[0] - errors[1], share))
+def test_the_test_on_errors_keeps_its_level(groups, shots, folds, seeds, seed_effect, fold_effect):
+    rng, ids = np.random.default_rng(0), np.repeat(np.arange(groups), shots)
+    of_image = ids % folds
+
+    def setting(difficulty):
+        own = rng.normal(size=groups)[ids] + fold_effect * rng.normal(size=folds)[of_image]
+        noise = seed_effect * rng.normal(size=(seeds, 1)) + 0.3 * rng.normal(size=(seeds, len(ids)))
+        wrong = difficulty + own + noise > 0.7
+        return [classifier(each, ids, of_image if folds > 1 else None) for each in wrong]
+
+    def rejects():
+        difficulty = rng.normal(size=groups)[ids]
+        pairs = list(zip(setting(difficulty), setting(difficulty), strict=True))
+        return _compared("a", "b", pairs).p <= 0.05
+
+    assert at_most_five_percent([rejects() for _ in range(400)])
+
+
+@pytest.mark.parametrize(("of_seeds", "of_images"), [(0, 0), (0.4, 0), (0, 2), (0.2, 2)])
+def test_a_real_difference_is_found_with_five_seeds(of_seeds, of_images):
+    rng, ids = np.random.default_rng(0), np.arange(300)
+
+    def setting(level):
+        odds = level + of_seeds * rng.normal(size=(5, 1)) + of_images * rng.normal(size=300)
+        return [classifier(wrong, ids) for wrong in odds + rng.normal(size=(5, 300)) > 0]
+
+    def rejects():
+        return _compared("a", "b", list(zip(setting(-1), setting(0), strict=True))).p < 0.05
+
+    assert np.mean([rejects() for _ in range(400)]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("shots", "seeds", "confidence"),
+    [(1, 1, np.positive), (6, 1, np.positive), (1, 1, lambda s: s / 10 + 1), (2, 2, np.positive)],
+    ids=["images", "bursts", "another scale of confidence", "two seeds"],
+)
+def test_the_test_on_ap50_keeps_its_level(monkeypatch, shots, seeds, confidence):
+    monkeypatch.setattr(significance, "PERMUTATIONS", 99)
+    rng = np.random.default_rng(0)
+
+    def rejects():
+        scenes, skills = (
+            Scenes(rng, 20, shots, 3, 3),
+            1 + (seeds > 1) * rng.normal(0, 0.5, (seeds, 2)),
+        )
+        rankings = [(scenes.detected(a), scenes.detected(b, confidence)) for a, b in skills]
+        pairs = [[detector(each, scenes.groups) for each in pair] for pair in rankings]
+        return _compared("a", "b", pairs).p <= 0.05
+
+    assert at_most_five_percent([rejects() for _ in range(300)])
+
+
+def test_a_better_detector_is_found():
+    scenes = Scenes(np.random.default_rng(0), 30, 1, 3, 3)
+    assert ap50_test([(scenes.detected(2), scenes.detected(1), scenes.groups)]) < 0.01
