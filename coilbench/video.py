@@ -13,10 +13,12 @@ from typing import IO, Any
 
 import av
 import numpy as np
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
 from coilbench.errors import UserError
 from coilbench.files import SIGNATURE
 from coilbench.picture import Array
+from coilbench.video_display import DisplayConverter
 
 # A playlist or a script under a video's name would make FFmpeg open other files, or addresses.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg"}
@@ -29,7 +31,7 @@ _TICKS = Fraction(1, 90_000)
 class Frame:
     """number : from 0
     time : in seconds from the first frame
-    pixels : uint8 (h, w, 3) RGB, upright
+    pixels : uint8 (h, w, 3) sRGB, upright and with square pixels
     rate : the video's frames for each second, on average
     """
 
@@ -47,13 +49,13 @@ def frames_of(path: Path, every: int = 1) -> Generator[Frame, None, None]:
             if (stream := container.streams.best("video")) is None:
                 raise ValueError("it holds no pictures")
             rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+            converter = DisplayConverter(stream.sample_aspect_ratio)
             for frame in _decoded(container, stream, rate):
                 clock = float(count / rate) if frame.time is None else frame.time
                 start = clock if start is None else start
                 time = clock - start
                 if count % every == 0:
-                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield Frame(count, time, np.ascontiguousarray(pixels), rate)
+                    yield Frame(count, time, converter.pixels(frame), rate)
                 count += 1
         if not count:
             raise ValueError("it holds no frames")
@@ -71,7 +73,10 @@ def frames_of(path: Path, every: int = 1) -> Generator[Frame, None, None]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    with path.open("rb") as file, av.open(file, "r", container_options=_CONTAINERS) as container:
+    with (
+        path.open("rb") as file,
+        av.open(file, "r", container_options=_CONTAINERS, metadata_errors="replace") as container,
+    ):
         yield container
 
 
@@ -110,7 +115,7 @@ def is_drawn_video(path: Path) -> bool:
 
 
 class VideoWriter:
-    """Writes an H.264 MP4 in which each frame has its own time. It is complete once closed.
+    """Writes a BT.709 H.264 MP4 in which each frame has its own time. It is complete once closed.
 
     shape : of the pixels. The codec needs even sides, so an odd one gains a pixel.
     """
@@ -124,11 +129,17 @@ class VideoWriter:
         )
         self._stream.height, self._stream.width = (side + side % 2 for side in shape[:2])
         self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICKS
+        codec = self._stream.codec_context  # without these tags, each player guesses the colours
+        codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
+        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         self._tick = -1
 
     def write(self, pixels: Array, time: float) -> None:
         margins = [(0, side % 2) for side in pixels.shape[:2]]
         frame = av.VideoFrame.from_ndarray(np.pad(pixels, [*margins, (0, 0)], "edge"), "rgb24")
+        frame = frame.reformat(
+            format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+        )
         self._tick = max(self._tick + 1, round(time / _TICKS))
         frame.pts, frame.time_base = self._tick, _TICKS
         self._container.mux(self._stream.encode(frame))
