@@ -3,7 +3,6 @@
 import itertools
 import logging
 import os
-import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -11,40 +10,41 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from coilbench.cli.checksums import is_untouched, recording_checksums, replace_output
 from coilbench.errors import UserError
-
-_EARLIER = {
-    "csv": rb"image,predicted,",
-    "jsonl": rb'\{"image": ".*", "predicted": ',
-    "coco": rb'\{"info": .*\n"images": \[\n\],',  # one with images may have been corrected since
-}
-"""How predictions begin that may be replaced."""
 
 log = logging.getLogger(__name__)
 
 
 def is_file(path: Path | None) -> bool:
     """Whether the output goes to a file that stays, and not down a pipe."""
-    return path is not None and path.is_file() and not _is_standard_output(path)
+    return (
+        path is not None and (path.is_file() or not path.exists()) and not _is_standard_output(path)
+    )
 
 
 @contextmanager
-def destination(path: Path | None, kind: str, failed: Callable[[], bool]) -> Iterator[IO[bytes]]:
-    """Standard output or `path`, be it a file, a link or a pipe, for output of one format.
+def destination(
+    path: Path | None, in_rows: bool, failed: Callable[[], bool]
+) -> Iterator[IO[bytes]]:
+    """Standard output or `path`, be it a file, a link or a pipe.
 
+    A file with content is replaced only if `predict` wrote it and nobody has changed it.
+
+    in_rows : whether unfinished output is valid. If it is not, a new file appears only at the end.
     failed : asked at the end, whether all the inputs did; earlier predictions then stay
     """
     if path is None or _is_standard_output(path):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif path.is_file() and path.stat().st_size:
-        _check_replaceable(path, kind)
-        with _replacing(path, failed) as file:
+    elif not is_file(path):
+        with path.open("wb") as file:
             yield file
     else:
-        if not path.exists():
-            path.resolve().parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
+        _check_replaceable(path)
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        in_place = not _has_content(path) if path.exists() else in_rows
+        with recording_checksums(path) if in_place else _replacing(path, failed) as file:
             yield file
 
 
@@ -54,29 +54,37 @@ def _is_standard_output(path: Path) -> bool:
     return False
 
 
-def _check_replaceable(path: Path, kind: str) -> None:
-    with path.open("rb") as file:
-        start = file.read(2**20)
-    if not re.match(_EARLIER[kind], start):
-        holds = "may hold corrections" if kind == "coco" else "holds something else"
-        raise UserError(f"This would overwrite {path}, which {holds}. Choose another file.")
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def _check_replaceable(path: Path) -> None:
+    if _has_content(path) and not is_untouched(path):
+        raise UserError(
+            f"This would overwrite {path}, which was edited or is not known as an output of "
+            "predict. Choose another file, or delete this one."
+        )
 
 
 @contextmanager
 def _replacing(path: Path, failed: Callable[[], bool]) -> Iterator[IO[bytes]]:
-    """A file beside earlier predictions, which takes their place only when it is complete."""
+    """A file beside `path` that takes its place: that of earlier predictions only if complete."""
     target = path.resolve()
     names = (Path(f"{target}.partial{n or ''}") for n in itertools.count())
     partial = next(name for name in names if not os.path.lexists(name))
     try:
         with partial.open("xb") as file:
-            shutil.copymode(target, partial)
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
-        if failed():
+        if failed() and target.exists():
             partial.unlink()
             log.error("%s is unchanged, as no input could be read", path)
         else:
-            partial.replace(target)
+            _check_replaceable(path)  # it may have been edited while the job ran
+            replace_output(partial, target)
     finally:
-        if partial.exists():
+        if partial.exists() and not target.exists():
+            replace_output(partial, target)
+        elif partial.exists():
             log.error("%s is unchanged, and the finished rows are in %s", path, partial)

@@ -55,9 +55,8 @@ def _predict(groups: Iterator[list[Input]], answerer: Answerer, options: Namespa
             if drawings:
                 drawings.plan(group)
             if output is None:
-                stream = stack.enter_context(
-                    destination(options.csv or options.output, _kind(options), answerer.all_failed)
-                )
+                path, in_rows = options.csv or options.output, _kind(options) != "coco"
+                stream = stack.enter_context(destination(path, in_rows, answerer.all_failed))
                 output = stack.enter_context(
                     closing(_format(stream, group, answerer.recogniser, options))
                 )

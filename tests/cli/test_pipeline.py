@@ -128,7 +128,7 @@ def test_a_classifiers_coco_file_trains_from_any_folder(cli, run):
         assert [row["predicted"] for row in rows] == ["pot", "'=tower", "007"]
 
 
-def test_a_coco_file_is_never_replaced_and_is_whole_after_an_interruption(cli, run, monkeypatch):
+def test_a_coco_file_is_whole_after_an_interruption(cli, run, monkeypatch):
     original, calls = Recogniser.predict_pictures, []
 
     def stopping(self, *arguments):
@@ -141,7 +141,8 @@ def test_a_coco_file_is_never_replaced_and_is_whole_after_an_interruption(cli, r
     monkeypatch.setattr(Recogniser, "predict_pictures", stopping)
     monkeypatch.setattr("coilbench.cli.answering.BLOCK", 4)
     assert cli("predict", run, "photos", "-o", "labels.json").status == 130
-    Path("labels.json.partial").replace("labels.json")
-    assert len(json.loads(Path("labels.json").read_bytes())["annotations"]) == 4
-    assert "may hold corrections" in cli.refused("predict", run, "photos", "-o", "labels.json")
+    calls.clear()
+    assert cli("predict", run, "photos", "-o", "new.json").status == 130
+    for name in ("labels.json.partial", "new.json"):
+        assert len(json.loads(Path(name).read_bytes())["annotations"]) == 4
     assert "--top" in cli.refused("predict", run, "photos", "--format", "coco", "--top", 2)
