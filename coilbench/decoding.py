@@ -1,4 +1,4 @@
-"""From an image file to a `Picture`: upright, in 8-bit sRGB, with hidden pixels black.
+"""From an image file or a PIL image to a `Picture`: upright, 8-bit sRGB, with hidden pixels black.
 
 Pillow decodes. What is decided here is what its pixels mean, and what is refused.
 """
@@ -31,6 +31,7 @@ _SMALL_BYTES = 100_000
 _STRIP_PIXELS = 4_000_000
 _HUGE_PIXELS = 32_000_000  # a larger image is reduced strip by strip
 _DOUBTFUL_BELOW = 2**14  # a 16-bit file that stays below this may hold fewer bits
+_UNKNOWN_WHITE = "its values are signed, floating-point or of 32 bits, so white is unknown"
 
 pillow_heif.register_heif_opener()
 TiffImagePlugin.READ_LIBTIFF = True  # Pillow's own reader scrambles planes of 16 bits
@@ -42,29 +43,37 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """The file's image, with only its header read. Any failure is a `UserError` that names it."""
-    try:
+    with _as_user_errors(str(path)):
         if path.suffix.lower() in RAW_SUFFIXES:  # many are TIFFs, whose preview Pillow would read
             raise ValueError("it is a camera's raw file")
         # Given a name, Pillow would map a plain TIFF into memory and miss its orientation.
         with _file(path) as file, Image.open(file, formats=FORMATS) as image:
-            _check_header(image)
+            _check_pixel_format(image)
+            _check_single_frame(image)
             yield image
+
+
+@contextmanager
+def _as_user_errors(name: str) -> Iterator[None]:
+    """Turns a failure to decode the image called `name` into a `UserError`."""
+    try:
+        yield
     except UserError as error:
-        raise UserError(f"{path} {error}") from error
+        raise UserError(f"{name} {error}") from error
     except Image.DecompressionBombError as error:
         raise UserError(
-            f"{path} is larger than the limit of {MAX_PIXELS:,} pixels. Reduce it."
+            f"{name} is larger than the limit of {MAX_PIXELS:,} pixels. Reduce it."
         ) from error
     except UnidentifiedImageError as error:
         kind = f"in another format than {', '.join(FORMATS)}"
-        if path.suffix.lower() in (".tif", ".tiff"):
+        if name.lower().endswith((".tif", ".tiff")):
             kind = "a rare TIFF: signed, floating-point or of 32 bits, or big-endian WhiteIsZero"
         raise UserError(
-            f"Cannot read {path}: it is empty, damaged or {kind}. Convert or remove it."
+            f"Cannot read {name}: it is empty, damaged or {kind}. Convert or remove it."
         ) from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError) as error:
         reason = getattr(error, "strerror", None) or str(error).strip()
-        raise UserError(f"Cannot read {path}: {reason}. Convert, replace or remove it.") from error
+        raise UserError(f"Cannot read {name}: {reason}. Convert, replace or remove it.") from error
 
 
 def _file(path: Path) -> IO[bytes]:
@@ -93,25 +102,68 @@ def upright_extent(image: Image.Image) -> tuple[int, int]:
 def decode(path: Path, side: int | None = None, bits: int | None = None) -> Picture:
     """The picture, at most `side` long. `bits` is the depth of 16-bit files that state none."""
     with opened(path) as image:
-        extent, longest = upright_extent(image), max(image.size)
-        if side is not None and longest > 2 * side:  # a JPEG decodes much faster when reduced
-            width, height = (-(-length * side // longest) for length in image.size)
-            image.draft(None, (width, height))
-        profile = image.info.get("icc_profile")
-        upright = _upright_in_8_bits(image, path, bits)
-        huge = upright.width * upright.height > _HUGE_PIXELS
-        step = max(1, max(upright.size) // (4 * side)) if side and huge else 1
-        pixels, alpha = _flattened(upright, profile, step)
+        return _decoded_file(image, side, bits)
+
+
+def decode_pil(image: Image.Image, side: int | None = None, bits: int | None = None) -> Picture:
+    """As `decode`, for the current frame of a caller's PIL image, which is left unchanged."""
+    with _as_user_errors("this PIL image"):
+        if not image.width or not image.height:
+            raise ValueError("it has no pixels")
+        _check_pixel_format(image)
+        if reopened := _reopened(image):
+            return _decoded_file(reopened, side, bits)
+        upright = _upright_in_8_bits(image, None, bits)
+        return _picture(upright, image.info.get("icc_profile"), upright.size, side)
+
+
+def _reopened(image: Any) -> Image.Image | None:
+    """A second image on the same open file, if the caller has neither loaded nor altered the first.
+
+    Loading loses the low bytes of 16-bit colours, and a JPEG's fast decoding at a reduced size.
+    """
+    if not getattr(image, "tile", None):
+        return None
+    if image.fp is None:
+        raise ValueError("its file was closed before its pixels were loaded")
+    if image.format not in (*FORMATS, "MPO") or image.tell():
+        return None
+    second = Image.open(image.fp, formats=FORMATS)
+    return second if (second.size, second.mode) == (image.size, image.mode) else None
+
+
+def _decoded_file(image: Any, side: int | None, bits: int | None) -> Picture:
+    """The picture of an image that we opened and have not loaded. The image is used up."""
+    file = image.fp  # Pillow forgets it on loading
+    extent, longest = upright_extent(image), max(image.size)
+    if side is not None and longest > 2 * side:  # a JPEG decodes much faster when reduced
+        width, height = (-(-length * side // longest) for length in image.size)
+        image.draft(None, (width, height))
+    profile = image.info.get("icc_profile")
+    return _picture(_upright_in_8_bits(image, file, bits), profile, extent, side)
+
+
+def _picture(
+    upright: Image.Image, profile: bytes | None, extent: tuple[int, int], side: int | None
+) -> Picture:
+    """An upright 8-bit image in sRGB, at most `side` long. `extent` is the original's size."""
+    huge = upright.width * upright.height > _HUGE_PIXELS
+    step = max(1, max(upright.size) // (4 * side)) if side and huge else 1
+    pixels, alpha = _flattened(upright, profile, step)
     zoom = max(pixels.shape[:2]) / max(extent)
     return Picture(pixels, alpha, zoom, original=extent).shrunk(side)
 
 
-def _check_header(image: Image.Image) -> None:
+def _check_pixel_format(image: Image.Image) -> None:
     tags = _tiff_tags(image)
     if image.mode == "F" or 2 in tags.get(Tag.SampleFormat, ()) or _stored_bits(image) > 16:
-        raise ValueError("its values are signed, floating-point or of 32 bits, so white is unknown")
+        raise ValueError(_UNKNOWN_WHITE)
     if image.mode == "LA" and tags.get(Tag.PlanarConfiguration) == 2:
         raise ValueError("it is a planar grey TIFF with transparency")
+
+
+def _check_single_frame(image: Image.Image) -> None:
+    tags = _tiff_tags(image)
     # A JPEG's further frames are a phone's depth and gain maps; a TIFF's may be previews.
     if image.format != "MPO" and getattr(image, "is_animated", False):
         frames = ImageSequence.Iterator(image)
@@ -128,29 +180,33 @@ def _stored_bits(image: Any) -> int:
     """The bits that the file spends on a value, which Pillow's mode does not tell."""
     if image.format == "TIFF":
         return max(image.tag_v2.get(Tag.BitsPerSample, (1,)))
-    if image.format == "PNG":
+    if image.format == "PNG" and image.tile:  # a loaded image has no tiles
         return int(image.tile[0].args.partition(";")[2].rstrip("B") or 8)
-    deep_pnm = image.format == "PPM" and image.tile[0].args[-1] == 65535
+    deep_pnm = image.format == "PPM" and image.tile and image.tile[0].args[-1] == 65535
     return 16 if deep_pnm or image.mode.startswith("I") else 8
 
 
-def _upright_in_8_bits(image: Image.Image, path: Path, bits: int | None) -> Image.Image:
+def _upright_in_8_bits(image: Image.Image, file: IO[bytes] | None, bits: int | None) -> Image.Image:
+    """`file` is the one from which we opened the image, or None for an image of the caller's."""
     # Loading the pixels discards what these are read from.
     stored, tags = _stored_bits(image), dict(_tiff_tags(image))
     depth = 16 if _is_widened(image) else (tags and _stated_bits(tags)) or bits
-    ImageOps.exif_transpose(image, in_place=True)
+    if file is None:
+        image = ImageOps.exif_transpose(image)  # always a copy
+    else:
+        ImageOps.exif_transpose(image, in_place=True)
     if stored > 8 and image.mode.startswith("I"):
         return _narrowed_grey(image, depth, tags.get(Tag.PhotometricInterpretation) == 0)
     _rescale_transparent_value(image, stored)
     if stored > 8 and image.mode != "CMYK":
-        return _narrowed_colour(image, depth, path, tags.get(Tag.PlanarConfiguration) == 2)
+        return _narrowed_colour(image, depth, file, tags.get(Tag.PlanarConfiguration) == 2)
     return image
 
 
 def _is_widened(image: Any) -> bool:
     """Whether Pillow itself spreads the file's stated depth over 16 bits."""
-    short_pgm = image.format == "PPM" and image.mode == "I" and image.tile[0].args != "I;16B"
-    return short_pgm or image.format == "HEIF"
+    deep_pgm = image.format == "PPM" and image.mode == "I" and bool(image.tile)
+    return (deep_pgm and image.tile[0].args != "I;16B") or image.format == "HEIF"
 
 
 def _rescale_transparent_value(image: Image.Image, stored: int) -> None:
@@ -164,6 +220,8 @@ def _rescale_transparent_value(image: Image.Image, stored: int) -> None:
 
 def _narrowed_grey(image: Image.Image, depth: int | None, white_is_zero: bool) -> Image.Image:
     values = np.asarray(image)
+    if values.dtype.kind == "i" and not 0 <= values.min() <= values.max() < 2**16:
+        raise ValueError(_UNKNOWN_WHITE)
     grey = _top_byte(values, depth)
     narrow = Image.fromarray(~grey if white_is_zero else grey)
     if "transparency" in image.info:
@@ -171,14 +229,21 @@ def _narrowed_grey(image: Image.Image, depth: int | None, white_is_zero: bool) -
     return narrow
 
 
-def _narrowed_colour(image: Any, depth: int | None, path: Path, planar: bool) -> Image.Image:
+def _narrowed_colour(
+    image: Any, depth: int | None, file: IO[bytes] | None, planar: bool
+) -> Image.Image:
     """Pillow keeps only a colour's high byte, so where the low one may matter, OpenCV reads it."""
     brightest = max(high for _, high in image.getextrema()[:3]) << 8
     if depth == 16 or (depth is None and brightest > _DOUBTFUL_BELOW):
         return image
     if planar:
         raise ValueError("it is a planar TIFF that may use only some of its 16 bits")
-    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    if file is None:
+        raise UserError("has lost the low 8 of its 16 bits in loading. Give its file's path.")
+    file.seek(0)
+    values = cv2.imdecode(
+        np.frombuffer(file.read(), np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+    )
     narrow = Image.fromarray(_top_byte(values[..., ::-1], depth))
     if image.mode == "RGBA":
         narrow.putalpha(image.getchannel("A").point(lambda a: min(255, a << 16 - (depth or 16))))

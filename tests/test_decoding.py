@@ -253,3 +253,54 @@ def test_a_gigapixel_header_is_refused_with_the_limit_before_any_image_is_decode
     monkeypatch.setattr("coilbench.datasets.images.decode", None)
     message = cli.refused("run", "dataset=folder", "dataset.train=photos")
     assert "z.png is larger than the limit of 250,000,000 pixels" in message
+
+
+def assert_same_picture(ours, expected):
+    np.testing.assert_array_equal(ours.pixels, expected.pixels)
+    np.testing.assert_array_equal(ours.alpha, expected.alpha)
+    assert (ours.extent, ours.zoom) == (expected.extent, expected.zoom)
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        *((name, "RGBA") for name in ("a.png", "a.tif", "a.webp", "a.heic", "a.avif")),
+        *(("a.png", mode) for mode in ("P", "LA", "1", "I;16")),
+        *(("a.jpg", mode) for mode in ("RGB", "CMYK")),
+        ("a.tif", "L"),
+        ("a.gif", "P"),
+        ("a.pgm", "I;16"),
+    ],
+)
+def test_a_pil_image_gives_the_picture_of_its_file_and_is_unchanged(colours, name, mode, loaded):
+    cut_out = Image.fromarray(np.dstack([colours, np.uint8(colours[..., 0] > 99) * 255]))
+    saved = Image.fromarray(deep(colours[..., 0])) if mode == "I;16" else cut_out.convert(mode)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    saved.save(name, exif=exif.tobytes(), icc_profile=display_p3()[0])
+    with Image.open(name) as image, Image.open(name) as untouched:
+        if loaded:
+            image.load()
+        for _ in range(2):
+            assert_same_picture(decoding.decode_pil(image, 16), read(name, 16))
+        assert image.tobytes() == untouched.tobytes()
+
+
+def test_an_opened_pil_image_is_decoded_with_what_only_its_file_holds(colours):
+    Image.fromarray(colours).resize((300, 200)).save("large.jpg")
+    cv2.imwrite("twelve.png", deep(colours, 12))
+    for name in ("large.jpg", "twelve.png"):
+        with Image.open(name) as image:
+            assert_same_picture(decoding.decode_pil(image, 40, 12), read(name, 40, 12))
+
+
+def test_a_pil_image_is_read_as_the_caller_has_changed_it(colours):
+    frames = [Image.fromarray(colours), Image.fromarray(~colours)]
+    frames[0].save("a.tif", save_all=True, append_images=frames[1:])
+    with Image.open("a.tif") as image:
+        assert np.array_equal(decoding.decode_pil(image).pixels, colours)
+        image.seek(1)
+        assert np.array_equal(decoding.decode_pil(image).pixels, ~colours)
+        image.paste("red", (0, 0, 30, 20))
+        assert (decoding.decode_pil(image).pixels == (255, 0, 0)).all()

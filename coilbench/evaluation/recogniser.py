@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from coilbench.datasets.images import ImageFile
+from coilbench.decoding import decode, decode_pil
 from coilbench.errors import UserError
 from coilbench.evaluation.decision import Decision
 from coilbench.evaluation.encoder import Encoder
@@ -32,24 +33,41 @@ class Recogniser:
 
     def predict(
         self,
-        image: str | os.PathLike[str] | Array,
+        image: str | os.PathLike[str] | Image.Image | Array,
         min_objects: int | None = None,
         max_objects: int | None = None,
         min_confidence: float | None = None,
         top: int = 1,
     ) -> list[Detection]:
-        """The objects in an image file, or in a uint8 grey or RGB array, surest first.
+        """The objects in an image, the most confident first.
 
-        top : each comes with the next `top` - 1 classes as its `rivals`
+        image : a path, a PIL image, or a uint8 array that is (h, w) grey or (h, w, 3) RGB
+        min_objects, max_objects, min_confidence : in place of those of the run's decision
+        top : each object comes with the next `top` - 1 classes as its `rivals`
         """
-        if not isinstance(image, np.ndarray):
-            picture = ImageFile(Path(image), self.bits).read(self.encoder.side)
-        elif image.dtype == np.uint8 and image.ndim in (2, 3) and image.shape[2:] in ((), (3,)):
-            picture = Picture(np.ascontiguousarray(image)).shrunk(self.encoder.side)
-        else:
-            raise UserError("An image array must be uint8, and (h, w) grey or (h, w, 3) RGB.")
         asked = Decision(min_confidence, min_objects, max_objects)
-        return self.predict_pictures([picture], asked, top)[0]
+        return self.predict_pictures([self._picture(image)], asked, top)[0]
+
+    def _picture(self, image: object) -> Picture:
+        """Whatever `predict` was given, decoded at the size that the model takes."""
+        side = self.encoder.side
+        if isinstance(image, str | os.PathLike):
+            return decode(Path(image), side, self.bits)
+        if isinstance(image, Image.Image):
+            return decode_pil(image, side, self.bits)
+        if not isinstance(image, np.ndarray):
+            raise UserError(
+                "The image must be a path, a PIL image or a NumPy array, "
+                f"not {type(image).__name__}."
+            )
+        if not image.size:
+            raise UserError(f"The image array is empty: its shape is {image.shape}.")
+        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+            raise UserError(
+                "An image array must be uint8, and (h, w) grey or (h, w, 3) RGB. "
+                f"This one is {image.dtype}, and its shape is {image.shape}."
+            )
+        return Picture(np.ascontiguousarray(image)).shrunk(side)
 
     def predict_pictures(
         self, pictures: Sequence[Picture], asked: Decision, top: int = 1
