@@ -1,15 +1,21 @@
 """Marking detections on an image."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import IO
 
-from matplotlib import font_manager
-from PIL import ExifTags, Image, ImageDraw, ImageFont
+import numpy as np
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.font_manager import FontProperties
+from PIL import ExifTags, Image, ImageDraw
 
 from coilbench.files import SIGNATURE
 from coilbench.picture import Detection, Picture
+from coilbench.reports.fonts import fonts_for, no_glyph_warnings
 
 _COLOUR = (255, 138, 30)
+_DPI = 72  # at which a font's size in points is its size in pixels
 
 
 def marked(picture: Picture, objects: Sequence[Detection]) -> Image.Image:
@@ -17,21 +23,35 @@ def marked(picture: Picture, objects: Sequence[Detection]) -> Image.Image:
     image = Image.fromarray(picture.rgb)
     pen = ImageDraw.Draw(image)
     unit = max(1, round(max(image.size) / 400))
-    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 6 + 6 * unit)
     for item in objects or [Detection("nothing known")]:
         left, top = 0.0, 0.0
-        caption = f" {item.label} {item.confidence:.2f} " if objects else f" {item.label} "
+        text = f"{item.label} {item.confidence:.2f}" if objects else item.label
+        caption = _caption(text, font_size=6 + 6 * unit, margin=2 + unit)
         if item.pose:
             corners = [(x, y) for x, y in item.pose.scaled(picture.zoom).corners().tolist()]
             pen.line(corners + corners[:2], _COLOUR, 2 * unit, joint="curve")
             pen.circle(corners[0], 3 * unit, _COLOUR)
             left, top = min(corners, key=lambda corner: corner[1])
-        *_, width, height = pen.textbbox((0, 0), caption, font)
-        left = max(0, min(left, image.width - width))
-        top = max(0, min(top - height - 5 * unit, image.height - height))
-        pen.rectangle((left, top, left + width, top + height + 2 * unit), _COLOUR)
-        pen.text((left, top), caption, "black", font)
+        left = max(0, min(left, image.width - caption.width))
+        top = max(0, min(top - caption.height - 3 * unit, image.height - caption.height))
+        image.paste(caption, (round(left), round(top)))
     return image
+
+
+@lru_cache(1024)  # a video repeats its captions, and each takes milliseconds
+def _caption(text: str, font_size: int, margin: int) -> Image.Image:
+    """Black text on the boxes' colour. Matplotlib draws it, as Pillow has no font fallback."""
+    text = " ".join(text.encode(errors="replace").decode().split())  # one line of valid Unicode
+    font = FontProperties(family=fonts_for(text).families, size=font_size)
+    with no_glyph_warnings():
+        width, height, descent = RendererAgg(1, 1, _DPI).get_text_width_height_descent(
+            text, font, ismath=False
+        )
+        size = math.ceil(width) + 2 * margin, math.ceil(height) + 2 * margin
+        renderer = RendererAgg(*size, _DPI)
+        renderer.draw_text(renderer.new_gc(), margin, margin + height - descent, text, font, 0)
+    letters = Image.fromarray(np.asarray(renderer.buffer_rgba()))
+    return Image.alpha_composite(Image.new("RGBA", size, _COLOUR), letters)
 
 
 def save_drawing(
