@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from coilbench.evaluation.recogniser import Recogniser
     from coilbench.runs.run import Run
 
+# These libraries read their switch when they are imported, and ONNX Runtime otherwise stores a
+# device id right then. So it is set before any of our modules, and a sweep's jobs inherit it.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+
 
 def run(
     overrides: Mapping[str, Any] | None = None,

@@ -9,10 +9,15 @@ import numpy as np
 
 from coilbench.models.base import Model
 from coilbench.models.dino.boxes import overlaps
+from coilbench.network.hub import fetch_file
 from coilbench.parallel import cores
 from coilbench.picture import Array, Box, Detection, Picture
 
 SOURCE = "google/owlvit-base-patch32"
+_FILES = (
+    *("config.json", "model.safetensors", "preprocessor_config.json"),
+    *("tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt"),
+)
 
 _MARGIN = 0.25  # of a reference's longer side, in grey around it
 _NEAR_BEST = 0.8  # of the best overlap with the object, for a box that may give the query
@@ -53,9 +58,14 @@ class OwlVit(Model):
 
 @cache
 def _network() -> tuple[Any, Any]:
+    """We fetch the files: transformers would send a session id, even with its telemetry off."""
     from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
-    return OwlViTProcessor.from_pretrained(SOURCE), OwlViTForObjectDetection.from_pretrained(SOURCE)
+    snapshot = fetch_file(SOURCE, _FILES[0]).parent  # the cache names this folder after its commit
+    for name in _FILES[1:]:
+        fetch_file(SOURCE, name, revision=snapshot.name)
+    processor = OwlViTProcessor.from_pretrained(snapshot)
+    return processor, OwlViTForObjectDetection.from_pretrained(snapshot)
 
 
 def _read(pixels: Array, queries: Array | None = None) -> tuple[Array, Array, Array]:

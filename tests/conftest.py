@@ -46,6 +46,7 @@ def isolated(tmp_path_factory):
         patch.setenv("COILBENCH_DATA", str(home / "data"))
         patch.setenv("COILBENCH_CACHE", str(home / "cache"))
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
+        patch.setenv("XDG_CONFIG_HOME", str(home / "config"))  # Chromium stores an id there
         patch.setenv("no_proxy", "127.0.0.1")
         yield
 

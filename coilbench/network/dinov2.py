@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from coilbench.errors import UserError
-from coilbench.network.weights import Weights, load_weights
+from coilbench.network.weights import Weights, find_checkpoint, load_weights
 from coilbench.parallel import Memo
 from coilbench.picture import Array
 
@@ -30,14 +30,15 @@ class Network:
         from coilbench.network.graph import build
 
         arrays, depth = weights.arrays, weights.config["num_hidden_layers"]
-        self.digest = weights.digest
+        if arrays["layernorm.weight"].size != weights.config["hidden_size"]:
+            raise ValueError("the hidden_size in config.json is not that of the weights")
         projection = arrays["embeddings.patch_embeddings.projection.weight"]
         self._projection = projection.transpose(2, 3, 1, 0).reshape(PATCH * PATCH * 3, -1)
         self._bias = arrays["embeddings.patch_embeddings.projection.bias"]
         self._positions = arrays["embeddings.position_embeddings"][0]
         self._class_token = arrays["embeddings.cls_token"][0] + self._positions[:1]
         self._offsets = Memo(self._grid_offsets)
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # for Windows builds that ignore the environment
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         counted = [layer if layer > 0 else depth + 1 + layer for layer in layers]
@@ -65,13 +66,32 @@ class Network:
         return np.reshape(resampled, (len(planes), -1)).T + self._bias
 
 
-def _open(source: str, key: str, layers: tuple[int, ...], quantised: bool) -> Network:
-    weights = load_weights(source, key)
+def open_network(
+    source: str, key: str, layers: tuple[int, ...], quantised: bool, digest: str | None = None
+) -> Network:
+    """Return a network, which is loaded only once in a process.
+
+    source : a folder, or a name on the hub
+    key : the setting that holds it, for messages
+    layers, quantised : as in `Network`
+    digest : the `Checkpoint.digest` that it must have, or None for whichever the files have now
+    """
+    return _networks(source, key, layers, quantised, digest or find_checkpoint(source, key).digest)
+
+
+@Memo
+def _networks(
+    source: str, key: str, layers: tuple[int, ...], quantised: bool, digest: str
+) -> Network:
+    checkpoint = find_checkpoint(source, key)
+    if not checkpoint.matches(digest):
+        raise UserError(
+            f"The network in {source} is not the one that this model was trained with.\n"
+            f"  Trained with: {digest}\n  Found: {checkpoint.digest}\n"
+            "These are the SHA-256 of model.safetensors and the values in config.json. "
+            "Put the original files back, or train again."
+        )
     try:
-        return Network(weights, layers, quantised)
+        return Network(load_weights(checkpoint), layers, quantised)
     except (KeyError, ValueError) as error:
         raise UserError(f"The network in {key}={source} is incomplete: {error}") from error
-
-
-open_network = Memo(_open)
-"""`(source, key, layers, quantised)`: each network is loaded once."""

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import erf, softmax
 
 from coilbench.network.dinov2 import Network
-from coilbench.network.weights import SMALL, load_weights
+from coilbench.network.weights import SMALL, find_checkpoint, load_weights
 
 
 def cubic(old, new):
@@ -66,7 +66,8 @@ def forward(weights, pixels):
 
 @pytest.fixture(params=["tiny_network", "hub"], scope="module")
 def weights(request):
-    return load_weights(str(request.getfixturevalue(request.param) or SMALL), "source")
+    source = str(request.getfixturevalue(request.param) or SMALL)
+    return load_weights(find_checkpoint(source, "source"))
 
 
 @pytest.mark.parametrize("shape", [(126, 126), (75, 120), (14, 28)])

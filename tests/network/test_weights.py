@@ -1,72 +1,92 @@
-"""Where the weights come from. The hub here is a server of our own."""
+"""Where the weights come from, and how they are checked. The hub here is a server of our own."""
 
-import hashlib
-import http.server
 import json
 import os
 import shutil
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from coilbench.network.weights import DIGESTS, SMALL
+import coilbench
+from coilbench.errors import UserError
+from coilbench.network import weights
+from coilbench.network.weights import CONFIG, SMALL, SMALL_REVISION, SMALL_SHA256, WEIGHTS
 
 CUE = "dataset=demo", "experiment=smoke", "features=dinov2"
+DETECTOR = "model=holistic_dino", "model.scenes=16", "model.tokens=100", "dataset=folder"
 
 
-@pytest.fixture
-def own_hub(tiny_network):
-    """Serves the tiny network under any name while it is `up`, and notes what is asked for."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            server.asked.append(self.path)
-            path = tiny_network / self.path.rpartition("/")[2]
-            content = path.read_bytes() if server.up and path.is_file() else b""
-            self.send_response(200 if content else 404)
-            self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header("ETag", hashlib.sha256(content).hexdigest())
-            self.send_header("Content-Length", len(content))
-            self.end_headers()
-            return content
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def log_message(self, *_):
-            pass
-
-    def coilbench(*words):
-        """The client reads its address once, so this is another process."""
-        own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "home"}
-        kept = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
-        command = sys.executable, "-m", "coilbench", *words
-        return subprocess.run(command, capture_output=True, text=True, env=kept | own)
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.up, server.asked, server.coilbench = True, [], coilbench
-        threading.Thread(target=server.serve_forever).start()
-        yield server
-        server.shutdown()
+def edit_config(folder, **values):
+    path = Path(folder, CONFIG)
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))
 
 
-def test_a_network_is_fetched_on_first_use_and_never_again(own_hub):
-    arguments = "run", *CUE, "features.dinov2.source=our/tiny"
-    assert own_hub.coilbench(*arguments, "cache_dir=first").returncode == 0
-    assert any(path.endswith("model.safetensors") for path in own_hub.asked)
-    own_hub.asked.clear()
-    assert own_hub.coilbench(*arguments, "cache_dir=second").returncode == 0
-    assert not own_hub.asked
-
-
-def test_a_download_with_another_hash_is_refused(own_hub):
+def test_the_default_network_is_asked_for_by_revision_and_another_file_is_refused(own_hub):
     answer = own_hub.coilbench("run", "model=holistic_dino")
     assert answer.returncode == 2
-    assert DIGESTS[SMALL] in answer.stderr and "Delete it" in answer.stderr
+    assert SMALL_SHA256[CONFIG] in answer.stderr and "Delete it" in answer.stderr
+    assert own_hub.paths() == {f"/{SMALL}/resolve/{SMALL_REVISION}/{name}" for name in SMALL_SHA256}
+
+
+@pytest.mark.parametrize("name", [CONFIG, WEIGHTS])
+def test_each_file_in_the_hubs_cache_is_checked(tiny_network, monkeypatch, name):
+    hashes = {each: weights._sha256(tiny_network / each) for each in SMALL_SHA256}
+    monkeypatch.setattr(weights, "fetch_file", lambda model, each, revision: tiny_network / each)
+    monkeypatch.setattr(weights, "SMALL_SHA256", hashes | {name: "0" * 64})
+    with pytest.raises(UserError, match=f"{name} does not have the SHA-256"):
+        weights.find_checkpoint(SMALL, "source")
+
+
+def test_a_copy_of_the_default_network_needs_its_own_config(hub):
+    original = weights.find_checkpoint(SMALL, "source")
+    shutil.copytree(original.path.parent, "copy")
+    assert weights.find_checkpoint("copy", "source").digest == original.digest
+    edit_config("copy", num_attention_heads=12)
+    with pytest.raises(UserError, match="num_attention_heads=6"):
+        weights.find_checkpoint("copy", "source")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key"),
+    [
+        (("dataset=folder", "features=dinov2"), "features.dinov2.source"),
+        (DETECTOR, "model.source"),
+    ],
+    ids=["cue", "detector"],
+)
+def test_a_stored_run_takes_a_reformatted_config_and_refuses_an_edited_one(
+    cli, tiny_network, class_folders, arguments, key
+):
+    Path("first").mkdir()
+    source = shutil.copytree(tiny_network, Path("first/network").absolute())
+    train = f"dataset.train={class_folders('photos', [0, 9])}"
+    cli.ok("run", *arguments, train, f"{key}={source}", "output_dir=first/run")
+    # Each copy has a path of its own, so this process reads its network anew.
+    for name, values in ("reformatted", {"note": "mine"}), ("edited", {"num_attention_heads": 4}):
+        edit_config(Path(shutil.copytree("first", name), "network"), **values)
+    photo = "photos/green_pot/0.png"
+    assert (
+        cli.ok("predict", "reformatted/run", photo).out == cli.ok("predict", "first/run", photo).out
+    )
+    message = cli.refused("predict", "edited/run", photo)
+    assert "num_attention_heads=2" in message and "num_attention_heads=4" in message
+
+
+def test_an_edited_config_reuses_neither_cached_features_nor_a_loaded_network(
+    tiny_network, monkeypatch
+):
+    def predictions(source, **keys):
+        overrides = {"features.dinov2.source": source, "experiment": "smoke", **keys}
+        run = coilbench.run(overrides, dataset="demo", features="dinov2")
+        return (run.folder / "predictions.csv").read_text()
+
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    shutil.copytree(tiny_network, "network")
+    before = predictions("~/network")
+    edit_config("network", num_attention_heads=4)
+    shutil.copytree("network", "never loaded")
+    assert before != predictions("~/network") == predictions("never loaded", cache_dir="empty")
 
 
 def test_without_the_hub_a_run_says_what_to_do_and_the_demo_goes_on(own_hub):
@@ -93,6 +113,9 @@ def without_a_layer(folder):
         (lambda folder: (folder / "config.json").write_text(json.dumps([])), "is not DINOv2"),
         (lambda folder: os.truncate(folder / "model.safetensors", 50_000), "Cannot read"),
         (without_a_layer, "incomplete"),
+        (lambda folder: edit_config(folder, num_attention_heads=3), "must divide"),
+        (lambda folder: edit_config(folder, num_attention_heads="2"), "must be a positive"),
+        (lambda folder: edit_config(folder, hidden_size=32), "hidden_size"),
     ],
 )
 def test_a_folder_that_cannot_serve_is_refused_with_the_cause(cli, tiny_network, spoil, cause):

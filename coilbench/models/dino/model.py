@@ -25,7 +25,7 @@ from coilbench.models.dino.views import Cutter
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
 from coilbench.network.dinov2 import Network, open_network
-from coilbench.network.weights import SMALL
+from coilbench.network.weights import SMALL, find_checkpoint
 from coilbench.picture import Array, Box, Detection, Picture, Pose, turn
 from coilbench.segment import OUTLINE_POINTS
 from coilbench.settings import Between, Count, check_settings
@@ -35,6 +35,7 @@ _LEAST_CHANCE = 1e-3  # of a candidate, but the first
 _THRESHOLD = 0.25  # chosen on real photos, where half-hidden objects are seldom surer
 _LEAST_RUNNER_UP = 0.01
 _UNSEEN = 120  # the grey that stands for a scene's transparent pixels
+_SOURCE_KEY = "model.source"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -50,7 +51,7 @@ class HolisticDino(SceneModel):
     tokens : into which a picture is cut at the finest level
     patience : the search ends after so many boxes in a row that hold nothing
 
-    digest_ : of the network's weights
+    digest_ : of the network's weights and config
     weights_ : of the cues
     """
 
@@ -104,6 +105,7 @@ class HolisticDino(SceneModel):
     def _fit(self, pictures: list[Picture], truths: list[Sequence[Annotation]]) -> None:
         check_settings(self, "model.")
         self._weights_of(np.ones(len(CUES)))
+        self.digest_ = find_checkpoint(self.source, _SOURCE_KEY).digest
         network = self._network(LAYERS)
         cutter = Cutter(
             pictures, truths, lambda: outlines.Outliner(self._network(outlines.LAYERS)), self.n_jobs
@@ -116,7 +118,7 @@ class HolisticDino(SceneModel):
         teacher = Teacher(network, composer, self.scenes or usual, seed, self.n_jobs)
         self._keep(teacher.knowledge())
         self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
-        self.origins_, self.digest_ = np.array(views.origins), network.digest
+        self.origins_ = np.array(views.origins)
         self._engine = self._prepare()
         self.weights_ = teacher.cue_weights(self._engine)
 
@@ -133,11 +135,6 @@ class HolisticDino(SceneModel):
 
     def _prepare(self) -> Knowledge:
         network = self._network(LAYERS)
-        if network.digest != self.digest_:
-            raise UserError(
-                f"The network in {self.source} is not the one that this model was trained with, "
-                f"whose model.safetensors has the SHA-256 {self.digest_}."
-            )
         layers = (self.heads_[name].astype(np.float32) for name in ("first", "second", "last"))
         return Knowledge(
             network,
@@ -151,7 +148,7 @@ class HolisticDino(SceneModel):
         )
 
     def _network(self, layers: tuple[int, ...]) -> Network:
-        return open_network(self.source, "model.source", layers, True)
+        return open_network(self.source, _SOURCE_KEY, layers, True, self.digest_)
 
     def _weights_of(self, learnt: Array) -> Array:
         if "tokens" not in self.join:
