@@ -2,18 +2,16 @@
 
 import hashlib
 import logging
-import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from coilbench.errors import UserError
 from coilbench.files import UNFINISHED
+from coilbench.runs.lock import locked
 from coilbench.runs.run import Run
 
 MODEL_FILES = ("model.json", "model.npz")
@@ -54,7 +52,7 @@ def claim(folder: Path, fingerprint: str) -> Iterator[bool]:
         return
     if folder.is_file():
         raise UserError(f"output_dir {folder} is a file. Give a folder.")
-    with _locked(folder):
+    with locked(folder):
         mark, damage = folder / UNFINISHED, _damage(folder, fingerprint)
         if damage is None and not mark.exists() and (present := _present(folder)):
             raise UserError(
@@ -70,38 +68,7 @@ def claim(folder: Path, fingerprint: str) -> Iterator[bool]:
             yield damage == []
         finally:
             if (folder / "result.json").exists() or not _present(folder):
-                mark.unlink()
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Hold `.lock`, which its holder deletes: whoever gets a deleted one must start again."""
-    created, path = not folder.exists(), folder / ".lock"
-    lock, announced = FileLock(path), False
-    while not _acquired(lock, path):
-        if not announced:
-            log.info("Waiting for another run that is using %s", folder)
-        announced = True
-        time.sleep(0.05)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            path.unlink()
-        lock.release()
-        with suppress(OSError):
-            if created:
-                folder.rmdir()  # only if a failure left it empty
-
-
-def _acquired(lock: Any, path: Path) -> bool:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(Timeout, FileNotFoundError), path.open("a") as before:
-        lock.acquire(timeout=0)
-        if os.path.samestat(os.fstat(before.fileno()), path.stat()):
-            return True
-    lock.release()
-    return False
+                mark.unlink(missing_ok=True)
 
 
 def _present(folder: Path) -> list[str]:

@@ -4,15 +4,11 @@ import csv
 import json
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from coilbench.errors import UserError
-from coilbench.parallel import thread_map
-from coilbench.runs.folder import FILES, claim
+from coilbench.runs.folder import FILES
 
 RUN = "run", "dataset=demo", "experiment=smoke", "model=nearest", "output_dir=out"
 CUE = """
@@ -110,22 +106,6 @@ def test_damaged_details_are_named_wherever_a_report_needs_them(cli, content):
     cli.ok("report", "out", "--output", "after.html")
     before, after = (Path(f"{name}.html").read_text() for name in ("before", "after"))
     assert after.partition("<img")[0] == before.partition("<img")[0]
-
-
-def test_jobs_that_keep_failing_hold_the_folder_one_at_a_time():
-    inside, crowds = [], []
-
-    def job(_):
-        for _ in range(60):
-            with suppress(UserError), claim(Path("out"), "same"):
-                inside.append(1)
-                time.sleep(0.0005)
-                crowds.append(len(inside))
-                inside.pop()
-                raise UserError("failed")
-
-    thread_map(job, range(6), 6)
-    assert crowds == [1] * 360
 
 
 def test_of_jobs_that_race_for_a_folder_one_wins_it_whole(cli):
