@@ -1,8 +1,9 @@
 """Paths in a run's files, which must lead back to the data without describing this machine.
 
 A path is stored as the way to it from the run's folder, or as its last name where that way would
-spell out the whole of it. Beside it stands a token, under which this machine keeps the full path
-in the user's state folder. So the path is found again even after the run has moved.
+spell out the whole of it or, as between two Windows drives, does not exist. Beside it stands a
+token, under which this machine keeps the full path in the user's state folder. So the path is found
+again even after the run has moved.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from typing import Any
 
 import platformdirs
 
-from coilbench.files import atomic, is_absolute
+from coilbench.files import atomic, is_absolute, relative_path
 
 
 def is_place(value: Any) -> bool:
@@ -27,7 +28,7 @@ def portable(path: str, folder: Path) -> tuple[str, str]:
     target, start = Path(path).parent.resolve() / Path(path).name, folder.resolve()
     shared = next((each for each in (start, *start.parents) if target.is_relative_to(each)), None)
     private = shared is None or shared == shared.parent or shared in Path.home().parents
-    text = target.name if private else Path(os.path.relpath(target, start)).as_posix()
+    text = target.name if private else relative_path(target, start)
     token = _token(text, path)
     with suppress(OSError), atomic(_notes() / token) as file:
         file.write(os.fsencode(path))

@@ -1,0 +1,39 @@
+"""Stored paths, under the path rules of Windows."""
+
+import ntpath
+import os
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
+
+import pytest
+
+from coilbench import files
+from coilbench.runs import places
+
+
+class WindowsPath(PureWindowsPath):
+    def resolve(self):
+        return self
+
+    @classmethod
+    def home(cls):
+        return cls(r"C:\Users\me")
+
+
+@pytest.mark.parametrize(
+    ("path", "stored"),
+    [
+        (r"c:\users\me\work\photos", "../photos"),
+        (r"D:\work\photos", "photos"),
+        (r"\\nas\lab\photos", "photos"),
+        (r"\\?\C:\Users\me\work\photos", "photos"),
+    ],
+)
+def test_a_path_on_another_drive_is_stored_by_name_and_found_again(monkeypatch, path, stored):
+    monkeypatch.setattr(places, "_notes", lambda: Path("notes"))
+    monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath, fsync=os.fsync))
+    for module in (files, places):
+        monkeypatch.setattr(module, "Path", WindowsPath)
+    text, token = places.portable(path, WindowsPath(r"C:\Users\me\work\run"))
+    assert text == stored
+    assert places.remembered(text, token) == path
