@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,39 @@ from coilbench.files import read_json, write_json
 
 def launch(config: Any) -> None:
     """What a Hydra launcher calls: run job `config.job` of the scratch folder `config.folder`."""
-    stem = Path(config.folder, str(config.job))
+    run_job(Path(config.folder), config.job, {})
+
+
+def run_job(scratch: Path, number: int, environment: Mapping[str, str]) -> None:
+    """Run a job in a new process, and see to it that the job leaves an outcome.
+
+    scratch : the sweep's folder with NUMBER.job.json. The job adds NUMBER.log, NUMBER.warnings
+        if it has any, and in the end NUMBER.outcome.json.
+    environment : variables to set beside those of this process
+    """
+    stem = scratch / str(number)
     outcome, log = stem.with_suffix(".outcome.json"), stem.with_suffix(".log")
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     with log.open("wb") as output:
         command = [sys.executable, "-P", "-m", "coilbench.runner.job", str(stem)]
-        status = subprocess.call(command, stdout=output, stderr=output, env=os.environ | single)
+        variables = {**os.environ, **environment, **single}
+        status = subprocess.call(command, stdout=output, stderr=output, env=variables)
     if not outcome.exists():
         last = log.read_text(errors="replace").strip().splitlines()[-1:]
         write_json(outcome, {"failure": f"exit status {status}: {''.join(last)}"})
+
+
+def first_line(error: Exception) -> str:
+    """An error in one line, as a sweep's table has room for."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _set_up_logging(stem: Path) -> None:
+    """Our warnings, such as that of a download, also go to a file that the sweep shows."""
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    warnings = logging.FileHandler(stem.with_suffix(".warnings"), encoding="utf-8", delay=True)
+    warnings.setLevel(logging.WARNING)
+    logging.getLogger("coilbench").addHandler(warnings)
 
 
 def _work(stem: Path) -> dict[str, str]:
@@ -39,5 +64,5 @@ def _work(stem: Path) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    _set_up_logging(Path(sys.argv[1]))
     write_json(Path(sys.argv[1]).with_suffix(".outcome.json"), _work(Path(sys.argv[1])))

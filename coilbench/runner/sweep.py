@@ -16,7 +16,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from hydra import initialize_config_dir
+from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 
 from coilbench.errors import UserError, unknown
@@ -26,12 +26,14 @@ from coilbench.reports.summary import headline
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
 from coilbench.runner.config import make_config, quoted
-from coilbench.runner.job import launch
+from coilbench.runner.job import first_line, launch
 from coilbench.runner.overrides import Setting
 from coilbench.runs.provenance import digest
 from coilbench.runs.run import Run
 
 LAUNCHERS = ("joblib", "basic", "slurm", "submitit_slurm", "submitit_local")
+ARRAY_SIZE = 1000
+"""The most jobs in one Slurm array. Slurm's default MaxArraySize is 1001."""
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +80,7 @@ def sweep(
     if any(job.failure for job in jobs):
         log.info("The jobs' logs are in %s", scratch)
     else:
-        shutil.rmtree(scratch)
+        shutil.rmtree(scratch, ignore_errors=True)  # a node may still have a log open
     return folder, jobs
 
 
@@ -97,7 +99,7 @@ def _plan(for_hydra: Sequence[str], jobs: int, n_jobs: int | None) -> tuple[list
     if launcher not in ("joblib", "basic") and not find_spec("submitit"):
         raise UserError(f'hydra/launcher={launcher} needs an extra: pip install ".[slurm]"')
     if launcher.endswith("slurm"):
-        return [], n_jobs
+        return [f"hydra.sweeper.max_batch_size={ARRAY_SIZE}"], n_jobs
     asked = given.get("hydra.launcher.n_jobs", "")
     workers = min(jobs, int(asked) if asked.isdecimal() and int(asked) else cores(n_jobs))
     if launcher == "basic":
@@ -107,44 +109,97 @@ def _plan(for_hydra: Sequence[str], jobs: int, n_jobs: int | None) -> tuple[list
 
 
 def _launch_and_watch(jobs: list[Job], scratch: Path, hydra_arguments: list[str]) -> None:
-    over = threading.Event()
+    """Run the jobs, and give each its run or its failure as soon as that is known."""
+    monitor, over = _Monitor(jobs, scratch), threading.Event()
 
     def watch() -> None:
         while not over.wait(0.2):
-            _collect(jobs, scratch)
+            monitor.poll()
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
-    orders = f"job=range({len(jobs)})", f"folder={quoted(str(scratch))}"
     failure = "the launcher did not run it"
     try:
-        with initialize_config_dir(str(package_configs()), version_base="1.3"):
-            hydra: Any = GlobalHydra.instance().hydra
-            hydra.multirun(
-                "sweep", launch, [*orders, *hydra_arguments], with_log_configuration=False
-            )
+        _launch(monitor, [f"folder={quoted(str(scratch))}", *hydra_arguments])
     except Exception as error:  # a launcher may raise anything; the finished jobs still count
-        failure = f"the launcher stopped: {str(error).strip().splitlines()[0]}"
+        failure = f"the launcher stopped: {first_line(error)}"
     finally:
         over.set()
         watcher.join()
-    _collect(jobs, scratch)
-    for job in jobs:
-        if not (job.run or job.failure):
-            job.failure = failure
-            log.error("FAILED %s: %s", job, failure)
+    for number in range(len(jobs)):
+        monitor.ended(number, failure)
 
 
-def _collect(jobs: list[Job], scratch: Path) -> None:
-    """Note and announce the jobs that have ended since the last call."""
-    for path in scratch.glob("*.outcome.json"):
-        job = jobs[int(path.name.partition(".")[0])]
-        if job.run or job.failure:
-            continue
-        outcome = read_json(path)
-        if "folder" in outcome:
-            job.run = Run.read(Path(outcome["folder"]))
-            log.info("Finished %s: %s", job, headline(job.run))
+def _launch(monitor: "_Monitor", arguments: list[str]) -> None:
+    count = len(monitor.jobs)
+    with initialize_config_dir(str(package_configs()), version_base="1.3"):
+        config = compose("sweep", arguments, return_hydra_config=True)
+        if "submitit_folder" in config.hydra.launcher:
+            from coilbench.runner.cluster import run_arrays  # which needs the slurm extra
+
+            run_arrays(config.hydra, monitor.scratch, count, monitor.ended)
         else:
-            job.failure = outcome["failure"]
-            log.error("FAILED %s: %s", job, job.failure)
+            hydra: Any = GlobalHydra.instance().hydra
+            every_job = [f"job=range({count})", *arguments]
+            hydra.multirun("sweep", launch, every_job, with_log_configuration=False)
+
+
+class _Monitor:
+    """Reads what the jobs write into the scratch folder, and announces it. Threads may share it."""
+
+    def __init__(self, jobs: list[Job], scratch: Path) -> None:
+        self.jobs, self.scratch = jobs, scratch
+        self._lock = threading.Lock()
+        self._outcomes: dict[int, dict[str, str]] = {}
+        self._shown_warnings: set[str] = set()
+
+    def poll(self) -> None:
+        """Announce the warnings and the outcomes that have appeared since the last call."""
+        with self._lock:
+            for number in self._newly_with("warnings"):
+                self._show_warnings(number)
+            for number in self._newly_with("outcome.json"):
+                self._read_outcome(number)
+
+    def ended(self, number: int, failure: str) -> None:
+        """Note that a job has ended. If it has left no outcome, `failure` says why."""
+        with self._lock:
+            if (self.scratch / f"{number}.outcome.json").exists():
+                self._read_outcome(number)
+            elif not self.jobs[number].failure:
+                self._fail(number, failure)
+
+    def _newly_with(self, suffix: str) -> list[int]:
+        """The jobs that have a file with this suffix, and whose outcome has not been read."""
+        numbers = {int(path.name.partition(".")[0]) for path in self.scratch.glob(f"*.{suffix}")}
+        return sorted(numbers - self._outcomes.keys())
+
+    def _read_outcome(self, number: int) -> None:
+        """The latest outcome counts, also for a job that seemed lost or that Slurm ran again."""
+        job, outcome = self.jobs[number], read_json(self.scratch / f"{number}.outcome.json")
+        if self._outcomes.get(number) == outcome:
+            return
+        self._outcomes[number] = outcome
+        self._show_warnings(number)
+        if "failure" in outcome:
+            self._fail(number, outcome["failure"])
+            return
+        try:
+            job.run, job.failure = Run.read(Path(outcome["folder"])), None
+        except UserError as error:
+            self._fail(number, first_line(error))
+        else:
+            log.info("Finished %s: %s", job, headline(job.run))
+
+    def _show_warnings(self, number: int) -> None:
+        """Each is shown once, however many jobs give it."""
+        path = self.scratch / f"{number}.warnings"
+        text = path.read_text("utf-8", errors="replace") if path.exists() else ""
+        for line in text.split("\n")[:-1]:  # the last piece is empty, or still being written
+            if line not in self._shown_warnings:
+                self._shown_warnings.add(line)
+                log.warning("%s", line)
+
+    def _fail(self, number: int, failure: str) -> None:
+        self.jobs[number].run, self.jobs[number].failure = None, failure
+        log.error("FAILED %s: %s", self.jobs[number], failure)
