@@ -1,5 +1,6 @@
 """Running DINOv2 (Oquab et al., 2023) on ONNX Runtime."""
 
+import logging
 from collections.abc import Sequence
 
 import cv2
@@ -15,6 +16,8 @@ PATCH = 14
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+
+log = logging.getLogger(__name__)
 
 
 class Network:
@@ -90,6 +93,12 @@ def _networks(
             f"  Trained with: {digest}\n  Found: {checkpoint.digest}\n"
             "These are the SHA-256 of model.safetensors and the values in config.json. "
             "Put the original files back, or train again."
+        )
+    if digest != checkpoint.digest and not checkpoint.has_standard_config:
+        log.warning(
+            "This run is too old to have recorded its network's config, and config.json in %s is "
+            "not that of a standard DINOv2. If it has been edited since training, train again.",
+            source,
         )
     try:
         return Network(load_weights(checkpoint), layers, quantised)

@@ -26,6 +26,8 @@ SMALL_CONFIG = {
 }
 """The keys of config.json that the forward pass reads, with their values in the default network."""
 
+_HEAD_WIDTH = 64  # of an attention head in DINOv2 small, base and large
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -51,6 +53,15 @@ class Checkpoint:
     def matches(self, digest: str) -> bool:
         """Whether a run's digest is this network's. Older runs hold only the weights' SHA-256."""
         return digest in (self.digest, self.sha256)
+
+    @property
+    def has_standard_config(self) -> bool:
+        """Whether the values that the weights do not imply are those of every published DINOv2."""
+        config = self.config
+        return (
+            config["hidden_size"] == config["num_attention_heads"] * _HEAD_WIDTH
+            and config["layer_norm_eps"] == SMALL_CONFIG["layer_norm_eps"]
+        )
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def test_each_file_in_the_hubs_cache_is_checked(tiny_network, monkeypatch, name)
 def test_a_copy_of_the_default_network_needs_its_own_config(hub):
     original = weights.find_checkpoint(SMALL, "source")
     shutil.copytree(original.path.parent, "copy")
+    assert original.has_standard_config
     assert weights.find_checkpoint("copy", "source").digest == original.digest
     edit_config("copy", num_attention_heads=12)
     with pytest.raises(UserError, match="num_attention_heads=6"):
@@ -71,6 +72,13 @@ def test_a_stored_run_takes_a_reformatted_config_and_refuses_an_edited_one(
     )
     message = cli.refused("predict", "edited/run", photo)
     assert "num_attention_heads=2" in message and "num_attention_heads=4" in message
+
+
+def test_a_run_that_recorded_no_config_warns_of_an_unusual_one(cli, tiny_network, class_folders):
+    shutil.copytree(tiny_network.parent / "runs/holistic_dino", "runs/old")
+    edit_config(shutil.copytree(tiny_network, "network"), num_attention_heads=4)
+    photo = class_folders("photos", [0]) / "green_pot/0.png"
+    assert "not that of a standard DINOv2" in cli.ok("predict", "runs/old", photo).err
 
 
 def test_an_edited_config_reuses_neither_cached_features_nor_a_loaded_network(
