@@ -33,7 +33,6 @@ from coilbench.settings import Between, Count, check_settings
 _SCENES, _SCENES_PER_CLASS, _MOST_SCENES = 220, 7, 800
 _LEAST_CHANCE = 1e-3  # of a candidate, but the first
 _THRESHOLD = 0.25  # chosen on real photos, where half-hidden objects are seldom surer
-_LEAST_RUNNER_UP = 0.01
 _UNSEEN = 120  # the grey that stands for a scene's transparent pixels
 _SOURCE_KEY = "model.source"
 
@@ -167,19 +166,12 @@ class HolisticDino(SceneModel):
         verifier = Verifier(self._engine, pixels, barred, "keypoints" in self.join)
         readings = search(verifier, weights, self.tokens, self.patience)
         odds = np.array([each.signs.evidence() @ weights for each in readings])
-        found = [
-            detection
-            for finding in explained(readings, odds, pixels.shape)
-            for detection in self._detections(finding, top)
-        ]
+        found = [self._candidate(each, top) for each in explained(readings, odds, pixels.shape)]
         found.sort(key=lambda each: (-each.confidence, -each.score))
         return found[:1] + [each for each in found[1:] if each.confidence >= _LEAST_CHANCE]
 
-    def _detections(self, finding: Finding, top: int) -> list[Detection]:
-        """The object as its best class, and as the next where that has a chance too.
-
-        That chance is at most ½, and is scaled to stay below the threshold: it is one object.
-        """
+    def _candidate(self, finding: Finding, top: int) -> Detection:
+        """One object as its best class, with the next `top` - 1 classes as its rivals."""
         read = [self._detection(*each) for each in zip(*finding, strict=True)]
         named = {each.label for each in read}
         unread = (
@@ -187,13 +179,7 @@ class HolisticDino(SceneModel):
             for label in map(str, self.classes_[finding.readings[0].ranking])
             if label not in named
         )
-        rivals = [*read[1:], *unread][: top - 1] if top > 1 else []
-        runner_up = [
-            replace(each, confidence=each.confidence * 0.4)
-            for each in read[1:2]
-            if each.confidence >= _LEAST_RUNNER_UP and top == 1
-        ]
-        return [replace(read[0], rivals=tuple(rivals)), *runner_up]
+        return replace(read[0], rivals=tuple([*read[1:], *unread][: top - 1]))
 
     def _detection(self, reading: Reading, odds: float, chance: float) -> Detection:
         """The pose is that of the view, turned, and scaled to fill the box."""
