@@ -19,7 +19,7 @@ import numpy as np
 from coilbench.features.base import Cue
 from coilbench.files import atomic
 from coilbench.picture import Array
-from coilbench.runs.provenance import class_digest, code_digest, digest, versions
+from coilbench.runs.provenance import class_digest, digest, features_code_digest, versions
 
 _DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 
@@ -30,11 +30,7 @@ class CueCache:
     """One cue's vectors, by the digest of the image."""
 
     def __init__(self, cache_dir: Path, cue: Cue, side: int) -> None:
-        code = (
-            code_digest("datasets", "features", "evaluation"),
-            class_digest(type(cue)),
-            versions(),
-        )
+        code = features_code_digest(), class_digest(type(cue)), versions()
         key = digest(type(cue).__name__, cue.identity(), side, code)
         self.folder = cache_dir / "features" / key[:32]
         self.index: dict[bytes, tuple[Path, int]] = {}

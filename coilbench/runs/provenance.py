@@ -20,7 +20,9 @@ from coilbench.runs.sources import source_files
 from coilbench.runs.trust import import_target, targets_in
 
 PACKAGE = Path(__file__).parents[1]
-LIBRARIES = ("coilbench", "numpy", "numba", "pillow", "pillow-heif", "scikit-learn")
+LIBRARIES = ("coilbench", "numpy", "numba", "onnxruntime", "pillow", "pillow-heif", "scikit-learn")
+_NOT_IN_A_RUN = ("cli", "reports", "configs")  # a run's resolved config is digested by value
+_NOT_IN_FEATURES = (*_NOT_IN_A_RUN, "models", "runs", "runner")
 _CODE_FOLDERS = ("coilbench", "configs", "scripts")
 
 
@@ -45,15 +47,29 @@ def files_digest(samples: Sequence[Sample]) -> str:
 
 
 @cache
-def code_digest(*layers: str) -> str:
-    """Of the package's top-level modules and those of the named layers."""
-    files = [*PACKAGE.glob("*.py"), *(p for name in layers for p in (PACKAGE / name).rglob("*.py"))]
-    return _files_digest(sorted(files))
+def code_digest(*excluded: str) -> str:
+    """The digest of every file in the package, code or data, outside the `excluded` folders.
+
+    Folders are named to be left out, so that a new one counts without anyone remembering it.
+    """
+    names = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*") if path.is_file())
+    names = [name for name in names if name.parts[0] not in excluded and not is_generated(name)]
+    return digest([name.as_posix() for name in names], _files_digest(PACKAGE / n for n in names))
+
+
+def is_generated(path: Path) -> bool:
+    """Whether a relative path is one of Python's caches, or a hidden file such as an editor's."""
+    return any(part == "__pycache__" or part.startswith(".") for part in path.parts)
 
 
 def run_code_digest() -> str:
-    """Of all the code that a run's result depends on."""
-    return code_digest("datasets", "features", "models", "evaluation", "runs", "runner")
+    """The digest of all the code that a run's result can depend on."""
+    return code_digest(*_NOT_IN_A_RUN)
+
+
+def features_code_digest() -> str:
+    """The digest of all the code that a cached feature vector can depend on."""
+    return code_digest(*_NOT_IN_FEATURES)
 
 
 def class_digest(kind: type) -> str:

@@ -3,7 +3,8 @@
 import ast
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -25,9 +26,23 @@ def source_files(kind: type) -> list[Path]:
     roots = sorted(
         f for f in folders if not (_INSTALLED & set(f.parts) or f.is_relative_to(library))
     )
-    found, pending = {file}, [file]
+    package = Path(__file__).parents[1]
+    return import_closure([file], roots, lambda path: not path.is_relative_to(package))
+
+
+def import_closure(
+    files: Iterable[Path], roots: list[Path], follow: Callable[[Path], bool]
+) -> list[Path]:
+    """`files`, and the modules that they import directly or indirectly, found without running them.
+
+    roots : the folders in which imports are looked up
+    follow : whether an imported module counts, and its own imports with it
+    """
+    found = set(files)
+    pending = list(found)
     while pending:
-        new = {path for path in _imported(pending.pop(), roots) if path.is_file()} - found
+        imported = set(_imported(pending.pop(), roots)) - found
+        new = {path for path in imported if path.is_file() and follow(path)}
         found |= new
         pending += new
     return sorted(found)
@@ -35,24 +50,34 @@ def source_files(kind: type) -> list[Path]:
 
 def _imported(file: Path, roots: list[Path]) -> Iterator[Path]:
     """The files that a module's imports could stand for, those by `import_module` included."""
-    try:
-        nodes = list(ast.walk(ast.parse(file.read_bytes())))
-    except (SyntaxError, ValueError):  # then it has not been imported as source
-        return
-    for node in nodes:
+    for node in _import_statements(file.read_bytes()):
         starts, names = roots, []
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
             starts = list(file.parents[node.level - 1 : node.level]) if node.level else roots
-        elif isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func):
+        elif isinstance(node, ast.Call):
             names = [str(each.value) for each in node.args if isinstance(each, ast.Constant)]
         for parts in (name.strip(".").split(".") for name in names):
-            for start in starts if parts[0] != "coilbench" else ():
+            for start in starts:
                 for path in (start.joinpath(*parts[: n + 1]) for n in range(len(parts))):
                     yield from (
                         Path(f"{path}.py"),
                         path.parent / "__init__.py",
                         path / "__init__.py",
                     )
+
+
+@cache
+def _import_statements(source: bytes) -> list[ast.AST]:
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError):  # then it has not been imported as source
+        return []
+    return [
+        node
+        for node in nodes
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        or (isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func))
+    ]
