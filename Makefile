@@ -3,7 +3,7 @@ VENV ?= .venv
 NEWEST_PYTHON ?= python3.13
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest test-newest lint reproduce-tables results bench
+.PHONY: demo test test-lowest test-newest lint reproduce-tables stale results bench
 
 demo: $(VENV)/.core
 	$(BIN)/coilbench reproduce demo output_dir=outputs/demo
@@ -29,9 +29,13 @@ lint: $(VENV)/.dev
 reproduce-tables: $(VENV)/.core
 	$(BIN)/coilbench reproduce output_dir=results
 
-# Every table of results/, from the present commit. With `make bench`, that is all of the folder.
-results: $(VENV)/.core
-	$(BIN)/coilbench reproduce $(basename $(notdir $(wildcard results/*.csv))) output_dir=results
+# Lists the tables and benchmarks of results/ whose code has changed since they were run.
+stale: $(VENV)/.dev
+	$(BIN)/python scripts/stale.py
+
+# Reruns the stale ones. ONLY="parts search" picks among them.
+results: $(VENV)/.dev $(VENV)/.bench
+	$(BIN)/python scripts/stale.py --rerun $(ONLY)
 
 # ONLY="search whole_run" picks benchmarks by name; see scripts/bench.py.
 bench: $(VENV)/.dev $(VENV)/.bench

@@ -35,8 +35,12 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> UserError:
-    """The error for a name that is not among `choices`, with the nearest one."""
+    """The error for a name that is not among `choices`, with the nearest one.
+
+    All the choices that end in the name are offered, as both papers' tables are for `table1`.
+    """
     choices = list(dict.fromkeys(choices))
-    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.5)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    nearest = [choice for choice in choices if name and choice.endswith(f"_{name}")]
+    nearest = nearest or difflib.get_close_matches(name, choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     return UserError(f"Unknown {kind} '{name}'.{hint}\nChoices: {', '.join(choices)}")

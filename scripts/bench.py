@@ -3,8 +3,11 @@
 Each rewrites its rows of results/bench.md. The exit status is 1 if a target is missed.
 """
 
+import inspect
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import bench_datasets
 import bench_parts
@@ -12,13 +15,18 @@ import bench_photos
 import bench_scenes
 import bench_vectors
 import pandas as pd
-from measure import settle_allocator
+from measure import Figure, settle_allocator
 
 from coilbench.errors import UserError, unknown
 from coilbench.files import user_folder, write_text
 from coilbench.parallel import cores
 from coilbench.reports.markup import markdown_table
-from coilbench.runs.provenance import commit, cpu
+from coilbench.runner import overrides
+from coilbench.runner.catalogue import Catalogue
+from coilbench.runner.config import make_config
+from coilbench.runner.dependencies import dependency_digest
+from coilbench.runner.reproduce import Reproduction, published_tables
+from coilbench.runs.provenance import PACKAGE, commit, cpu
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
 PREAMBLE = (
@@ -26,28 +34,61 @@ PREAMBLE = (
     "which its constants were chosen. The parts are rendered, and the other scenes are "
     "regenerated COIL-RWTH.\n\n"
 )
-HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine"]
+HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine", "Code digest"]
+
+
+class Benchmark(NamedTuple):
+    """A function that measures, and the coilbench commands that it starts as processes.
+
+    What the function's script imports is found by itself. The commands name the rest of the code
+    that the figures depend on, so they need only the settings that choose components.
+    """
+
+    measure: Callable[[Path], Iterator[Figure]]
+    commands: Sequence[str] = ()
+
+    def digest(self) -> str:
+        """The digest of the code and the configs that the figures depend on."""
+        files, configs, catalogue = [Path(inspect.getfile(self.measure))], [], Catalogue()
+        for command, *arguments in map(str.split, self.commands):
+            files += [PACKAGE / "cli" / f"{module}.py" for module in ("main", command)]
+            if command == "run":
+                jobs = overrides.expand(arguments, catalogue)
+                configs += [make_config(job, catalogue) for job in jobs]
+            elif command == "reproduce":
+                for table in published_tables(catalogue):
+                    configs += Reproduction(table, [], catalogue).configs
+        return dependency_digest(files, configs)
+
+
 BENCHMARKS = {
-    benchmark.__name__: benchmark
+    benchmark.measure.__name__: benchmark
     for benchmark in (
-        bench_vectors.help_time,
-        bench_vectors.whole_run,
-        bench_vectors.search,
-        bench_vectors.large_photos,
-        bench_vectors.ten_times,
-        bench_vectors.against_dinov2,
-        bench_datasets.annotations,
-        bench_scenes.holistic_search,
-        bench_scenes.pruning,
-        bench_parts.one_part,
-        bench_parts.part_poses,
-        bench_scenes.robust_speed,
-        bench_scenes.first_predict,
-        bench_scenes.robust_training,
-        bench_scenes.published_tables,
-        bench_photos.dino_speed,
-        bench_photos.dino_classes,
-        bench_photos.dino_training,
+        Benchmark(bench_vectors.help_time, ["main"]),
+        Benchmark(bench_vectors.whole_run, ["run model=usgmrf"]),
+        Benchmark(bench_vectors.search),
+        Benchmark(
+            bench_vectors.large_photos, ["run dataset=folder model=usgmrf,holistic,holistic_robust"]
+        ),
+        Benchmark(bench_vectors.ten_times, ["run dataset=folder"]),
+        Benchmark(
+            bench_vectors.against_dinov2,
+            ["run features=multi_cue", "run features=dinov2 model=nearest"],
+        ),
+        Benchmark(bench_datasets.annotations, ["run dataset=folder"]),
+        Benchmark(bench_scenes.holistic_search),
+        Benchmark(bench_scenes.pruning),
+        Benchmark(bench_parts.one_part),
+        Benchmark(bench_parts.part_poses),
+        Benchmark(bench_scenes.robust_speed),
+        Benchmark(bench_scenes.first_predict, ["run model=holistic_robust", "predict"]),
+        Benchmark(bench_scenes.robust_training, ["run model=holistic_robust", "predict"]),
+        Benchmark(bench_scenes.published_tables, ["reproduce"]),
+        Benchmark(bench_photos.dino_speed),
+        Benchmark(bench_photos.dino_classes),
+        Benchmark(
+            bench_photos.dino_training, ["run dataset=folder model=holistic_dino", "predict"]
+        ),
     )
 }
 
@@ -58,9 +99,10 @@ def main(names: list[str]) -> int:
     settle_allocator()
     met = True
     for name in names or BENCHMARKS:
-        figures = list(BENCHMARKS[name](user_folder("data")))
+        digest = BENCHMARKS[name].digest()
+        figures = list(BENCHMARKS[name].measure(user_folder("data")))
         machine = f"{cores(None)} cores of {cpu()}; commit {_short(commit())}"
-        rows = [[name, *figure.cells(), machine] for figure in figures]
+        rows = [[name, *figure.cells(), machine, digest] for figure in figures]
         print(_table(rows), end="\n\n", flush=True)
         _record(name, rows)
         met &= all(figure.met for figure in figures)
@@ -75,11 +117,16 @@ def _table(rows: list[list[str]]) -> str:
     return markdown_table(pd.DataFrame(rows, columns=HEADER))
 
 
+def recorded_rows(path: Path) -> list[list[str]]:
+    """The benchmarks' rows in a results file. Each starts with a name, and ends with a digest."""
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return [row for row in rows if row and row[0] in BENCHMARKS]
+
+
 def _record(name: str, rows: list[list[str]]) -> None:
     """Replace one benchmark's rows in the results."""
-    lines = RESULTS.read_text(encoding="utf-8").splitlines() if RESULTS.exists() else []
-    earlier = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    rows = rows + [row for row in earlier if row and row[0] in BENCHMARKS and row[0] != name]
+    rows = rows + [row for row in recorded_rows(RESULTS) if row[0] != name]
     rows.sort(key=lambda row: list(BENCHMARKS).index(row[0]))
     write_text(RESULTS, f"{PREAMBLE}{_table(rows)}\n")
 

@@ -1,11 +1,10 @@
 """The README's headline figures, against the tables in results/."""
 
 import re
-import subprocess
 from pathlib import Path
 
+import bench
 import pandas as pd
-import pytest
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -72,13 +71,12 @@ def test_the_figures_on_the_papers_data():
         assert data.endswith("*") == ("regenerated" in str(cell.data)), row
 
 
-def test_all_the_results_come_from_one_commit():
-    changes = subprocess.run(["git", "diff", "HEAD", "results"], cwd=ROOT, capture_output=True)
-    if changes.returncode == 0 and changes.stdout:
-        pytest.skip("results/ has uncommitted changes, as after `make reproduce-tables`")
-    tables = [results(path.stem)["commit"] for path in ROOT.glob("results/*.csv")]
-    (commit,) = pd.concat(tables).unique()
-    assert re.fullmatch("[0-9a-f]{40}", commit)
-    lines = (ROOT / "results/bench.md").read_text(encoding="utf-8").splitlines()
-    _, _, *rows = (line for line in lines if line.startswith("|"))
-    assert {row.strip("| ").rpartition(" commit ")[2] for row in rows} == {commit[:7]}
+def test_each_table_and_benchmark_records_its_commit_and_the_digest_of_its_code():
+    for path in ROOT.glob("results/*.csv"):
+        table = pd.read_csv(path, dtype=str)
+        assert table["commit"].str.fullmatch("[0-9a-f]{40}(-dirty)?").all(), path.name
+        assert table["code_digest"].str.fullmatch("[0-9a-f]{16}").all(), path.name
+    rows = bench.recorded_rows(bench.RESULTS)
+    assert {row[0] for row in rows} == set(bench.BENCHMARKS)
+    for *_, machine, digest in rows:
+        assert re.search("commit [0-9a-f]{7}", machine) and re.fullmatch("[0-9a-f]{16}", digest)

@@ -15,6 +15,7 @@ from coilbench.reports.summary import (
     decision_text,
     groups_text,
     is_detection,
+    published_text,
     spread_lines,
 )
 from coilbench.runs.run import Run
@@ -38,6 +39,7 @@ def write_run_page(run: Run) -> None:
         answers=decision_text(run),
         groups=groups_text(run),
         absent_classes=absent_classes_text(run),
+        published=published_text(run),
         spread=spread_lines(run),
         figures={
             title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None

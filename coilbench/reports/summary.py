@@ -101,6 +101,16 @@ def absent_classes_text(run: Run) -> str:
     )
 
 
+def published_text(run: Run) -> str:
+    """The published error with its paper and table, and why ours differs; or nothing."""
+    result = run.result
+    if result.get("published_percent") is None:
+        return ""
+    source = f", in {result['published_source']}" if "published_source" in result else ""
+    figure = f"Published error (%): {result['published_percent']:.2f}{source}"
+    return f"{figure}. {result['published_note']}" if result.get("published_note") else figure
+
+
 def decision_text(run: Run) -> str:
     """Which candidates counted as answers, in the options that make `predict` do the same."""
     decision = run.result["decision"]
@@ -121,13 +131,13 @@ def spread_lines(run: Run) -> list[str]:
 def summary(run: Run) -> str:
     """What `coilbench run` prints."""
     result = run.result
-    titles = {"published_percent": "Published error (%)", **FIGURES}
+    titles = dict(FIGURES)
     if is_detection(run):
         for in_headline in ("ap50", "precision", "recall"):
             del titles[in_headline]
         titles["error_percent"] = title_of("error_percent", "detection")
     lines = [f"{result['model']} on {result['dataset']} ({result['features']}): {headline(run)}"]
-    lines += filter(None, [absent_classes_text(run)])
+    lines += filter(None, [absent_classes_text(run), published_text(run)])
     lines += [
         f"{title}: {result[k]:.2f}" for k, title in titles.items() if result.get(k) is not None
     ]

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from coilbench.errors import some
 from coilbench.files import write_text
 from coilbench.reports.markup import csv_table, latex_table, markdown_table, markdown_text
-from coilbench.reports.summary import TABLE_FIGURES, data_notes
+from coilbench.reports.summary import TABLE_FIGURES, by_objective, data_notes
 from coilbench.runs.run import Run
 
 _ERROR = "error_percent"
@@ -29,8 +30,10 @@ class Cell(NamedTuple):
 class Table:
     """Cells with their title.
 
+    code_digest : of the code and the configs that the figures depend on
     changes : the user's arguments that make this differ from the table as defined
     skipped : a sentence for each cell that was refused
+    difference : why our figures differ from the published ones, said where those are shown
     show : the `TABLE_FIGURES` to tabulate, after the error if `errors`
     figure : "lines" or "bars" to plot the errors, "references" to show what was learnt
     """
@@ -38,9 +41,11 @@ class Table:
     name: str
     title: str
     cells: list[Cell]
+    code_digest: str
     changes: Sequence[str] = ()
     skipped: Sequence[str] = ()
     note: str = ""
+    difference: str = ""
     show: Sequence[str] = ()
     errors: bool = True
     figure: str | None = None
@@ -107,7 +112,15 @@ class Table:
         )
 
     def _notes(self) -> list[str]:
-        notes = [self.note, *data_notes(self._runs)]
+        is_compared = bool(self._cells["published"].notna().any())
+        notes = [self.note, self.difference * is_compared, *data_notes(self._runs)]
+        if self.errors and len(by_objective(self._runs)) > 1:
+            detection = (c for c in self.cells if c.runs[0].objective == "detection")
+            names = some((f"{cell.row} / {cell.column}" for cell in detection), 12)
+            notes.append(
+                f"Where the truth has boxes ({names}), the error is the share of images with any "
+                "mistake. It does not compare with the classification error of the other cells."
+            )
         if any("seconds" in name for name in self.show):
             origins = (run.provenance for run in self._runs)
             machines = dict.fromkeys(f"n_jobs={p['n_jobs']} on {p['cpu']}" for p in origins)
@@ -132,7 +145,12 @@ class Table:
             **{name: self._statistics(name)["mean"] for name in self.show},
             "data": firsts["caveat"],
             "commit": firsts["provenance"].str.get("commit"),
+            "code_digest": self.code_digest,
         }
+        if "ap50_interval_95" in firsts:
+            intervals = firsts["ap50_interval_95"].astype(object).where(runs.map(len) == 1, None)
+            for name, end in (("ap50_low", min), ("ap50_high", max)):
+                columns[name] = intervals.map(end, "ignore").astype(float)
         return pd.DataFrame(columns, runs.index).round(4)
 
     def _draw(self, folder: Path) -> None:

@@ -28,7 +28,10 @@ COMPONENTS = ("dataset", "features", "model")
 PROTOCOL = (*COMPONENTS, "subsample", "corrupt", "decision")
 """With `seed`, the keys that decide a run's result."""
 
-HIDDEN = ("_target_", "_convert_", "_recursive_", "facts", "from_facts", "suggests", "published")
+HIDDEN = (
+    *("_target_", "_convert_", "_recursive_"),
+    *("facts", "from_facts", "suggests", "published", "published_in"),
+)
 
 
 @dataclass
@@ -147,16 +150,3 @@ def public(node: Any) -> Any:
 def keys_of(node: Any) -> list[str]:
     """The dotted keys that a user can set."""
     return [key for key, _ in flattened(public(node))]
-
-
-def published_figure(config: Config, catalogue: Catalogue) -> float | None:
-    """The published error of the experiment whose protocol this config follows, if any does."""
-    names = {(group, config[group]["name"]) for group in COMPONENTS}
-    for name, path in catalogue.files("experiment").items():
-        text = path.read_text(encoding="utf-8")
-        may_fit = all(f"/{g}: {n}\n" in text or f"/{g}:" not in text for g, n in names)
-        if "published:" in text and may_fit:  # composing them all would take seconds
-            theirs = make_config([Setting("experiment", name)], catalogue)
-            if all(theirs[key] == config[key] for key in PROTOCOL):
-                return theirs.get("published")
-    return None

@@ -18,8 +18,9 @@ from coilbench.models.baselines.foreign import as_model
 from coilbench.reports.run_page import write_run_page
 from coilbench.runner import components
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.config import COMPONENTS, PROTOCOL, Config, published_figure
+from coilbench.runner.config import COMPONENTS, PROTOCOL, Config
 from coilbench.runner.config_file import stored_yaml
+from coilbench.runner.published import published_figure
 from coilbench.runner.shared_fits import SharingTrainer
 from coilbench.runs import provenance
 from coilbench.runs.cache import CueCache
@@ -117,7 +118,7 @@ class Experiment:
             "experiment": self.config["experiment"],
             "seed": self.config["seed"],
             **evaluation.figures,
-            "published_percent": published_figure(self.config, self.catalogue),
+            **published_figure(self.config, self.catalogue),
             "bits": self.config["dataset"].get("bits"),
             "provenance": {
                 **provenance.environment(self.config["n_jobs"]),

@@ -10,11 +10,13 @@ from coilbench.files import shortened
 from coilbench.reports.tables import Cell, Table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
-from coilbench.runner.config import Config, make_config, published_figure
+from coilbench.runner.config import Config, make_config
+from coilbench.runner.dependencies import dependency_digest
 from coilbench.runner.experiment import run_under
+from coilbench.runner.published import published_figure
 from coilbench.yaml_files import read_yaml
 
-_LAYOUT = ("note", "show", "errors", "figure")
+_LAYOUT = ("note", "difference", "show", "errors", "figure")
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ class Reproduction:
                 raise UserError(f"In {name}, {cell['row']} / {cell['column']}: {error}") from error
             published = configs[0].get("published")
             if published is not None:  # the cell or the arguments may have changed the protocol
-                published = published_figure(configs[0], catalogue)
+                published = published_figure(configs[0], catalogue)["published_percent"]
             self.cells.append((cell["row"], cell["column"], published, configs))
         self.folder = Path(self.cells[0][3][0]["output_dir"] or "results")
 
@@ -63,8 +65,18 @@ class Reproduction:
         ]
         return crossed + self.spec.get("cells", [])
 
+    @property
+    def configs(self) -> list[Config]:
+        """The configs of all the cells and seeds."""
+        return [config for *_, of_cell in self.cells for config in of_cell]
+
+    def digest(self) -> str:
+        """The digest of the table's definition and of the code that its figures depend on."""
+        return dependency_digest([Path(__file__)], self.configs, self.spec)
+
     def run(self) -> Table:
         """Run what has not finished."""
+        digest = self.digest()
         cells, skipped = [], []
         runs = self.folder / "runs"
         for number, (row, column, published, configs) in enumerate(self.cells, 1):
@@ -82,7 +94,7 @@ class Reproduction:
             else:
                 cells.append(Cell(row, column, published, finished))
         layout = {key: self.spec[key] for key in _LAYOUT if key in self.spec}
-        return Table(self.name, self.spec["title"], cells, self.changes, skipped, **layout)
+        return Table(self.name, self.spec["title"], cells, digest, self.changes, skipped, **layout)
 
 
 def _short(argument: str) -> str:

@@ -5,5 +5,6 @@ defaults:
   - override /model: nearest
 
 published: 23.47
+published_in: usgmrf_table1
 model:
   metric: chi2

@@ -5,3 +5,4 @@ defaults:
   - override /model: holistic
 
 published: 0.0
+published_in: holistic_table1

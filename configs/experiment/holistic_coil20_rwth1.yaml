@@ -5,5 +5,6 @@ defaults:
   - override /model: holistic
 
 published: 1.1
+published_in: holistic_table3
 dataset:
   train_on: coil20

@@ -5,5 +5,6 @@ defaults:
   - override /model: holistic
 
 published: 4.4
+published_in: holistic_mixtures
 dataset:
   test_on: coil20

@@ -5,6 +5,7 @@ defaults:
   - override /model: holistic
 
 published: 7.8
+published_in: holistic_mixtures
 dataset:
   test_on: coil20
 model:

@@ -5,3 +5,4 @@ defaults:
   - override /model: holistic
 
 published: 92.8
+published_in: holistic_table3

@@ -5,5 +5,6 @@ defaults:
   - override /model: nearest
 
 published: 25.68
+published_in: usgmrf_table1
 model:
   metric: intersection

@@ -5,5 +5,6 @@ defaults:
   - override /model: nearest
 
 published: 21.72
+published_in: usgmrf_table1
 model:
   metric: intersection

@@ -5,5 +5,6 @@ defaults:
   - override /model: nearest
 
 published: 24.94
+published_in: usgmrf_table1
 model:
   metric: intersection

@@ -5,5 +5,6 @@ defaults:
   - override /model: kernel_density
 
 published: 38.9
+published_in: holistic_table3
 dataset:
   train_on: coil20

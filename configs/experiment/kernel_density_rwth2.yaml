@@ -5,3 +5,4 @@ defaults:
   - override /model: kernel_density
 
 published: 95.0
+published_in: holistic_table3

@@ -5,3 +5,4 @@ defaults:
   - override /model: sgmrf
 
 published: 20.10
+published_in: usgmrf_table1

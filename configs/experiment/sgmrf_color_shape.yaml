@@ -5,3 +5,4 @@ defaults:
   - override /model: sgmrf
 
 published: 8.43
+published_in: usgmrf_table1

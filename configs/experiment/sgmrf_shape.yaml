@@ -5,3 +5,4 @@ defaults:
   - override /model: sgmrf
 
 published: 6.28
+published_in: usgmrf_table1

@@ -5,3 +5,4 @@ defaults:
   - override /model: usgmrf
 
 published: 3.55
+published_in: usgmrf_table1

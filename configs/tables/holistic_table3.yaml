@@ -1,5 +1,8 @@
 title: Keysers, Motter, Deselaers and Ney (2003), Table 3
 note: Training set → test set, with the rotation known and 180 test scenes.
+difference: >-
+  Our figures differ because the scenes are regenerated from the paper's description, and the paper
+  does not state its mixture size, resolution or search steps.
 published: true
 cells:
   - {row: Kernel density, column: COIL-20 → RWTH-1, run: [experiment=kernel_density_coil20_rwth1]}

@@ -1,5 +1,9 @@
 title: Caputo, Dorkó and Niemann (2002), Table 1
 note: COIL-100, 12 training views and 60 test views of each object.
+difference: >-
+  Our errors are far lower wherever colour is used, because the colour histogram, built as the paper
+  describes it, does much better here than in the paper for a reason that we have not found; with
+  shape alone the figures agree closely.
 published: true
 cells:
   - {row: Chi-squared, column: Colour, run: [experiment=chi2_color]}

@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -61,6 +62,38 @@ def test_a_model_is_trained_once_for_cells_that_share_its_training(reproduce, mo
     monkeypatch.setattr(Trainer, "fit", lambda *a: fits.append(1) or original(*a))
     reproduce()
     assert len(fits) == 1
+
+
+def test_a_run_and_its_table_name_the_source_of_a_published_figure(cli, reproduce):
+    Path("own/experiment").mkdir()
+    Path("own/experiment/theirs.yaml").write_text(
+        "# @package _global_\n"
+        "defaults: [override /dataset: demo, override /model: nearest]\n"
+        "published: 12.5\npublished_in: mine\n"
+    )
+    Path("own/tables/mine.yaml").write_text(
+        "title: A paper, Table 7\ndifference: Their toys were dusty.\n"
+        "cells: [{row: a, column: b, run: [experiment=theirs]}]"
+    )
+    arguments = "dataset=demo", "model=nearest", "output_dir=run", "--config-dir", "own"
+    for text in (cli.ok("run", *arguments).out, Path("run/report.html").read_text()):
+        assert "12.50, in A paper, Table 7. Their toys were dusty." in text
+    assert "Their toys were dusty." in reproduce().out
+    assert "dusty" not in reproduce("corrupt.noise=5").out
+
+
+def test_errors_of_two_objectives_are_told_apart(cli, reproduce, boxed_scenes, annotate):
+    scenes = annotate("coco", "scenes", boxed_scenes("scenes", 6))
+    data = "dataset=folder", f"dataset.train={scenes}"
+    rows = {model: [f"model={model}"] for model in ("nearest", "keypoints")}
+    table = {"title": "T", "run": data, "rows": rows, "columns": {"toys": []}}
+    Path("own/tables/mine.yaml").write_text(json.dumps(table))
+    assert "(keypoints / toys), the error is the share of images" in reproduce().out
+    low, high = pd.read_csv("out/mine.csv")[["ap50_low", "ap50_high"]].to_numpy().T
+    assert pd.isna(low[0]) and 0 <= low[1] < high[1] <= 100
+    cli.ok("run", "-m", *data, "model=nearest,keypoints", "output_dir=sweep")
+    crops, scenes = Path("sweep/sweep.md").read_text().split("Detection:")
+    assert "nearest" in crops and "keypoints" not in crops and "keypoints" in scenes
 
 
 def test_text_stays_text():

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from coilbench.evaluation.trainer import Trainer
 from coilbench.runner import components, overrides
 from coilbench.runner.catalogue import GROUPS, Catalogue
-from coilbench.runner.config import make_config, published_figure
+from coilbench.runner.config import make_config
 from coilbench.runner.config_file import config_yaml, from_file
+from coilbench.runner.published import published_figure
 from coilbench.runner.reproduce import Reproduction, published_tables
 from coilbench.runs.trust import import_target
 
@@ -50,10 +51,27 @@ def test_the_published_tables_are_the_four():
 
 
 def test_a_published_figure_needs_the_published_protocol():
-    assert published_figure(config("model=usgmrf"), CATALOGUE) == 3.55
-    assert published_figure(config("model=nearest", "features=shape"), CATALOGUE) == 9.47
-    changed = config("experiment=usgmrf_color_shape", "dataset.train_views=4")
-    assert published_figure(changed, CATALOGUE) is None
+    def figure(*arguments):
+        return published_figure(config(*arguments), CATALOGUE)["published_percent"]
+
+    assert figure("model=usgmrf") == 3.55
+    assert figure("model=nearest", "features=shape") == 9.47
+    assert figure("experiment=usgmrf_color_shape", "dataset.train_views=4") is None
+
+
+def test_each_published_figure_names_its_paper_and_says_why_ours_differs():
+    paths = CATALOGUE.files("experiment")
+    names = [name for name, path in paths.items() if "published:" in path.read_text()]
+    assert len(names) == 20
+    for name in names:
+        found = published_figure(config(f"experiment={name}"), CATALOGUE)
+        assert "(200" in found["published_source"] and found["published_note"].endswith("."), name
+
+
+def test_table1_offers_both_papers_tables(cli):
+    assert "Did you mean 'holistic_table1' or 'usgmrf_table1'?" in cli.refused(
+        "reproduce", "table1"
+    )
 
 
 @pytest.mark.parametrize(
