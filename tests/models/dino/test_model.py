@@ -162,6 +162,18 @@ def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, things):
     assert len(list(Path("marked").iterdir())) == 1
 
 
+def test_an_object_between_two_classes_is_one_candidate_whatever_top_is(recogniser, things):
+    red, blue = (things[name][1] for name in ("red_tower", "blue_tower"))
+    runners_up = []
+    for share in (0.4, 0.5, 0.6, 0.7):
+        scene = desk()
+        put(scene, (share * red + (1 - share) * blue).astype(np.uint8), 200, 150)
+        alone, with_rivals = (recogniser.predict(scene, min_confidence=0, top=n) for n in (1, 3))
+        assert [(each.label, each.box) for each in alone] == [(e.label, e.box) for e in with_rivals]
+        runners_up.append(with_rivals[0].rivals[0].confidence)
+    assert max(runners_up) > 0.1  # so one of the mixtures was really in doubt
+
+
 def test_the_drawing_of_a_turned_object_shows_the_upright_box_of_its_row(cli, run, things):
     scene = desk()
     put(scene, things["green_pot"][1], 200, 170, 1.2, 135)
