@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from coilbench.evaluation.recogniser import Recogniser
+    from coilbench.inference.recogniser import Recogniser
     from coilbench.runs.run import Run
 
 # These libraries read their switch when they are imported, and ONNX Runtime otherwise stores a

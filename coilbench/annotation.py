@@ -1,4 +1,4 @@
-"""The truth about an object in an image, in the pixels of the upright original."""
+"""The ground truth of one object, in the pixels of the original image after EXIF orientation."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ _FRACTION_BITS = 4  # of the vertices that OpenCV draws
 
 
 class Mask(Protocol):
-    """An object's pixels. They are drawn on demand, as an array is as large as its image.
+    """A segmentation mask. It is rasterised on demand, as an array is as large as its image.
 
-    Its `repr` changes whenever they do.
+    Its `repr` goes into the dataset's digest, so it must change whenever the mask does.
     """
 
     def drawn(self, shape: tuple[int, ...], zoom: float) -> Array:
-        """bool (h, w), for a picture of this shape and zoom."""
+        """The mask as bool (h, w), for a picture of this shape and zoom."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,11 +1,10 @@
-"""What passes between the layers: pictures, boxes, poses and detections.
+"""The types that all the layers share: pictures, boxes, poses and detections.
 
 Coordinates are continuous, with the origin at the image's top left corner, so the first
 pixel's centre is (0.5, 0.5). Angles are in degrees, counter-clockwise on screen.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,9 +13,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from coilbench.vision.resizing import rescale
 
-_SHARP_LENGTH = 300  # pixels, from which more of them show little more of an object
+Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +24,11 @@ class Picture:
 
     pixels : uint8 (h, w) grey or (h, w, 3) RGB
     alpha : uint8 (h, w) opacity, or None where the whole picture is opaque
-    zoom : this picture's pixels for each pixel of the original
-    angle, object_size : of the object in this picture, only where a protocol gives them to a model
-    original : the original's width and height, if this picture is another size
-    reread : gives it again with at most that longer side, for a model that asks for finer pixels
-    boxed : whether it is an object cut from a scene, whose hidden pixels still show that scene
+    zoom : the scale of this picture relative to the original image; 0.5 if it is half as wide
+    angle, object_size : the object's rotation and longer side in this picture. They are set only
+        where the experiment's protocol gives them to the model.
+    original : the original image's width and height, if this picture has another size
+    boxed : whether it is an object cut from a scene, whose transparent pixels still hold that scene
     """
 
     pixels: Array
@@ -38,29 +37,28 @@ class Picture:
     angle: float | None = None
     object_size: float | None = None
     original: tuple[int, int] | None = None
-    reread: "Callable[[int], Picture] | None" = None
     boxed: bool = False
 
     @property
     def extent(self) -> tuple[int, int]:
-        """The original's width and height."""
+        """The original image's width and height."""
         return self.original or (self.pixels.shape[1], self.pixels.shape[0])
 
     @cached_property
     def grey(self) -> Array:
-        """uint8 (h, w)."""
-        plain = self.pixels.ndim == 2
-        return self.pixels if plain else cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY)
+        """The pixels as a greyscale image, uint8 (h, w)."""
+        is_grey = self.pixels.ndim == 2
+        return self.pixels if is_grey else cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY)
 
     @cached_property
     def rgb(self) -> Array:
-        """uint8 (h, w, 3)."""
-        plain = self.pixels.ndim == 2
-        return cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB) if plain else self.pixels
+        """The pixels as an RGB image, uint8 (h, w, 3)."""
+        is_grey = self.pixels.ndim == 2
+        return cv2.cvtColor(self.pixels, cv2.COLOR_GRAY2RGB) if is_grey else self.pixels
 
     @cached_property
     def visible(self) -> Array | None:
-        """bool (h, w): the pixels that count, or None where all do."""
+        """bool (h, w): the pixels that are at least half opaque, or None without an alpha."""
         return None if self.alpha is None else self.alpha >= 128
 
     @property
@@ -70,34 +68,25 @@ class Picture:
 
     def resized(self, side: int) -> "Picture":
         """The picture with its longer side `side` pixels long."""
-        height, width = self.pixels.shape[:2]
-        factor = side / max(height, width)
+        factor = side / max(self.pixels.shape[:2])
         if factor == 1:
             return self
-        shape = (max(1, round(width * factor)), max(1, round(height * factor)))
-        method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
-        pixels = cv2.resize(self.pixels, shape, interpolation=method)
-        alpha = None if self.alpha is None else cv2.resize(self.alpha, shape, interpolation=method)
+        pixels = rescale(self.pixels, factor)
+        alpha = None if self.alpha is None else rescale(self.alpha, factor)
         return Picture(pixels, alpha, self.zoom * factor, original=self.extent)
 
     def shrunk(self, side: int | None) -> "Picture":
         """The picture with its longer side at most `side` pixels long."""
         return self if side is None or max(self.pixels.shape[:2]) <= side else self.resized(side)
 
-    def sharp_for(self, length: float) -> "Picture":
-        """Itself, or a finer copy if an object this long is small in it and there is one."""
-        if self.reread is None or length >= _SHARP_LENGTH:
-            return self
-        return self.reread(round(1.3 * _SHARP_LENGTH * max(self.grey.shape) / max(length, 1)))
-
     def part(self, rows: slice, columns: slice) -> "Picture":
-        """A copy of some of the pixels."""
+        """A copy of a rectangular crop."""
         alpha = None if self.alpha is None else self.alpha[rows, columns].copy()
         return Picture(self.pixels[rows, columns].copy(), alpha, self.zoom)
 
 
 class Box(NamedTuple):
-    """An upright box."""
+    """An axis-aligned box, in pixels."""
 
     left: float
     top: float
@@ -106,7 +95,7 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, points: Any) -> "Box":
-        """The tight box of points (n, 2)."""
+        """The bounding box of points (n, 2)."""
         return cls(*np.min(points, axis=0).tolist(), *np.max(points, axis=0).tolist())
 
     @property
@@ -122,7 +111,7 @@ class Box(NamedTuple):
         return Box(*(edge * factor for edge in self))
 
     def grown(self, margin: float) -> "Box":
-        """With `margin` more on each side."""
+        """The box with `margin` pixels added on each side."""
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def clipped(self, extent: tuple[int, int]) -> "Box":
@@ -148,7 +137,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Pose:
-    """A box that turns with its object: the centre, the unrotated sides, and the angle."""
+    """A rotated box: its centre, its sides before the rotation, and the angle."""
 
     x: float
     y: float
@@ -169,14 +158,14 @@ class Pose:
     def corners(self) -> Array:
         """(4, 2): the corners, clockwise on screen from the object's top left."""
         offsets = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * (self.width, self.height) / 2
-        return offsets @ turn(self.angle).T + (self.x, self.y)
+        return offsets @ rotation_matrix(self.angle).T + (self.x, self.y)
 
     def box(self) -> Box:
-        """The upright box around it."""
+        """The axis-aligned box around the rotated one."""
         return Box.around(self.corners())
 
     def distance(self, other: "Pose") -> float:
-        """Between the two centres."""
+        """The distance between the two centres."""
         return math.hypot(self.x - other.x, self.y - other.y)
 
 
@@ -184,11 +173,11 @@ class Pose:
 class Detection:
     """One object that a model finds in an image.
 
-    score : higher is surer; the scale is the model's own
-    view : the index of the training image that won, where there is one
+    score : the model's raw score, on a scale of its own; higher is better
+    view : the index of the training image that matched best, if the model knows it
     confidence : from 0 to 1, and comparable across classes and images
-    box : around the whole object; by default, around its pose
-    rivals : the same object as other classes, best first
+    box : the axis-aligned box of the whole object; by default, the one around its pose
+    rivals : the same object under its next best classes, best first
     """
 
     label: str
@@ -200,7 +189,7 @@ class Detection:
     rivals: tuple["Detection", ...] = ()
 
 
-def turn(angle: float) -> Array:
-    """(2, 2): the matrix that turns an (x, y) offset counter-clockwise on screen."""
+def rotation_matrix(angle: float) -> Array:
+    """(2, 2): the matrix that rotates an (x, y) offset counter-clockwise on screen."""
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     return np.array([[cos, sin], [-sin, cos]])

@@ -17,9 +17,9 @@ import bench_vectors
 import pandas as pd
 from measure import Figure, settle_allocator
 
-from coilbench.errors import UserError, unknown
-from coilbench.files import user_folder, write_text
-from coilbench.parallel import cores
+from coilbench.checks.errors import UserError, unknown_name
+from coilbench.compute.parallel import core_count
+from coilbench.io.files import user_folder, write_text
 from coilbench.reports.markup import markdown_table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
@@ -95,13 +95,13 @@ BENCHMARKS = {
 
 def main(names: list[str]) -> int:
     for name in set(names) - set(BENCHMARKS):
-        raise unknown("benchmark", name, BENCHMARKS)
+        raise unknown_name("benchmark", name, BENCHMARKS)
     settle_allocator()
     met = True
     for name in names or BENCHMARKS:
         digest = BENCHMARKS[name].digest()
         figures = list(BENCHMARKS[name].measure(user_folder("data")))
-        machine = f"{cores(None)} cores of {cpu()}; commit {_short(commit())}"
+        machine = f"{core_count(None)} cores of {cpu()}; commit {_short(commit())}"
         rows = [[name, *figure.cells(), machine, digest] for figure in figures]
         print(_table(rows), end="\n\n", flush=True)
         _record(name, rows)

@@ -25,14 +25,14 @@ from flat_parts import (
 from hough import Hough
 from measure import Figure, timed
 
-from coilbench.compose import crop_of
+from coilbench.compute.parallel import evenly_spaced, one_thread_libraries, thread_map
 from coilbench.datasets.coil.collections import PHOTOS, obtain
 from coilbench.datasets.images import ImageFile
 from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.estimator import SceneModel
-from coilbench.parallel import evenly, one_thread_libraries, thread_map
 from coilbench.picture import Array, Picture, Pose
+from coilbench.vision.compositing import crop_of
 
 SCENES, VALIDATION_SCENES, SCALES = 40, 10, (0.6, 1.4)
 NEAR, ALIGNED = 8, 10  # pixels and degrees, within which a part counts as found
@@ -106,7 +106,7 @@ def _tuned_hough(grounds: Sequence[Array], reductions: Sequence[float]) -> Hough
 def one_part(data_dir: Path) -> Iterator[Figure]:
     """One view of a dark hook; 480 × 360 scenes at any angle, on all the cores."""
     rng, count = np.random.default_rng(0), SCENES + VALIDATION_SCENES
-    greys = (ImageFile(file).read().grey for file in evenly(obtain(PHOTOS, data_dir), count))
+    greys = (ImageFile(file).read().grey for file in evenly_spaced(obtain(PHOTOS, data_dir), count))
     photos = [80 + 0.68 * crop_of(grey, (360, 480), rng)[..., None] for grey in greys]
     models = [model.fit([view(HOOK)], ["hook"]) for model in (HolisticRobust(), Keypoints())]
     for name, grounds in (("a bench", [np.array(LIGHT)] * count), ("photos", photos)):

@@ -11,13 +11,13 @@ import cv2
 from measure import Figure, coilbench, cold_run, timed
 from owl_vit import OwlVit
 
+from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Sample
 from coilbench.datasets.real_photos import RealPhotos
 from coilbench.evaluation.evaluate import evaluate
 from coilbench.features.pixels import Pixels
 from coilbench.models.dino.model import HolisticDino
 from coilbench.models.keypoints.model import Keypoints
-from coilbench.parallel import evenly
 
 SCENES = 24
 SIDE = 1024  # as in configs/model/holistic_dino.yaml
@@ -33,7 +33,7 @@ class _Given:
 
 def _tried(model: Any, data: Data, side: int) -> tuple[float, float]:
     """The seconds for a scene, once warm, and the AP50, on evenly spaced scenes."""
-    scenes = evenly(data.test, SCENES)
+    scenes = evenly_spaced(data.test, SCENES)
     result = evaluate(_Given(replace(data, test=scenes)), Pixels(scene_side=side), model)
     pictures = result.recogniser.encoder.encode(scenes, ())
     seconds = timed(partial(result.recogniser.candidates, pictures))[0]
@@ -45,7 +45,7 @@ def dino_speed(data_dir: Path) -> Iterator[Figure]:
     for name in ("kitchen", "tabletop"):
         data = RealPhotos(name).load(data_dir, 0)
         rivals = [
-            (title, most, *_tried(rival, data, Pixels.scene_side))
+            (title, most, *_tried(rival, data, rival.scene_side))
             for title, rival, most in (("keypoints", Keypoints(), 4), ("OWL-ViT", OwlVit(), 0.5))
         ]
         for setting, model in (
@@ -87,7 +87,7 @@ def dino_training(data_dir: Path) -> Iterator[Figure]:
             yield Figure(f"{what}, training: minutes", usage.seconds / 60, most=minutes)
             yield Figure(f"{what}, training: GB", usage.gigabytes, most=3)
             photos.mkdir()
-            for path in evenly(sorted((data_dir / "real" / name / "scenes").iterdir()), 8):
+            for path in evenly_spaced(sorted((data_dir / "real" / name / "scenes").iterdir()), 8):
                 cv2.imwrite(photos / path.name, cv2.resize(cv2.imread(path), (4000, 3000)))
             usage = coilbench("predict", run, photos)
             yield Figure(f"{what}, predict on 12 MP: GB", usage.gigabytes, most=1.5)

@@ -14,14 +14,14 @@ from measure import Figure, coilbench, cold_run, process, timed
 from PIL import Image
 from template_pyramid import TemplatePyramid
 
+from coilbench.compute.parallel import one_thread_libraries, thread_map
 from coilbench.datasets.base import Sample
 from coilbench.datasets.generated.rwth import CoilRwth
 from coilbench.models.holistic.model import Holistic
 from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.estimator import SceneModel
-from coilbench.models.scene.pyramid import ladder
-from coilbench.parallel import one_thread_libraries, thread_map
+from coilbench.models.scene.pyramid import geometric_scales
 from coilbench.picture import Picture
 
 _COARSE_SIDES = (6, 8, 12, 16)
@@ -56,7 +56,7 @@ def holistic_search(data_dir: Path) -> Iterator[Figure]:
         ours = _seconds_each(model, _pictures(test))
         our_right = int(np.sum(model.predict(_pictures(test)) == [s.label for s in test]))
         spans = model.references_["spans"]
-        sizes = ladder(
+        sizes = geometric_scales(
             model.scale_range[0] * spans.min(), model.scale_range[1] * spans.max(), model.scale_step
         )
         labels = model.classes_[model.references_["codes"]].tolist()

@@ -11,13 +11,13 @@ import numpy as np
 from measure import Figure, coilbench, cold_run, process, timed
 from scipy.spatial.distance import pdist, squareform
 
+from coilbench.compute.parallel import one_thread_libraries, thread_map
 from coilbench.datasets.coil.coil100 import Coil100
 from coilbench.datasets.coil.collections import COIL100, obtain
 from coilbench.features.shape import Derivatives
 from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
 from coilbench.models.usgmrf.sgmrf import A_GRID, B_GRID, RHO_GRID
 from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of, median_distances
-from coilbench.parallel import one_thread_libraries, thread_map
 from coilbench.picture import Array
 
 CLASSES, VIEWS = 100, 12

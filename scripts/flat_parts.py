@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.picture import Array, Box, Pose, turn
+from coilbench.picture import Array, Box, Pose, rotation_matrix
 
 DARK, LIGHT = (45, 45, 48), (215, 215, 215)
 
@@ -45,7 +45,7 @@ class Placed:
 
     @property
     def loops(self) -> list[Array]:
-        axes = self.scale * turn(self.angle)
+        axes = self.scale * rotation_matrix(self.angle)
         return [loop @ axes.T + (self.x, self.y) for loop in self.part.loops]
 
     @property

@@ -13,7 +13,7 @@ import pandas as pd
 from measure import cold_run
 
 from coilbench.datasets.coil.coil100 import Coil100
-from coilbench.files import user_folder
+from coilbench.io.files import user_folder
 from coilbench.picture import Array
 from coilbench.reports.markup import markdown_table
 

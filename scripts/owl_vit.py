@@ -7,11 +7,11 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
+from coilbench.backbones.hub import fetch_file
+from coilbench.compute.parallel import core_count
 from coilbench.models.base import Model
-from coilbench.models.dino.boxes import overlaps
-from coilbench.network.hub import fetch_file
-from coilbench.parallel import cores
 from coilbench.picture import Array, Box, Detection, Picture
+from coilbench.vision.boxes import box_iou
 
 SOURCE = "google/owlvit-base-patch32"
 _FILES = (
@@ -72,7 +72,7 @@ def _read(pixels: Array, queries: Array | None = None) -> tuple[Array, Array, Ar
     """For each token: its box in pixels, its embedding, and its logit for each query."""
     import torch
 
-    torch.set_num_threads(cores(None))
+    torch.set_num_threads(core_count(None))
     processor, network = _network()
     with torch.inference_mode():
         given = processor(images=pixels, return_tensors="pt")["pixel_values"]
@@ -92,7 +92,7 @@ def _query(picture: Picture) -> Array:
     shown = True if picture.visible is None else picture.visible[..., None]
     np.copyto(square[top : top + height, left : left + width], picture.rgb, where=shown)
     boxes, embeddings, _ = _read(square.astype(np.uint8))
-    fits = overlaps(np.array([[left, top, left + width, top + height]]), boxes)[0]
+    fits = box_iou(np.array([[left, top, left + width, top + height]]), boxes)[0]
     near = embeddings[fits >= _NEAR_BEST * fits.max()]
     query = near[(near @ embeddings.mean(axis=0)).argmin()]
     return query / np.linalg.norm(query)

@@ -6,7 +6,7 @@ import numpy as np
 
 from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
-from coilbench.evaluation.decision import Decision
+from coilbench.inference.decision import Decision
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.reports.draw import marked
 

@@ -15,10 +15,10 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from coilbench.cli.main import main
-from coilbench.compose import Cutout, finished, over
 from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.own.folder import Folder
 from coilbench.evaluation.split import Split
+from coilbench.vision.compositing import Cutout, finished, over
 
 settings.register_profile(
     "quick",

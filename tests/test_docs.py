@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from coilbench.video import VideoWriter, frames_of
+from coilbench.io.video import VideoWriter, frames_of
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -82,7 +82,7 @@ def test_the_page_on_reports(cli):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
+    "page", [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))], ids=lambda p: p.name
 )
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for target, anchor in re.findall(

@@ -9,7 +9,17 @@ import pytest
 import coilbench
 
 ROOT = Path(coilbench.__file__).parent
-LAYERS = ["datasets", "features", "models", "evaluation", "runs", "reports", "runner", "cli"]
+LAYERS = [
+    "datasets",
+    "features",
+    "models",
+    "inference",
+    "evaluation",
+    "runs",
+    "reports",
+    "runner",
+    "cli",
+]
 
 
 @pytest.fixture(scope="module")

@@ -6,17 +6,17 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from coilbench.checks.errors import UserError
 from coilbench.cli.inputs import Answered, Input
+from coilbench.compute.parallel import core_count, progress, thread_map
 from coilbench.datasets.images import ImageFile
-from coilbench.errors import UserError
-from coilbench.evaluation.decision import Decision
-from coilbench.evaluation.recogniser import Recogniser
+from coilbench.inference.decision import Decision
+from coilbench.inference.recogniser import Recogniser
 from coilbench.models.vector.prototypes import BLOCK
-from coilbench.parallel import cores, progress, thread_map
 from coilbench.picture import Picture
 
 if TYPE_CHECKING:
-    from coilbench.video import Frame
+    from coilbench.io.video import Frame
 
 _BATCH_BYTES = 16 * 2**20
 
@@ -64,7 +64,7 @@ class Answerer:
         yield self._images(batch)
 
     def _of_videos(self, sources: Sequence[Input]) -> Iterator[list[Answered]]:
-        from coilbench.video import frames_of  # late: FFmpeg is slow to load
+        from coilbench.io.video import frames_of  # late: FFmpeg is slow to load
 
         for source in sources:
             batch: list[Frame] = []
@@ -85,7 +85,7 @@ class Answerer:
 
     def _is_full(self, count: int, weight: int) -> bool:
         """Whether a batch keeps the threads busy, and more would take long or much memory."""
-        least = 2 * cores(self.recogniser.encoder.n_jobs)
+        least = 2 * core_count(self.recogniser.encoder.n_jobs)
         most = least if self.recogniser.model.takes == "images" else BLOCK
         return count >= most or (count >= least and weight >= _BATCH_BYTES)
 

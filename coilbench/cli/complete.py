@@ -2,8 +2,8 @@
 
 import os
 
+from coilbench.checks.errors import UserError
 from coilbench.cli.parsers import COMMANDS
-from coilbench.errors import UserError
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import GROUPS, Catalogue
 from coilbench.runner.config import keys_of, make_config

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import thread_map
 from coilbench.datasets.coil.collections import Collection
 from coilbench.datasets.images import ImageFile
 from coilbench.datasets.own.export import export
-from coilbench.errors import UserError
-from coilbench.files import user_folder
-from coilbench.parallel import thread_map
+from coilbench.io.files import user_folder
 from coilbench.reports.markup import markdown_table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from coilbench.checks.errors import UserError
 from coilbench.cli.checksums import is_untouched, recording_checksums, replace_output
-from coilbench.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from coilbench.checks.errors import UserError
 from coilbench.cli.inputs import Answered, Input
 from coilbench.datasets.images import ImageFile, is_drawing
-from coilbench.errors import UserError
-from coilbench.files import atomic
+from coilbench.io.files import atomic
+from coilbench.io.video import VideoWriter, is_drawn_video
 from coilbench.picture import Picture
 from coilbench.reports.draw import marked, save_drawing
-from coilbench.video import VideoWriter, is_drawn_video
 
 
 class Drawings:

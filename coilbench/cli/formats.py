@@ -10,9 +10,9 @@ from typing import IO, Any
 
 from PIL import Image
 
+from coilbench.checks.errors import UserError
 from coilbench.cli.inputs import Answered, Input
-from coilbench.errors import UserError
-from coilbench.files import atomic, csv_text, relative_path
+from coilbench.io.files import atomic, csv_text, relative_path
 from coilbench.picture import Box
 from coilbench.runs.predictions import detection_cells
 

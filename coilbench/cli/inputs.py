@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.images import check_count, find_images, is_our_svg, walk_files
 from coilbench.datasets.own.csv_rows import rows_of
 from coilbench.datasets.own.listing import listed_file
-from coilbench.errors import UserError, some
 from coilbench.picture import Detection
 
 if TYPE_CHECKING:
-    from coilbench.video import Frame
+    from coilbench.io.video import Frame
 
 STANDARD_INPUT = "-"
 
@@ -106,7 +106,7 @@ def _in_folder(word: str, drawn: Path | None) -> list[Input]:
     if drawn and root.resolve() in drawn.resolve().parents:  # not our own earlier drawings
         found = [path for path in found if drawn.resolve() not in path.resolve().parents]
     if videos:
-        log.info("Passing over videos, which are read only by name: %s", some(videos))
+        log.info("Passing over videos, which are read only by name: %s", short_list(videos))
     if not found:
         raise UserError(f"{word} holds no images.")
     return [

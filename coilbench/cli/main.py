@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from coilbench.checks.errors import UserError, unknown_name
 from coilbench.cli.parsers import COMMANDS, command_parser
-from coilbench.errors import UserError, unknown
 
 _EXAMPLES = """examples:
   coilbench run dataset=demo model=usgmrf
@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         if words[0] not in COMMANDS:
-            raise unknown("command", words[0], COMMANDS)
+            raise unknown_name("command", words[0], COMMANDS)
         options = command_parser(words[0]).parse_intermixed_args(words[1:])
         return import_module(f"coilbench.cli.{words[0]}").command(options)
     except BrokenPipeError:

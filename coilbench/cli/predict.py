@@ -9,13 +9,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO
 
+from coilbench.checks.errors import UserError
 from coilbench.cli.answering import Answerer
 from coilbench.cli.destination import destination, is_file
 from coilbench.cli.formats import VIDEO_COLUMNS, Coco, Csv, Format, JsonLines
 from coilbench.cli.inputs import STANDARD_INPUT, Input, input_groups
-from coilbench.errors import UserError
-from coilbench.evaluation.decision import Decision
-from coilbench.evaluation.recogniser import Recogniser
+from coilbench.inference.decision import Decision
+from coilbench.inference.recogniser import Recogniser
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runs.predictions import detection_columns
 from coilbench.runs.storage import open_recogniser

@@ -5,8 +5,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from coilbench.errors import UserError
-from coilbench.files import SIGNATURE, SVG_MARK, write_json, write_text
+from coilbench.checks.errors import UserError
+from coilbench.io.files import SIGNATURE, SVG_MARK, write_json, write_text
 from coilbench.reports import plot_files
 from coilbench.reports.comparison import all_plots, comparison_data, write_comparison
 from coilbench.reports.keys import checked, selected, settings_table, telling_keys

@@ -39,14 +39,15 @@ class Rendered:
 
 @dataclass(frozen=True)
 class Sample:
-    """An image, the objects in it, and its group.
+    """An image, its ground truth, and its group.
 
-    label : one object of this class is somewhere in the image. It is empty where `annotations`
-        lists the objects, and where there are none.
-    angle : the labelled object's, for models that are run with the rotation known
-    group : samples that share one show the same view or set-up, and are never parted
-    answer : where the labelled object is. Unlike `annotations`, it is for scoring alone.
-    tags : what else the samples can be grouped by, such as a listing's columns
+    label : the class of the image's one object. It is empty for a scene whose objects are listed
+        in `annotations`, and for an image without objects.
+    angle : the labelled object's rotation, for models that are run with the rotation known
+    annotations : the image's objects. Beside a `label`, it may hold that one object's position,
+        which is then used for scoring and is not given to the model.
+    group : samples that share one show the same view or set-up, and stay on one side of a split
+    tags : other values that the samples can be grouped by, such as a listing's columns
     """
 
     name: str
@@ -55,18 +56,12 @@ class Sample:
     angle: float | None = None
     annotations: tuple[Annotation, ...] = ()
     group: str | None = None
-    answer: Annotation | None = None
     tags: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def objects(self) -> tuple[Annotation, ...]:
-        """All that a model may learn of the image's objects."""
-        return (Annotation(self.label),) if self.label else self.annotations
-
-    @property
-    def truth(self) -> tuple[Annotation, ...]:
-        """The objects whose places an answer is scored against."""
-        return (self.answer,) if self.answer else self.annotations
+        """The ground truth as a list: the annotations, or else the label without a position."""
+        return self.annotations or ((Annotation(self.label),) if self.label else ())
 
     @property
     def labels(self) -> set[str]:
@@ -75,8 +70,8 @@ class Sample:
 
     @property
     def boxed(self) -> bool:
-        """Whether its objects have boxes."""
-        return any(each.box for each in self.annotations)
+        """Whether it is a scene that is annotated with boxes, which a model may learn from."""
+        return not self.label and any(each.box for each in self.annotations)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from natsort import natsorted
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Data, Sample
-from coilbench.errors import UserError, some
 
 
 def classes_of(samples: Iterable[Sample]) -> set[str]:
@@ -18,15 +18,15 @@ def checked(data: Data) -> Data:
     known = classes_of(data.train)
     if strangers := natsorted(classes_of(data.test) - known):
         raise UserError(
-            f"Test classes are missing from training: {some(map(repr, strangers))}.\n"
-            f"The training classes are {some(map(repr, natsorted(known)), 12)}."
+            f"Test classes are missing from training: {short_list(map(repr, strangers))}.\n"
+            f"The training classes are {short_list(map(repr, natsorted(known)), 12)}."
         )
     trained = {sample.image.digest: sample.name for sample in data.train}
     shared = [s for s in data.test if s.image.digest in trained]
     if shared:
         pairs = [f"{s.name} (in training as {trained[s.image.digest]})" for s in shared]
         raise UserError(
-            f"The same file is in both the training and the test set: {some(pairs, 3)}.\n"
+            f"The same file is in both the training and the test set: {short_list(pairs, 3)}.\n"
             "Remove it from one, or the error rate means nothing."
         )
     return data

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from natsort import natsorted
 
-from coilbench.decoding import RAW_SUFFIXES, decode, is_signed, opened, upright_extent
-from coilbench.errors import UserError
-from coilbench.files import SVG_MARK
+from coilbench.checks.errors import UserError
+from coilbench.io.decoding import RAW_SUFFIXES, decode, is_signed, opened, upright_extent
+from coilbench.io.files import SVG_MARK
 from coilbench.picture import Picture
 
 MAX_IMAGES = 500_000

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from coilbench.checks.errors import UserError, unknown_name
 from coilbench.datasets.base import Data
 from coilbench.datasets.own.folder import Folder
-from coilbench.errors import UserError, unknown
 
 
 @dataclass
@@ -30,5 +30,5 @@ def collection_in(root: Path, name: str, what: str, seed: int) -> Data:
         )
     truths = {path.parent.name: path for path in sorted(root.glob("*/truth.*"))}
     if name not in truths:
-        raise unknown("collection", name, truths)
+        raise unknown_name("collection", name, truths)
     return Folder(str(root / name / "train"), str(truths[name])).load(root, seed)

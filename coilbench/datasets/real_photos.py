@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample, Source
 from coilbench.datasets.local import collection_in
-from coilbench.errors import UserError
-from coilbench.parallel import evenly
 from coilbench.picture import Box, Picture
 
 TEACHING_SCENES = 12
@@ -58,7 +58,7 @@ class RealPhotos:
 
 def _teaching(scenes: list[Sample]) -> list[Sample]:
     """Evenly spaced ones, and one more for each class that those lack."""
-    taken = evenly(scenes, TEACHING_SCENES)
+    taken = evenly_spaced(scenes, TEACHING_SCENES)
     for scene in scenes:
         if scene.labels - set().union(*(each.labels for each in taken)):
             taken.append(scene)
@@ -74,7 +74,7 @@ def _loose_crops(scenes: list[Sample], rng: np.random.Generator) -> list[Sample]
             window = _window(scene, each.box + margins * (-1, -1, 1, 1))
             image = _cut(scene.image, window, None)
             by_class[each.label].append(Sample(f"{scene.name}#{number}", each.label, image))
-    return [crop for crops in by_class.values() for crop in evenly(crops, CROPS_OF_A_CLASS)]
+    return [crop for crops in by_class.values() for crop in evenly_spaced(crops, CROPS_OF_A_CLASS)]
 
 
 def _close_up(scene: Sample, rng: np.random.Generator) -> Sample:

@@ -90,7 +90,7 @@ def tallies(outcomes: Iterable[Outcome]) -> dict[str, Tally]:
     """By class."""
     found: dict[str, Tally] = defaultdict(Tally)
     for image, outcome in enumerate(outcomes):
-        truth = outcome.sample.truth
+        truth = outcome.sample.annotations
         objects = Counter(each.label for each in truth if not each.ignored)
         for label in dict.fromkeys(each.label for each in truth if each.label):
             found[label].object_images += [image] * objects[label]

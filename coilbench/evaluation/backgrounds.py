@@ -4,18 +4,20 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from coilbench.checks.errors import UserError, short_list
+from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, find_images, is_drawing
-from coilbench.errors import UserError, some
 from coilbench.evaluation.duplicates import find_duplicates
-from coilbench.evaluation.parts import Fold, Parts
-from coilbench.models.scene.examples import MOST_BACKGROUNDS
-from coilbench.parallel import evenly
+from coilbench.evaluation.parts import Fold, Partition
+from coilbench.models.scene.examples import MAX_BACKGROUNDS
 
 log = logging.getLogger(__name__)
 
 
-def with_backgrounds(parts: Parts, folder: Path, bits: int | None, n_jobs: int | None) -> Parts:
+def with_backgrounds(
+    parts: Partition, folder: Path, bits: int | None, n_jobs: int | None
+) -> Partition:
     """No fold learns one that is a near-duplicate of an image that it tests."""
     paths = [p for p in find_images(folder) if not is_drawing(p)] if folder.is_dir() else []
     if not paths:
@@ -24,7 +26,7 @@ def with_backgrounds(parts: Parts, folder: Path, bits: int | None, n_jobs: int |
         )
     photos = [
         Sample(path.relative_to(folder.parent).as_posix(), "", ImageFile(path, bits))
-        for path in evenly(paths, MOST_BACKGROUNDS)
+        for path in evenly_spaced(paths, MAX_BACKGROUNDS)
     ]
     if len(photos) < len(paths):
         log.info("%d of the %d backgrounds are used", len(photos), len(paths))
@@ -36,7 +38,9 @@ def with_backgrounds(parts: Parts, folder: Path, bits: int | None, n_jobs: int |
         if given_away := [
             p.name for p, first in zip(photos, firsts, strict=True) if first in tested
         ]:
-            log.info("Not learnt for the test, which has the same views: %s", some(given_away))
+            log.info(
+                "Not learnt for the test, which has the same views: %s", short_list(given_away)
+            )
         return Fold(fold.train + [p for p in photos if p.name not in given_away], fold.test)
 
     folds = list(map(enlarged, parts.folds))

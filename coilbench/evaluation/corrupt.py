@@ -6,10 +6,10 @@ from typing import Annotated
 
 import numpy as np
 
+from coilbench.checks.settings import Between, UnitInterval
 from coilbench.datasets.base import Sample, Source
-from coilbench.evaluation.parts import Fold, Parts
+from coilbench.evaluation.parts import Fold, Partition
 from coilbench.picture import Picture
-from coilbench.settings import Between, Share
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class Corruption:
     """
 
     noise: Annotated[float, Between(0, 255)] = 0
-    occlusion: Share = 0
+    occlusion: UnitInterval = 0
     brightness: Annotated[float, Between(0, 10)] = 1
 
-    def apply(self, parts: Parts, seed: int) -> Parts:
+    def apply(self, parts: Partition, seed: int) -> Partition:
         if self == Corruption():
             return parts
 

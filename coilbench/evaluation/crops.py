@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from coilbench.datasets.base import Sample, Source
-from coilbench.evaluation.parts import Fold, Parts
+from coilbench.evaluation.parts import Fold, Partition
 from coilbench.picture import Box, Picture
 
 _LONGEST_SIDE = 4096  # at which an image is read to be cut up
@@ -29,7 +29,7 @@ class Crop:
         return whole.part(*self.box.scaled(whole.zoom).slices(whole.pixels.shape)).shrunk(side)
 
 
-def as_crops(parts: Parts) -> Parts:
+def as_crops(parts: Partition) -> Partition:
     """Each boxed object as a sample. An image of nothing has no crop, and teaches no class."""
 
     def learnt(samples: list[Sample]) -> list[Sample]:

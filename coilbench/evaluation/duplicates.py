@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from coilbench.compute.parallel import one_thread_libraries, progress, thread_map
 from coilbench.datasets.base import Sample
 from coilbench.evaluation.likeness import SIDE, Thumbnail, same_view
-from coilbench.parallel import one_thread_libraries, progress, thread_map
 from coilbench.picture import Array
 
 _LEAF = 512  # images whose signatures are all compared

@@ -8,22 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from coilbench.compute.parallel import one_thread_libraries, progress
 from coilbench.datasets.base import Dataset, Sample
 from coilbench.datasets.checks import classes_of
 from coilbench.evaluation.crops import as_crops
-from coilbench.evaluation.decision import Decision
-from coilbench.evaluation.encoder import Encoder, bytes_of
 from coilbench.evaluation.objectives import Objective, objective_for
 from coilbench.evaluation.outcome import Outcome
 from coilbench.evaluation.pairing import check_pairing
-from coilbench.evaluation.parts import Fold, Parts
-from coilbench.evaluation.recogniser import Recogniser, check_counts
+from coilbench.evaluation.parts import Fold, Partition
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.trainer import Trainer
 from coilbench.features.base import Cue, Pipeline
-from coilbench.files import user_folder
+from coilbench.inference.decision import Decision
+from coilbench.inference.encoder import Encoder, bytes_of
+from coilbench.inference.recogniser import Recogniser, check_counts
+from coilbench.io.files import user_folder
 from coilbench.models.baselines.foreign import as_model
-from coilbench.parallel import chunks, one_thread_libraries, progress
 
 SPREAD_FIGURES = ("error_percent", "ap50", "ap", "precision", "recall")
 
@@ -68,7 +68,7 @@ def evaluate(
 
 
 def evaluate_parts(
-    parts: Parts, trainer: Trainer, decision: Decision, protocol: Decision | None = None
+    parts: Partition, trainer: Trainer, decision: Decision, protocol: Decision | None = None
 ) -> Evaluation:
     """The same for samples that are already split.
 
@@ -137,7 +137,7 @@ def _test_inputs(
     getters: list[Callable[[], Any]] = []
     held = 0
     with progress("Test images", len(test)) as bar:
-        for part in chunks(test, encoder.chunk):
+        for part in encoder.batches(test):
             inputs = encoder.encode(part, given)
             held += bytes_of(inputs)
             once = [inputs].pop  # which lets go of them

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from coilbench.checks.errors import UserError, unknown_name
 from coilbench.datasets.base import Sample
-from coilbench.errors import UserError, unknown
 from coilbench.evaluation.duplicates import find_duplicates
 
 DUPLICATES = "duplicates"
@@ -113,4 +113,4 @@ def _tag(sample: Sample, by: str) -> str | None:
 def _check_tag(samples: Sequence[Sample], by: str) -> None:
     tags = dict.fromkeys(tag for sample in samples for tag in sample.tags if tag)
     if by != DUPLICATES and by.lower() not in tags:
-        raise unknown("dataset.group_by", by, [DUPLICATES, *tags])
+        raise unknown_name("dataset.group_by", by, [DUPLICATES, *tags])

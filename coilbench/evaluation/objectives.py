@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from natsort import natsorted
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
-from coilbench.errors import UserError
 from coilbench.evaluation.average_precision import OVERLAPS, Tally, box_figures, matches, tallies
 from coilbench.evaluation.outcome import (
     Outcome,
@@ -42,7 +42,7 @@ class ByLabel:
     name = "classification"
 
     def pairs(self, sample: Sample, answers: Sequence[Detection]) -> list[Pair]:
-        missed = [sample.answer] if sample.answer else list(sample.objects)
+        missed = list(sample.objects)
         pairs: list[Pair] = []
         wrong = []
         for answer in answers[: max(len(missed), 1)]:
@@ -58,7 +58,7 @@ class ByLabel:
         if "position_error_px" in figures:
             near = [off <= size / 4 for outcome in outcomes for off, size in displacements(outcome)]
             figures["located_percent"] = percent(sum(near), len(outcomes))
-            placed = [outcome for outcome in outcomes if outcome.sample.answer]
+            placed = [o for o in outcomes if o.sample.label and o.sample.annotations]
             figures |= _box_figures(tallies(placed), placed)
         return figures
 

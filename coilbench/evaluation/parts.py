@@ -14,7 +14,7 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Parts:
+class Partition:
     """One fold, or several of a cross-validation.
 
     caveat : printed beside every figure

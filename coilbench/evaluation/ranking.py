@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from coilbench.compiled import kernel
+from coilbench.compute.compiled import kernel
 from coilbench.evaluation.average_precision import RECALLS, Tally
 from coilbench.evaluation.intervals import grouped_wilson_interval
 from coilbench.picture import Array

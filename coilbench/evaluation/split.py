@@ -8,13 +8,13 @@ from typing import Annotated
 import numpy as np
 from natsort import natsorted
 
+from coilbench.checks.errors import UserError, short_list
+from coilbench.checks.settings import Between, check_settings
 from coilbench.datasets.base import Data, Sample
 from coilbench.datasets.checks import checked, classes_of
-from coilbench.errors import UserError, some
 from coilbench.evaluation.groups import DUPLICATES, check_copies, grouped
-from coilbench.evaluation.parts import Fold, Parts
-from coilbench.segment import Ground, ground_of, object_mask
-from coilbench.settings import Between, check_settings
+from coilbench.evaluation.parts import Fold, Partition
+from coilbench.vision.segmentation.masks import BackgroundKind, background_kind, object_mask
 
 Group = list[Sample]
 
@@ -39,7 +39,7 @@ class Split:
     folds: Annotated[int, Between(2, 1000)] | None = None
     group_by: str = DUPLICATES
 
-    def parts(self, data: Data, seed: int, n_jobs: int | None = None) -> Parts:
+    def parts(self, data: Data, seed: int, n_jobs: int | None = None) -> Partition:
         check_settings(self, "dataset.")
         if self.folds and data.test:
             raise UserError(
@@ -47,11 +47,11 @@ class Split:
                 "too.\nLeave out dataset.test, and give dataset.train a set without splits."
             )
         if data.parted and not self.folds:
-            return Parts([Fold(data.train, data.test)], data.caveat)
+            return Partition([Fold(data.train, data.test)], data.caveat)
         parts = self._given(checked(data), n_jobs) if data.test else self._drawn(data, seed, n_jobs)
         return parts if data.parted else replace(parts, pool=data.train + data.test)
 
-    def _drawn(self, data: Data, seed: int, n_jobs: int | None) -> Parts:
+    def _drawn(self, data: Data, seed: int, n_jobs: int | None) -> Partition:
         """A seeded hold-out, or seeded folds."""
         check_copies(data.train)
         samples, _, clusters, _ = grouped(data.train, (), self.group_by, n_jobs)
@@ -60,7 +60,7 @@ class Split:
             log.info("%d images share a group with others, and stay on its side", shared)
         if self.folds:
             folds = [_fold(samples, held) for held in _dealt(samples, strata, self.folds, rng)]
-            return _without_duplicates(Parts(folds, data.caveat, samples), clusters)
+            return _without_duplicates(Partition(folds, data.caveat, samples), clusters)
         fold = _fold(samples, _held_out(samples, strata, self.test_share, rng))
         if self.test_share and not fold.test and self.group_by != DUPLICATES:
             raise UserError(
@@ -69,16 +69,18 @@ class Split:
             )
         held = {sample.group for sample in fold.test}
         refit = fold.train + [sample for sample in samples if sample.group in held]
-        return _without_duplicates(Parts([fold], data.caveat, refit if held else None), clusters)
+        return _without_duplicates(
+            Partition([fold], data.caveat, refit if held else None), clusters
+        )
 
-    def _given(self, data: Data, n_jobs: int | None) -> Parts:
+    def _given(self, data: Data, n_jobs: int | None) -> Partition:
         """The user's own split, less the test images that belong with a training image."""
         train, test, _, relatives = grouped(data.train, data.test, self.group_by, n_jobs)
         kept, left_out = _unrelated(test, relatives)
-        return Parts([Fold(train, kept)], data.caveat, left_out=left_out)
+        return Partition([Fold(train, kept)], data.caveat, left_out=left_out)
 
 
-def _without_duplicates(parts: Parts, clusters: list[list[Sample]]) -> Parts:
+def _without_duplicates(parts: Partition, clusters: list[list[Sample]]) -> Partition:
     """Leave out each test image that has a near-duplicate in a group that its fold trains on."""
     folds = []
     left_out: dict[str, str] = {}
@@ -102,7 +104,7 @@ def _unrelated(
     left_out = {sample.name: relative.name for sample, relative in pairs if relative}
     kept = [sample for sample, relative in pairs if relative is None]
     if left_out and not kept:
-        listed = some((f"{name} (like {original})" for name, original in left_out.items()), 3)
+        listed = short_list((f"{name} (like {original})" for name, original in left_out.items()), 3)
         raise UserError(
             "Every test image is a near-duplicate of a training image, or in its group: "
             f"{listed}.\nTest on photos that were taken separately."
@@ -181,7 +183,8 @@ def _dealt(
         images[fold] += len(group)
     if stranded := [c for c in natsorted(spread) if any(each[c] == spread[c] for each in seen)]:
         raise UserError(
-            f"All images of {some(map(repr, stranded))} fall into one fold, which would test a "
+            f"All images of {short_list(map(repr, stranded))} fall into one fold, which would "
+            "test a "
             "class that it has not learnt.\nAdd a group of it, or leave out dataset.folds."
         )
     return folds
@@ -193,13 +196,13 @@ def _sparing_the_plainest(groups: list[Group], count: int) -> list[Group]:
     The scene models learn otherwise from such a view, so the figure would be another model's.
     """
 
-    def ground(group: Group) -> Ground:
+    def ground(group: Group) -> BackgroundKind:
         picture = min(group, key=lambda s: s.image.digest).image.read(_GROUND_SIDE)
-        return ground_of(picture, object_mask(picture))
+        return background_kind(picture, object_mask(picture))
 
     grounds = [ground(group) for group in groups[:count]]
-    best = max(grounds, default=Ground.CLUTTER)
-    if best == Ground.CLUTTER or any(ground(group) >= best for group in groups[count:]):
+    best = max(grounds, default=BackgroundKind.CLUTTER)
+    if best == BackgroundKind.CLUTTER or any(ground(group) >= best for group in groups[count:]):
         return groups[:count]
     return [
         group for index, group in enumerate(groups[: count + 1]) if index != grounds.index(best)

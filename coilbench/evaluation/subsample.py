@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coilbench.checks.settings import Count
 from coilbench.datasets.base import Sample
 from coilbench.datasets.checks import classes_of
-from coilbench.evaluation.parts import Fold, Parts
-from coilbench.settings import Count
+from coilbench.evaluation.parts import Fold, Partition
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Subsample:
     train: Count | None = None
     test: Count | None = None
 
-    def apply(self, parts: Parts, seed: int) -> Parts:
+    def apply(self, parts: Partition, seed: int) -> Partition:
         if self == Subsample():
             return parts
         rng = np.random.default_rng([seed, 1])

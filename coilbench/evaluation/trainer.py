@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from coilbench.checks.errors import UnusableImagesError, UserError
 from coilbench.datasets.base import Sample
-from coilbench.errors import UnusableImagesError, UserError
-from coilbench.evaluation.encoder import Caches, Encoder, make_encoder
 from coilbench.features.base import Pipeline
-from coilbench.models.base import Model, offer
+from coilbench.inference.encoder import Caches, Encoder, make_encoder
+from coilbench.models.base import Model, set_known_params
 
 
 class Trainer:
@@ -37,13 +37,13 @@ class Trainer:
 
     def fit(self, encoder: Encoder, train: Sequence[Sample], stage: str = "fit") -> Model:
         with self.timed("features" if stage == "fit" else stage):
-            inputs = encoder.encode(train, self.model.given(training=True))
+            inputs = encoder.encode_training(train, self.model.given(training=True))
         with self.timed(stage):
             model = clone(self.model)
-            offer(model, cues=encoder.lengths)
-            extra = {"groups": group_codes(train)} if has_fit_parameter(model, "groups") else {}
+            set_known_params(model, cues=encoder.lengths)
+            extra = {"groups": group_leaders(train)} if has_fit_parameter(model, "groups") else {}
             try:
-                return model.fit(inputs, _targets(train), **extra)
+                return model.fit(inputs.pop("X"), _targets(train), **inputs, **extra)
             except UnusableImagesError as error:
                 raise UserError(error.naming(lambda index: train[index].name)) from None
 
@@ -54,7 +54,7 @@ class Trainer:
         self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 4)
 
 
-def group_codes(samples: Sequence[Sample]) -> list[int]:
+def group_leaders(samples: Sequence[Sample]) -> list[int]:
     """For each sample, the index of the first one of its group."""
     firsts: dict[object, int] = {}
     return [firsts.setdefault(s.group or index, index) for index, s in enumerate(samples)]

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import numpy as np
 
+from coilbench.backbones.dinov2 import open_network
+from coilbench.backbones.weights import SMALL, find_checkpoint
+from coilbench.checks.settings import Between
 from coilbench.features.base import Cue
-from coilbench.network.dinov2 import open_network
-from coilbench.network.weights import SMALL, find_checkpoint
 from coilbench.picture import Array, Picture
-from coilbench.settings import Between
 
 _KEY = "features.dinov2.source"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coilbench.compiled import kernel
+from coilbench.compute.compiled import kernel
 from coilbench.features.base import Cue
 from coilbench.picture import Array, Picture
 

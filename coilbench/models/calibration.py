@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
+from coilbench.compute.parallel import chunks, thread_map
 from coilbench.models.state import Stored
-from coilbench.parallel import chunks, thread_map
 from coilbench.picture import Array
 
 _PRIOR_DEVIATION = 3.0
@@ -46,7 +46,7 @@ def exclusive(confidences: Array) -> Array:
     return np.clip(1 - (np.cumsum(falling, axis=-1) - falling), 0, falling)
 
 
-def relative(score: float, midpoint: float, steepness: float) -> float:
+def confidence_from_score(score: float, midpoint: float, steepness: float) -> float:
     """The confidence of a score that is 0 for no evidence. It is 0.5 at `midpoint`.
 
     Its log-odds rise by `steepness` with the score's log there, and more slowly further off, so

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from matplotlib.figure import Figure
 
-from coilbench.errors import UserError, some
-from coilbench.files import relative_path, shortened
+from coilbench.checks.errors import UserError, short_list
+from coilbench.io.files import relative_path, shortened
 from coilbench.reports import plots
 from coilbench.reports.keys import ABSENT, as_numbers, settings_table, telling_keys
 from coilbench.reports.pages import write_page
@@ -89,7 +89,9 @@ def _notes(runs: Sequence[Run]) -> list[str]:
         (ungrouped, "were stored without their groups, so each image counts as independent"),
     )
     return [
-        f"These runs {what}: {some(which)}. Run them again." for which, what in remarks if which
+        f"These runs {what}: {short_list(which)}. Run them again."
+        for which, what in remarks
+        if which
     ]
 
 

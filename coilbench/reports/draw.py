@@ -10,7 +10,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from PIL import ExifTags, Image, ImageDraw
 
-from coilbench.files import SIGNATURE
+from coilbench.io.files import SIGNATURE
 from coilbench.picture import Detection, Picture
 from coilbench.reports.fonts import fonts_for, no_glyph_warnings
 

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 from natsort import natsorted
 
-from coilbench.errors import UserError, some, unknown
-from coilbench.files import shortened
+from coilbench.checks.errors import UserError, short_list, unknown_name
+from coilbench.io.files import shortened
 from coilbench.runs import places
 from coilbench.runs.run import Run
 
@@ -63,7 +63,7 @@ def checked(settings: pd.DataFrame, words: Iterable[str]) -> list[str]:
         if key not in settings:
             varied = settings.columns[settings.nunique() > 1]
             ending = [each for each in settings if each.endswith(f".{key}")]
-            raise unknown("key", key, [*ending, *varied] or settings.columns)
+            raise unknown_name("key", key, [*ending, *varied] or settings.columns)
     return keys
 
 
@@ -79,7 +79,7 @@ def selected(runs: Sequence[Run], conditions: Iterable[str]) -> list[Run]:
         numbers = pd.to_numeric(pd.Series([*values]), errors="coerce").dropna()
         meets = settings[key].isin(values) | as_numbers(settings[key]).isin(numbers)
         if not (kept & meets).any():
-            others = some(in_order(settings[key][kept]), 10)
+            others = short_list(in_order(settings[key][kept]), 10)
             raise UserError(f"No run is left by --where {condition}. The values are {others}.")
         kept &= meets
     return [run for run, keep in zip(runs, kept, strict=True) if keep]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from coilbench.files import safe_cell
+from coilbench.io.files import safe_cell
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

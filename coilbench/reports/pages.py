@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from coilbench.files import write_text
+from coilbench.io.files import write_text
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from coilbench.compute.parallel import thread_map
 from coilbench.evaluation.ranking import Ranking
-from coilbench.parallel import thread_map
 from coilbench.picture import Array
 from coilbench.reports import significance
 from coilbench.reports.keys import ABSENT, settings_table, telling_keys

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from coilbench.errors import UserError, some, unknown
+from coilbench.checks.errors import UserError, short_list, unknown_name
 from coilbench.reports.keys import in_order, settings_table, telling_keys, unstated_data_keys
 from coilbench.reports.summary import (
     TABLE_FIGURES,
@@ -33,7 +33,7 @@ def check_metric(runs: Sequence[Run], metric: str) -> None:
     if not is_had(metric):
         others = sorted({key for run in runs for key in numbers_in(run.result)})
         general = [key for key in others if not key.startswith(("classes.", "spread."))]
-        raise unknown("metric", metric, [*filter(is_had, TABLE_FIGURES), *general])
+        raise unknown_name("metric", metric, [*filter(is_had, TABLE_FIGURES), *general])
 
 
 def default_metric(runs: Sequence[Run]) -> str:
@@ -131,14 +131,14 @@ class Pivot:
 
     def notes(self) -> list[str]:
         """Sentences on all that the axes do not show."""
-        averaged = [f"{key} ({some(in_order(self._settings[key]))})" for key in self.over]
+        averaged = [f"{key} ({short_list(in_order(self._settings[key]))})" for key in self.over]
         notes = [f"Averaged over {' and '.join(averaged)}."] * bool(averaged)
         repeats = self.cells["repeats"][self.cells["n"] > 0]
         if repeats.nunique() > 1:
             notes.append(f"The cells have {_by_value(repeats)}.")
         for key in self._unstated_keys:
             cells = self._settings.groupby([*self.rows, *self.columns], observed=True)[key]
-            values = cells.agg(lambda each: some(in_order(each)))
+            values = cells.agg(lambda each: short_list(in_order(each)))
             notes.append(f"The runs also differ in {key}: {_by_value(values)}.")
         return notes + data_notes(self.runs)
 
@@ -155,10 +155,11 @@ class Pivot:
         if len(twins) and set(hidden) <= {"images"}:
             raise UserError(
                 f"These runs have the same settings and seed, but other images or code of yours: "
-                f"{some(self.runs[i].folder for i in twins)}.\nDelete or leave out the stale ones."
+                f"{short_list(self.runs[i].folder for i in twins)}.\nDelete or leave out the "
+                "stale ones."
             )
         if hidden:
-            listed = some(f"{key} ({some(in_order(settings[key]))})" for key in hidden)
+            listed = short_list(f"{key} ({short_list(in_order(settings[key]))})" for key in hidden)
             raise UserError(
                 f"Runs that would share a cell differ in {listed}.\nAdd that to --rows or "
                 f"--columns, pick a value as in --where {hidden[0]}=VALUE, or average with "
@@ -210,6 +211,6 @@ def _by_value(values: pd.Series) -> str:
     for value, count in counts.items():
         places = values.index[values == value].to_frame().to_numpy()
         is_the_rest = value == counts.index[-1] and count > 2
-        names = some((" / ".join(place) for place in places), _MOST_NAMED_CELLS)
+        names = short_list((" / ".join(place) for place in places), _MOST_NAMED_CELLS)
         parts.append(f"{value} for {'all the others' if is_the_rest else names}")
     return "; ".join(parts)

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from coilbench.files import SIGNATURE, atomic
+from coilbench.io.files import SIGNATURE, atomic
 from coilbench.reports.fonts import FontChoice, fonts_for, no_glyph_warnings
 
 PLAIN_TEXT: Any = {"text.parse_math": False}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
-from coilbench.files import flattened
+from coilbench.io.files import flattened
 from coilbench.reports.pages import write_page
 from coilbench.reports.summary import (
     FIGURES,

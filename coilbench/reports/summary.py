@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from coilbench.errors import some
+from coilbench.checks.errors import short_list
 from coilbench.runs.run import Run
 
 FIGURES = {
@@ -97,7 +97,7 @@ def absent_classes_text(run: Run) -> str:
         return ""
     return (
         "AP50 leaves out the false positives of classes that have no object in the test: "
-        f"{some(absent, 20)}. Precision counts them."
+        f"{short_list(absent, 20)}. Precision counts them."
     )
 
 
@@ -149,7 +149,7 @@ def summary(run: Run) -> str:
     if left_out := result.get("left_out"):
         lines.append(
             "Left out, as near-duplicates of training images or in their groups: "
-            + some(left_out, 10)
+            + short_list(left_out, 10)
         )
     if "note" in result["parameters"]:
         lines.append(result["parameters"]["note"])

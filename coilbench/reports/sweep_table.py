@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from coilbench.files import write_text
+from coilbench.io.files import write_text
 from coilbench.reports.markup import csv_table, markdown_table
 from coilbench.runs.run import BOX_FIGURES, Run
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from coilbench.errors import some
-from coilbench.files import write_text
+from coilbench.checks.errors import short_list
+from coilbench.io.files import write_text
 from coilbench.reports.markup import csv_table, latex_table, markdown_table, markdown_text
 from coilbench.reports.summary import TABLE_FIGURES, by_objective, data_notes
 from coilbench.runs.run import Run
@@ -116,7 +116,7 @@ class Table:
         notes = [self.note, self.difference * is_compared, *data_notes(self._runs)]
         if self.errors and len(by_objective(self._runs)) > 1:
             detection = (c for c in self.cells if c.runs[0].objective == "detection")
-            names = some((f"{cell.row} / {cell.column}" for cell in detection), 12)
+            names = short_list((f"{cell.row} / {cell.column}" for cell in detection), 12)
             notes.append(
                 f"Where the truth has boxes ({names}), the error is the share of images with any "
                 "mistake. It does not compare with the classification error of the other cells."

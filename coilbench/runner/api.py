@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.runner import experiment
 from coilbench.runner.catalogue import GROUPS, Catalogue
 from coilbench.runner.config import make_config

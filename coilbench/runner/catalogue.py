@@ -7,9 +7,9 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from coilbench.errors import UserError, unknown
-from coilbench.runs.trust import Trust, targets_in
-from coilbench.yaml_files import read_yaml
+from coilbench.checks.errors import UserError, unknown_name
+from coilbench.io.yaml_files import read_yaml
+from coilbench.runs.trust import ClassAllowlist, targets_in
 
 GROUPS = ("dataset", "features", "model", "experiment")
 
@@ -47,16 +47,16 @@ class Catalogue:
         """The file of one choice."""
         files = self.files(group)
         if name not in files:
-            raise unknown("table" if group == "tables" else group, name, files)
+            raise unknown_name("table" if group == "tables" else group, name, files)
         if files[name].parent.parent in self.user_dirs and files[name].stat().st_size:
             read_yaml(files[name])  # Hydra's reader has no limits
         return files[name]
 
-    def trust(self, classes: Sequence[type] = ()) -> Trust:
+    def trust(self, classes: Sequence[type] = ()) -> ClassAllowlist:
         """In what the files of cues and models name, and in `classes`."""
         targets = {
             f"{group}/{name}": list(targets_in(read_yaml(path)))
             for group in ("features", "model")
             for name, path in self.files(group).items()
         }
-        return Trust(targets, classes)
+        return ClassAllowlist(targets, classes)

@@ -14,7 +14,7 @@ import submitit
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from omegaconf import OmegaConf
 
-from coilbench.parallel import chunks
+from coilbench.compute.parallel import chunks
 from coilbench.runner.job import first_line, run_job
 
 STATE_SECONDS = {"slurm": 15.0, "local": 0.5}

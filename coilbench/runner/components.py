@@ -9,21 +9,21 @@ from typing import Any
 from hydra.errors import HydraException
 from hydra.utils import instantiate
 
+from coilbench.checks.errors import UserError, unknown_name
+from coilbench.checks.settings import check_settings
 from coilbench.datasets.base import Dataset
-from coilbench.errors import UserError, unknown
 from coilbench.evaluation.backgrounds import with_backgrounds
 from coilbench.evaluation.corrupt import Corruption
-from coilbench.evaluation.decision import FORCED_CHOICE, Decision
-from coilbench.evaluation.parts import Parts
+from coilbench.evaluation.parts import Partition
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
 from coilbench.features.base import Pipeline
-from coilbench.files import user_folder
-from coilbench.models.base import Model, offer
+from coilbench.inference.decision import FORCED_CHOICE, Decision
+from coilbench.io.files import user_folder
+from coilbench.models.base import Model, set_known_params
 from coilbench.models.baselines.foreign import as_model
 from coilbench.runner.config import Config, holds_component
 from coilbench.runs.trust import import_target
-from coilbench.settings import check_settings
 
 _NOT_SETTINGS = ("_target_", "_args_", "_convert_", "_recursive_", "name", "facts")
 
@@ -37,7 +37,7 @@ def build(node: dict[str, Any], prefix: str) -> Any:
     accepted = inspect.signature(kind).parameters
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
         for key in settings.keys() - accepted.keys():
-            raise unknown("key", prefix + key, [prefix + name for name in accepted])
+            raise unknown_name("key", prefix + key, [prefix + name for name in accepted])
     component = kind(*_built(node.get("_args_", []), f"{prefix}_args_"), **settings)
     check_settings(component, prefix)
     return component
@@ -59,7 +59,7 @@ def build_dataset(config: Config) -> tuple[Dataset, Split]:
     return build(node, "dataset."), Split(**split)
 
 
-def load_parts(config: Config) -> Parts:
+def load_parts(config: Config) -> Partition:
     """The config's dataset, split, subsampled and corrupted as it asks."""
     (dataset, split), seed = build_dataset(config), config["seed"]
     subsample, corruption = Subsample(**config["subsample"]), Corruption(**config["corrupt"])
@@ -101,7 +101,9 @@ def build_pipeline(node: dict[str, Any]) -> Pipeline:
         if isinstance(child, dict)
     }
     for key in node.keys() - {*cues, "name", "size"}:
-        raise unknown("key", f"features.{key}", [f"features.{name}" for name in (*cues, "size")])
+        raise unknown_name(
+            "key", f"features.{key}", [f"features.{name}" for name in (*cues, "size")]
+        )
     if not cues:
         raise UserError(f"features={node['name']} names no cue with a _target_.")
     pipeline = Pipeline(cues, node.get("size", Pipeline.side))
@@ -114,7 +116,7 @@ def build_model(config: Config) -> Model:
     others = _backgrounds(config)
     model = build({k: v for k, v in config["model"].items() if k not in others}, "model.")
     if isinstance(model, Model) and config["model"].get("random_state") is None:
-        offer(model, random_state=config["seed"])
+        set_known_params(model, random_state=config["seed"])
     return as_model(model, config["seed"], config["n_jobs"])
 
 

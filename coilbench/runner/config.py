@@ -16,12 +16,12 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from coilbench.errors import UserError, unknown
-from coilbench.files import flattened
+from coilbench.checks.errors import UserError, unknown_name
+from coilbench.checks.settings import Between, Count, check_settings
+from coilbench.io.files import flattened
 from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs
 from coilbench.runner.overrides import Setting, is_path
 from coilbench.runs.trust import targets_in
-from coilbench.settings import Between, Count, check_settings
 
 Config = dict[str, Any]
 COMPONENTS = ("dataset", "features", "model")
@@ -101,7 +101,7 @@ def _apply(config: DictConfig, setting: Setting) -> None:
         near = [name for name in valid if name.startswith(f"{group}.")]
         elsewhere = [name for name in valid if name.endswith(f".{key}")]
         general = [name for name in valid if name.partition(".")[0] not in COMPONENTS]
-        raise unknown("key", key, near or [*elsewhere, *GROUPS, *general])
+        raise unknown_name("key", key, near or [*elsewhere, *GROUPS, *general])
     if is_path(key) and value is not None:
         expanded = os.path.expanduser(str(value))  # noqa: PTH111 (keeps an unknown ~name)
         path = Path(str(value) if setting.literal else expanded)

@@ -8,13 +8,13 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from coilbench.errors import UserError
-from coilbench.files import flattened, is_absolute
+from coilbench.checks.errors import UserError
+from coilbench.io.files import flattened, is_absolute
+from coilbench.io.yaml_files import read_yaml
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import Config, public
 from coilbench.runner.overrides import Setting, is_path
 from coilbench.runs import places
-from coilbench.yaml_files import read_yaml
 
 _WRITTEN_TO = ("cache_dir", "output_dir")
 

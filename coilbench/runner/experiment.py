@@ -10,10 +10,10 @@ from typing import Any
 
 import joblib
 
-from coilbench.evaluation.decision import Decision
 from coilbench.evaluation.evaluate import Evaluation, evaluate_parts
 from coilbench.evaluation.trainer import Trainer
-from coilbench.files import csv_text, user_folder, write_json, write_text
+from coilbench.inference.decision import Decision
+from coilbench.io.files import csv_text, user_folder, write_json, write_text
 from coilbench.models.baselines.foreign import as_model
 from coilbench.reports.run_page import write_run_page
 from coilbench.runner import components

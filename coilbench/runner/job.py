@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from coilbench.errors import UserError
-from coilbench.files import read_json, write_json
+from coilbench.checks.errors import UserError
+from coilbench.io.files import read_json, write_json
 
 
 def launch(config: Any) -> None:

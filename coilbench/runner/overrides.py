@@ -8,7 +8,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.runner.catalogue import Catalogue
 
 MAX_JOBS = 10_000

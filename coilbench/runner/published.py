@@ -6,11 +6,11 @@ configs/tables that says where the figure is printed and why ours differs.
 
 from typing import Any
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.io.yaml_files import read_yaml
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import COMPONENTS, PROTOCOL, Config, make_config
 from coilbench.runner.overrides import Setting
-from coilbench.yaml_files import read_yaml
 
 
 def published_figure(config: Config, catalogue: Catalogue) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from coilbench.errors import UserError
-from coilbench.files import shortened
+from coilbench.checks.errors import UserError
+from coilbench.io.files import shortened
+from coilbench.io.yaml_files import read_yaml
 from coilbench.reports.tables import Cell, Table
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue
@@ -14,7 +15,6 @@ from coilbench.runner.config import Config, make_config
 from coilbench.runner.dependencies import dependency_digest
 from coilbench.runner.experiment import run_under
 from coilbench.runner.published import published_figure
-from coilbench.yaml_files import read_yaml
 
 _LAYOUT = ("note", "difference", "show", "errors", "figure")
 

@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
-from coilbench.errors import UserError
-from coilbench.evaluation.encoder import Encoder
-from coilbench.evaluation.recogniser import Recogniser
-from coilbench.evaluation.trainer import Trainer, group_codes
-from coilbench.files import read_json, write_json
-from coilbench.models.base import Model, offer
+from coilbench.evaluation.trainer import Trainer, group_leaders
+from coilbench.inference.encoder import Encoder
+from coilbench.inference.recogniser import Recogniser
+from coilbench.io.files import read_json, write_json
+from coilbench.models.base import Model, set_known_params
 from coilbench.runner.config import Config
 from coilbench.runs.folder import MODEL_FILES, altered, digests
 from coilbench.runs.provenance import digest, run_code_digest, samples_digest, targets_digest
 from coilbench.runs.storage import load_recogniser, save_recogniser
-from coilbench.runs.trust import Trust
+from coilbench.runs.trust import ClassAllowlist
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class SharingTrainer(Trainer):
     """Keeps its models in `folder`, by what they were trained on."""
 
-    def __init__(self, plain: Trainer, config: Config, folder: Path, trust: Trust) -> None:
+    def __init__(self, plain: Trainer, config: Config, folder: Path, trust: ClassAllowlist) -> None:
         super().__init__(plain.pipeline, plain.model, plain.n_jobs, plain.caches)
         self.config, self.folder, self.trust = config, folder, trust
 
@@ -35,7 +35,9 @@ class SharingTrainer(Trainer):
             log.info("Reusing the model that was trained on the same images")
             self.seconds[stage] = before + record["seconds"]
             model = load_recogniser(store, record, self.trust, self.n_jobs).model
-            offer(model, **{key: getattr(self.model, key) for key in model.prediction_settings})
+            set_known_params(
+                model, **{key: getattr(self.model, key) for key in model.prediction_settings}
+            )
             return model
         model = super().fit(encoder, train, stage)
         save_recogniser(store, Recogniser(encoder, model))
@@ -47,7 +49,7 @@ class SharingTrainer(Trainer):
         model, features = self.config["model"], self.config["features"]
         settings = {key: v for key, v in model.items() if key not in self.model.prediction_settings}
         code = run_code_digest(), targets_digest(model), targets_digest(features)
-        inputs = samples_digest(train), group_codes(train), features, self.config["seed"]
+        inputs = samples_digest(train), group_leaders(train), features, self.config["seed"]
         return digest(settings, inputs, code)[:20]
 
 

@@ -19,9 +19,9 @@ from typing import Any
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 
-from coilbench.errors import UserError, unknown
-from coilbench.files import read_json, shortened, write_json
-from coilbench.parallel import cores
+from coilbench.checks.errors import UserError, unknown_name
+from coilbench.compute.parallel import core_count
+from coilbench.io.files import read_json, shortened, write_json
 from coilbench.reports.summary import headline
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
@@ -95,17 +95,17 @@ def _plan(for_hydra: Sequence[str], jobs: int, n_jobs: int | None) -> tuple[list
     given = dict(argument.lstrip("+").partition("=")[::2] for argument in for_hydra)
     launcher = given.get("hydra/launcher", "joblib")
     if launcher not in LAUNCHERS:
-        raise unknown("hydra/launcher", launcher, LAUNCHERS)
+        raise unknown_name("hydra/launcher", launcher, LAUNCHERS)
     if launcher not in ("joblib", "basic") and not find_spec("submitit"):
         raise UserError(f'hydra/launcher={launcher} needs an extra: pip install ".[slurm]"')
     if launcher.endswith("slurm"):
         return [f"hydra.sweeper.max_batch_size={ARRAY_SIZE}"], n_jobs
     asked = given.get("hydra.launcher.n_jobs", "")
-    workers = min(jobs, int(asked) if asked.isdecimal() and int(asked) else cores(n_jobs))
+    workers = min(jobs, int(asked) if asked.isdecimal() and int(asked) else core_count(n_jobs))
     if launcher == "basic":
         return [], n_jobs
     limit = "launcher.n_jobs" if launcher == "joblib" else "sweeper.max_batch_size"
-    return [f"hydra.{limit}={workers}"], max(1, cores(n_jobs) // workers)
+    return [f"hydra.{limit}={workers}"], max(1, core_count(n_jobs) // workers)
 
 
 def _launch_and_watch(jobs: list[Job], scratch: Path, hydra_arguments: list[str]) -> None:

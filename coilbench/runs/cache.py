@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from coilbench.features.base import Cue
-from coilbench.files import atomic
+from coilbench.io.files import atomic
 from coilbench.picture import Array
 from coilbench.runs.provenance import class_digest, digest, features_code_digest, versions
 

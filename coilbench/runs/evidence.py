@@ -11,13 +11,13 @@ from natsort import natsorted
 from PIL import Image
 
 from coilbench.annotation import Annotation
+from coilbench.compute.parallel import evenly_spaced, thread_map
 from coilbench.evaluation.average_precision import tallies
 from coilbench.evaluation.evaluate import Evaluation
 from coilbench.evaluation.faults import Fault, faults_of
 from coilbench.evaluation.outcome import Outcome, group_names
 from coilbench.evaluation.ranking import Ranking
 from coilbench.models.base import Model
-from coilbench.parallel import evenly, thread_map
 from coilbench.picture import Box, Detection, Picture
 
 MOST_MISTAKES = 60
@@ -40,8 +40,8 @@ def details_of(evaluation: Evaluation) -> dict[str, Any]:
         "references": _references(model),
         "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
         "groups": group_names(outcomes),
-        "mistakes": [_case(outcome, localises) for outcome in evenly(wrong, most)],
-        "successes": [_case(outcome, localises) for outcome in evenly(right, MOST_SCENES)],
+        "mistakes": [_case(outcome, localises) for outcome in evenly_spaced(wrong, most)],
+        "successes": [_case(outcome, localises) for outcome in evenly_spaced(right, MOST_SCENES)],
         **(_of_boxes(outcomes, evaluation.recogniser.encoder.n_jobs) if by_box else {}),
     }
 
@@ -55,7 +55,7 @@ def _references(model: Model) -> list[dict[str, Any]]:
         {
             "label": label,
             "count": len(pictures),
-            "pictures": [_encoded(picture, "PNG") for picture in evenly(pictures, each)],
+            "pictures": [_encoded(picture, "PNG") for picture in evenly_spaced(pictures, each)],
         }
         for label, pictures in by_class.items()
     ]
@@ -80,7 +80,7 @@ def _of_boxes(outcomes: Sequence[Outcome], n_jobs: int | None) -> dict[str, Any]
             kind: {
                 "count": len(of_kind),
                 "causes": Counter(fault.cause for fault in of_kind),
-                "cases": thread_map(_close_up, evenly(of_kind, MOST_FAULTS), n_jobs),
+                "cases": thread_map(_close_up, evenly_spaced(of_kind, MOST_FAULTS), n_jobs),
             }
             for kind, of_kind in faults.items()
         },

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from coilbench.errors import UserError
-from coilbench.files import UNFINISHED
+from coilbench.checks.errors import UserError
+from coilbench.io.files import UNFINISHED
 from coilbench.runs.lock import locked
 from coilbench.runs.run import Run
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 
 HEARTBEAT_SECONDS = 2.0
 STALE_SECONDS = 60.0

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.evaluation.decision import Decision
-from coilbench.evaluation.encoder import VectorEncoder
 from coilbench.features.base import Pipeline
+from coilbench.inference.decision import Decision
+from coilbench.inference.encoder import VectorEncoder
 from coilbench.models.base import Model
 from coilbench.models.robust.outline import Outline, stacked
 from coilbench.models.robust.references import IN_FRAME
 from coilbench.picture import Picture, Pose
 from coilbench.runs.packing import Packer, Unpacker, restore
-from coilbench.runs.trust import Trust, import_target, name_of, unnamed
+from coilbench.runs.trust import ClassAllowlist, import_target, name_of, unnamed
 
 Content = dict[str, Any]
 
@@ -113,7 +113,7 @@ def _scene_side(cues: Content) -> int:
     return max(entry["settings"].get("scene_side", 640) for entry in cues.values())
 
 
-def _kind_of(name: str, trust: Trust, choice: str) -> str:
+def _kind_of(name: str, trust: ClassAllowlist, choice: str) -> str:
     """What a class name meant: by the run's own config file first, if that is installed."""
     own = [t for t in trust.targets.get(choice, ()) if t.rpartition(".")[2] == name]
     if not own and name in _NAMES_IN_1:

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import check_settings
 from coilbench.models.base import Model
 from coilbench.models.state import check_state
 from coilbench.picture import Array
 from coilbench.runs import places
-from coilbench.runs.trust import Trust, is_component, name_of, plain_function
-from coilbench.settings import check_settings
+from coilbench.runs.trust import ClassAllowlist, is_component, name_of, plain_function
 
 _CACHE_SETTING = "memory"  # a scikit-learn pipeline reads pickles from the folder that it names
 
@@ -81,7 +81,7 @@ class Unpacker:
 
     folder: Path
     arrays: dict[str, Array]
-    trust: Trust
+    trust: ClassAllowlist
 
     def component(self, entry: dict[str, Any]) -> Any:
         component = self.blank(entry)

@@ -15,7 +15,7 @@ from typing import Any
 
 import platformdirs
 
-from coilbench.files import atomic, is_absolute, relative_path
+from coilbench.io.files import atomic, is_absolute, relative_path
 
 
 def is_place(value: Any) -> bool:

@@ -13,9 +13,9 @@ from typing import Any
 
 import cv2
 
+from coilbench.compute.parallel import core_count, thread_map
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile
-from coilbench.parallel import cores, thread_map
 from coilbench.runs.sources import source_files
 from coilbench.runs.trust import import_target, targets_in
 
@@ -35,7 +35,7 @@ def samples_digest(samples: Sequence[Sample]) -> str:
     """Of the images' content, and their objects, in order."""
 
     def describe(sample: Sample) -> tuple[Any, ...]:
-        return sample.image.digest, sample.label, sample.angle, sample.truth
+        return sample.image.digest, sample.label, sample.angle, sample.annotations
 
     return digest(thread_map(describe, samples, 1, "Reading"))  # threads only contend here
 
@@ -43,7 +43,7 @@ def samples_digest(samples: Sequence[Sample]) -> str:
 def files_digest(samples: Sequence[Sample]) -> str:
     """Of those samples that are image files, in any order. Unlike a split, no seed changes it."""
     files = (sample for sample in samples if isinstance(sample.image, ImageFile))
-    return digest(sorted(digest(each.image.digest, each.label, each.truth) for each in files))
+    return digest(sorted(digest(each.image.digest, each.label, each.annotations) for each in files))
 
 
 @cache
@@ -99,7 +99,7 @@ def versions() -> dict[str, str]:
 
 def environment(n_jobs: int | None) -> dict[str, Any]:
     """The versions, the commit and the processor."""
-    return {"versions": versions(), "commit": commit(), "cpu": cpu(), "n_jobs": cores(n_jobs)}
+    return {"versions": versions(), "commit": commit(), "cpu": cpu(), "n_jobs": core_count(n_jobs)}
 
 
 def cpu() -> str:

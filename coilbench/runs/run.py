@@ -9,10 +9,10 @@ from typing import Any
 
 from natsort import natsorted
 
-from coilbench.errors import UserError, some
-from coilbench.files import flattened, plain_cell, read_json
+from coilbench.checks.errors import UserError, short_list
+from coilbench.io.files import flattened, plain_cell, read_json
+from coilbench.io.yaml_files import read_yaml
 from coilbench.runs.versions import read_versioned
-from coilbench.yaml_files import read_yaml
 
 _REQUIRED = {
     *("model", "dataset", "features", "error_percent", "errors", "n_test", "interval_95"),
@@ -40,7 +40,7 @@ class Run:
         result = read_versioned(folder / "result.json")
         if lacking := _REQUIRED - result.keys():
             raise UserError(
-                f"{folder / 'result.json'} lacks {some(sorted(lacking))}. "
+                f"{folder / 'result.json'} lacks {short_list(sorted(lacking))}. "
                 "Copy the run's folder again."
             )
         return cls(folder, result)

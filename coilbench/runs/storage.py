@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.errors import UserError
-from coilbench.evaluation.decision import Decision
-from coilbench.evaluation.encoder import make_encoder
-from coilbench.evaluation.recogniser import Recogniser
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import check_settings
 from coilbench.features.base import Pipeline
-from coilbench.files import atomic, write_json
-from coilbench.models.base import Model, offer
+from coilbench.inference.decision import Decision
+from coilbench.inference.encoder import make_encoder, pixels_cue
+from coilbench.inference.recogniser import Recogniser
+from coilbench.io.files import atomic, write_json
+from coilbench.models.base import Model, set_known_params
 from coilbench.runs.folder import MODEL_FILES, altered
 from coilbench.runs.migrations import migrated
 from coilbench.runs.packing import Packer, Unpacker
 from coilbench.runs.run import Run
-from coilbench.runs.trust import Trust
+from coilbench.runs.trust import ClassAllowlist
 from coilbench.runs.versions import FORMAT_VERSION, read_versioned
-from coilbench.settings import check_settings
 
 _DAMAGED = (
     *(AttributeError, LookupError, TypeError, ValueError, RecursionError),
@@ -45,7 +45,7 @@ def save_recogniser(folder: Path, recogniser: Recogniser) -> None:
     write_json(folder / "model.json", content, indent=None)
 
 
-def open_recogniser(folder: Path, trust: Trust, n_jobs: int | None = None) -> Recogniser:
+def open_recogniser(folder: Path, trust: ClassAllowlist, n_jobs: int | None = None) -> Recogniser:
     """That of a finished run."""
     if not (folder / "result.json").is_file():
         raise UserError(
@@ -58,7 +58,7 @@ def open_recogniser(folder: Path, trust: Trust, n_jobs: int | None = None) -> Re
 
 
 def load_recogniser(
-    folder: Path, result: dict[str, Any], trust: Trust, n_jobs: int | None
+    folder: Path, result: dict[str, Any], trust: ClassAllowlist, n_jobs: int | None
 ) -> Recogniser:
     """Read what `save_recogniser` wrote, in any format. `result` is the record of those files."""
     content = read_versioned(folder / "model.json")
@@ -71,7 +71,7 @@ def load_recogniser(
         check_settings(pipeline, f"In {folder / 'model.json'}, ")
         if not isinstance(model, Model) or "state" not in content["model"]:
             raise ValueError("it holds no fitted model")
-        if not cues or (model.takes == "images" and pipeline.whole_side() is None):
+        if not cues or (model.takes == "images" and pixels_cue(pipeline) is None):
             raise ValueError("it lacks its model's cues")
         decision = Decision(**content["decision"])
     except UserError:
@@ -80,7 +80,7 @@ def load_recogniser(
         raise _damaged(folder, f"{type(error).__name__}: {error}".splitlines()[0]) from error
     if "files" in result and (strangers := altered(folder, result, MODEL_FILES)):
         raise _damaged(folder, f"{' and '.join(strangers)}: changed, or from another run")
-    offer(model, n_jobs=n_jobs)
+    set_known_params(model, n_jobs=n_jobs)
     return Recogniser(make_encoder(model, pipeline, n_jobs), model, decision)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 
 _OWN = "coilbench"
 _ALWAYS = ("coilbench.models.baselines.foreign.Foreign",)
@@ -57,7 +57,7 @@ def plain_function(name: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Trust:
+class ClassAllowlist:
     """Trusts scikit-learn's estimators, and the components that the user has installed or given.
 
     targets : the `_target_`s of each installed config file, by "group/name". The other classes in

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from coilbench.errors import UserError
-from coilbench.files import read_json
+from coilbench.checks.errors import UserError
+from coilbench.io.files import read_json
 
 FORMAT_VERSION = 3
 """In result.json and model.json."""

@@ -13,7 +13,3 @@ model:
   join: [tokens, colour, keypoints]
   tokens: 1728 # of the finest level; raise it for small objects in large photos
   patience: 10 # the search ends after so many empty boxes in a row
-
-features:
-  pixels:
-    scene_side: 1024

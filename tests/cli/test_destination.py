@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.evaluation.recogniser import Recogniser
+from coilbench.inference.recogniser import Recogniser
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="makes links and pipes")
 

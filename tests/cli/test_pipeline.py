@@ -12,7 +12,7 @@ import supervision
 from PIL import Image
 from pycocotools.coco import COCO
 
-from coilbench.evaluation.recogniser import Recogniser
+from coilbench.inference.recogniser import Recogniser
 
 SCENE_MODEL = "dataset=folder", "model=holistic_robust", "model.empty_scenes=2"
 

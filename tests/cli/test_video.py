@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pytest
 
-from coilbench.errors import UserError
-from coilbench.video import frames_of
+from coilbench.checks.errors import UserError
+from coilbench.io.video import frames_of
 
 LABELS = ["red_tower", "green_pot", "blue_tent"]
 

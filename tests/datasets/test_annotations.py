@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.images import ImageFile
 from coilbench.datasets.own.folder import Folder
-from coilbench.errors import UserError
 from coilbench.picture import Box
 
 KINDS = ["coco", "yolo", "voc", "labelme", "listing"]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.coil.collections import CoilArchive, Photos, obtain
 from coilbench.datasets.coil.download import download
-from coilbench.errors import UserError
 
 NAMES = ["obj1__0.png", "obj1__1.png", "obj2__0.png", "obj2__1.png"]
 

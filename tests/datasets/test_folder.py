@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.own.folder import Folder
-from coilbench.errors import UserError
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.own.reading import Reading
-from coilbench.errors import UserError
 
 
 @pytest.mark.parametrize(

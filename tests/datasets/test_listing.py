@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.own.listing import read_listing
-from coilbench.errors import UserError
 
 
 def listed(content):

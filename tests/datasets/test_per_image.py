@@ -2,7 +2,7 @@
 
 import pytest
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 
 BOX = [60, 40, 140, 60]
 

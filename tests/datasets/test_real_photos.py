@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.real_photos import TEACHING_SCENES, RealPhotos
-from coilbench.errors import UserError
 
 
 @pytest.fixture

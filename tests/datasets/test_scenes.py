@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coilbench.compose import Cutout, occluded
 from coilbench.datasets.coil.coil20 import Coil20
 from coilbench.datasets.generated.coil_scenes import CoilScenes
 from coilbench.datasets.generated.demo import Demo
@@ -17,7 +16,8 @@ from coilbench.datasets.own.sources import read_samples
 from coilbench.evaluation.corrupt import Corruption
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
-from coilbench.segment import box_of
+from coilbench.vision.compositing import Cutout, occluded
+from coilbench.vision.segmentation.masks import mask_pose
 
 BAR = Cutout.of(np.pad(np.full((20, 60), 200, np.uint8), 5), 14)
 
@@ -25,7 +25,7 @@ BAR = Cutout.of(np.pad(np.full((20, 60), 200, np.uint8), 5), 14)
 @given(st.floats(0.5, 1.5), st.floats(0, 360), st.integers(0, 99))
 def test_a_pasted_object_lies_where_its_pose_says(scale, angle, seed):
     pose = BAR.anywhere((120, 150), scale, angle, np.random.default_rng(seed))
-    box = box_of(BAR.placed((120, 150), pose)[..., 1] > 0.5, angle)
+    box = mask_pose(BAR.placed((120, 150), pose)[..., 1] > 0.5, angle)
     assert box.distance(pose) < 0.8
     assert (box.width, box.height) == pytest.approx((58 * scale, 18 * scale), abs=1.6)
 
@@ -78,7 +78,7 @@ def test_an_export_reads_back_with_its_poses(cli):
         np.testing.assert_array_equal(read.image.read().pixels, ours.image.read().pixels)
     assert "already exists" in cli.refused("data", "export", "demo", "output_dir=out")
     listed = CoilRwth(train="out/train.csv", test="out/test.csv").load(Path(), 0)
-    assert [s.answer.pose for s in listed.test] == [s.answer.pose for s in made]
+    assert [s.annotations[0].pose for s in listed.test] == [s.annotations[0].pose for s in made]
 
 
 def test_coil20_maps_the_unprocessed_labels(real_data):

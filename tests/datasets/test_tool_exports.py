@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError
 from coilbench.datasets.own.export import export
-from coilbench.errors import UserError
 from coilbench.picture import Box
 
 MUG = [("mug", [60, 40, 140, 60])]

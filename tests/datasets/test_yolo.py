@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 
 ROW, BOX = "0 0.5 0.5 0.4 0.2", [60, 40, 140, 60]
 MUG = [("mug", BOX)]

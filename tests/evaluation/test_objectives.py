@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile
-from coilbench.errors import UserError
-from coilbench.evaluation.decision import Decision
 from coilbench.evaluation.faults import faults_of
 from coilbench.evaluation.objectives import ByBox, ByLabel, objective_for
 from coilbench.evaluation.outcome import Outcome
+from coilbench.inference.decision import Decision
 from coilbench.picture import Box, Detection
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.errors import UserError
 
 
 def save(pixels, *path):

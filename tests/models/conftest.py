@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from coilbench.compose import Cutout, finished, over
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.evaluation.decision import Decision
+from coilbench.inference.decision import Decision
+from coilbench.vision.compositing import Cutout, finished, over
 
 
 class Stage:

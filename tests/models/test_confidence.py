@@ -11,7 +11,7 @@ from coilbench.annotation import Annotation, Polygons
 from coilbench.models.baselines.foreign import Foreign
 from coilbench.models.baselines.nearest import Nearest
 from coilbench.models.baselines.svm import SVM
-from coilbench.models.calibration import exclusive, fit_logistic, relative
+from coilbench.models.calibration import confidence_from_score, exclusive, fit_logistic
 from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.examples import MOST_BOXED, Examples
@@ -75,7 +75,9 @@ def test_one_objects_confidences_fall_and_sum_to_at_most_one(values):
 
 
 def test_even_very_high_scores_stay_in_order_at_six_digits():
-    confidences = [float(f"{relative(score, 2, 9):.6g}") for score in (0, 1, 2, 4, 60, 64)]
+    confidences = [
+        float(f"{confidence_from_score(score, 2, 9):.6g}") for score in (0, 1, 2, 4, 60, 64)
+    ]
     assert confidences == sorted(set(confidences)) and confidences[2] == 0.5
 
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.models.baselines.nearest import Nearest
 from coilbench.models.baselines.svm import SVM
 from coilbench.models.usgmrf import USGMRF

@@ -6,23 +6,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.models.baselines.kernel_density import KernelDensity
 from coilbench.models.holistic.model import Holistic
 from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
-from coilbench.models.scene.bank import Bank
+from coilbench.models.scene.bank import TemplateBank
 from coilbench.models.scene.pyramid import Pyramid
-from coilbench.models.scene.sampling import turned
 from coilbench.picture import Picture
-from coilbench.segment import object_mask
+from coilbench.vision.segmentation.masks import object_mask
+from coilbench.vision.warping import rotate_templates
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 7, 500]))
 def test_the_scan_finds_the_best_windows(seed, count):
     rng = np.random.default_rng(seed)
     channels = rng.standard_normal((2, 24, 30), "f4")
-    bank = Bank(4, rng.standard_normal((32, 5), "f4"), rng.standard_normal((count, 5), "f4"))
+    bank = TemplateBank(
+        4, rng.standard_normal((32, 5), "f4"), rng.standard_normal((count, 5), "f4")
+    )
     bank.basis[rng.random(32) < 0.3] = 0
     allowed, bias = rng.random((21, 27)) < 0.8, rng.standard_normal(count)
     groups = np.arange(count) * min(count, 3) // count
@@ -59,7 +61,9 @@ def test_a_level_maps_back_to_the_scene(angle, cell):
 
 def test_templates_turn_counter_clockwise():
     template = np.random.default_rng(0).random((1, 6, 6))
-    np.testing.assert_allclose(turned(template, [90], 6)[0, 0], np.rot90(template[0]), atol=1e-5)
+    np.testing.assert_allclose(
+        rotate_templates(template, [90], 6)[0, 0], np.rot90(template[0]), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("shade", [0, 40, 200, 255])

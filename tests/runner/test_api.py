@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler
 from sklearn.svm import SVC
 
 import coilbench
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.models.baselines.kernel_density import KernelDensity
 from coilbench.models.usgmrf.sgmrf import SGMRF
 from coilbench.runs.folder import MODEL_FILES, digests

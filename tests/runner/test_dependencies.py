@@ -39,7 +39,7 @@ def test_any_folder_counts_for_runs_and_features_unless_it_is_excluded(package):
         after = provenance.run_code_digest(), provenance.features_code_digest()
         return before[0] != after[0], before[1] != after[1]
 
-    for name in ("network/dinov2.py", "new_folder/code.py", "new_folder/weights.bin"):
+    for name in ("backbones/dinov2.py", "new_folder/code.py", "new_folder/weights.bin"):
         assert changes(name) == (True, True), name
     assert changes("models/base.py") == (True, False)
     for name in ("cli/main.py", "features/__pycache__/base.pyc", "features/.base.py.swp"):
@@ -58,7 +58,7 @@ def test_an_edit_makes_only_the_tables_stale_that_run_its_code(package):
         return subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
     first = digests()
-    append(package / "network/dinov2.py")
+    append(package / "backbones/dinov2.py")
     append(package / "evaluation/objectives.py", '\n# A comment\n"""and a docstring."""\n')
     second = digests()
     assert first[0] == second[0] and first[1] != second[1]

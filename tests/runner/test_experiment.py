@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import coilbench
-from coilbench import files
 from coilbench.features.color import Chromaticity
+from coilbench.io import files
 from coilbench.runner.catalogue import Catalogue
 
 MODELS = list(Catalogue().files("model"))
@@ -163,7 +163,7 @@ def test_the_cache_misses_on_changed_content_settings_and_damage(cli, folders, m
 def test_test_images_past_the_memory_budget_give_the_same_result(cli, monkeypatch):
     expected = cli.run("dataset=demo", "model=nearest").rows
     monkeypatch.setattr("coilbench.evaluation.evaluate._KEPT_TEST_BYTES", 0)
-    monkeypatch.setattr("coilbench.evaluation.encoder.VectorEncoder.chunk", 50)
+    monkeypatch.setattr("coilbench.inference.encoder.SHARD", 50)
     assert cli.run("dataset=demo", "model=nearest").rows == expected
 
 
@@ -188,7 +188,7 @@ def test_the_refit_sees_no_corruption_and_is_the_model_in_the_report(cli, folder
 
 
 def test_the_limit_on_training_pixels_counts_every_image(cli, folders, monkeypatch):
-    monkeypatch.setattr("coilbench.evaluation.encoder._MOST_TRAINING_PIXELS", 12 * 128**2)
+    monkeypatch.setattr("coilbench.inference.encoder._MAX_TRAINING_PIXELS", 12 * 128**2)
     cli.run(*FOLDERS, "model=kernel_density")
     Image.new("L", (600, 600)).save("train/red_tower/27.png")
     assert "540,224 pixels" in cli.refused("run", *FOLDERS, "model=kernel_density")

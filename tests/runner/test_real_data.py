@@ -11,19 +11,19 @@ from sklearn.metrics import roc_auc_score
 
 import coilbench
 from coilbench.annotation import Annotation
-from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import POSES, views
 from coilbench.datasets.generated.rwth import CoilRwth
 from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
-from coilbench.evaluation.decision import FORCED_CHOICE
 from coilbench.evaluation.evaluate import evaluate
 from coilbench.features.pixels import Pixels
+from coilbench.inference.decision import FORCED_CHOICE
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.components import load_parts
 from coilbench.runner.config import make_config
 from coilbench.runner.overrides import Setting
+from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 
 pytestmark = pytest.mark.usefixtures("real_data")
 
@@ -63,7 +63,7 @@ def test_holistic_robust_finds_every_view_near_one_that_it_learnt(cli, real_data
     def missed():
         pictures = [replace(s.image.read(), angle=s.angle) for s in near]
         found = recogniser.predict_pictures(pictures, FORCED_CHOICE)
-        return sum(not hits(best, s.answer) for (best,), s in zip(found, near, strict=True))
+        return sum(not hits(best, s.annotations[0]) for (best,), s in zip(found, near, strict=True))
 
     assert (len(near), missed()) == (6, 0)
     # A planted fault: the known angle is taken the wrong way round.
@@ -180,7 +180,8 @@ def test_holistic_robust_learns_from_scenes_in_which_no_view_recurs(real_data):
     model = HolisticRobust(rotation="known", empty_scenes=2)
     answers = model.fit(next(pictures), [s.label for s in train]).detect(next(pictures))
     right = [
-        best.label == s.label and best.pose.distance(s.answer.pose) < s.answer.pose.size / 4
+        best.label == s.label
+        and best.pose.distance(s.annotations[0].pose) < s.annotations[0].pose.size / 4
         for (best, *_), s in zip(answers, test, strict=True)
     ]
     assert np.mean(right) >= 0.85

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.errors import UserError
-from coilbench.parallel import thread_map
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import thread_map
 from coilbench.runs import lock
 from coilbench.runs.folder import FILES, claim
 

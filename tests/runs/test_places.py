@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from coilbench import files
+from coilbench.io import files
 from coilbench.runs import places
 
 

@@ -21,7 +21,7 @@ from coilbench.models.state import Stored
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runs.folder import MODEL_FILES, digests
 from coilbench.runs.packing import Packer, Unpacker
-from coilbench.runs.trust import Trust
+from coilbench.runs.trust import ClassAllowlist
 from coilbench.runs.versions import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
@@ -167,7 +167,7 @@ def test_a_state_that_breaks_its_declaration_is_refused_whatever_the_digests_say
 )
 def test_any_plain_value_comes_back_through_json(value):
     text = json.dumps(Packer().pack(value), allow_nan=False)
-    assert Unpacker(Path(), {}, Trust({})).unpack(json.loads(text)) == value
+    assert Unpacker(Path(), {}, ClassAllowlist({})).unpack(json.loads(text)) == value
 
 
 def test_a_newer_format_and_an_unknown_class_are_refused(cli):

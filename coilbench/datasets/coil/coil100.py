@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from coilbench.checks.settings import Between
+from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Sample
 from coilbench.datasets.coil.collections import COIL100, obtain
 from coilbench.datasets.images import ImageFile
-from coilbench.parallel import evenly
-from coilbench.settings import Between
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Coil100:
 
     def load(self, data_dir: Path, seed: int) -> Data:
         views = len(COIL100.poses)
-        chosen = evenly(range(views), self.train_views)
+        chosen = evenly_spaced(range(views), self.train_views)
         data = Data([], [])
         for index, path in enumerate(obtain(COIL100, data_dir)):
             sample = Sample(path.name, f"obj{index // views + 1}", ImageFile(path))

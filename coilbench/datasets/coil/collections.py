@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from coilbench.checks.errors import UserError, short_list
+from coilbench.compute.parallel import thread_map
 from coilbench.datasets.coil.download import download, unpack
 from coilbench.datasets.images import walk_images
-from coilbench.errors import UserError, some
-from coilbench.parallel import thread_map
 
 COLUMBIA = (
     "https://cave.cs.columbia.edu/old/databases/SLAM_coil-20_coil-100/",
@@ -61,7 +61,8 @@ class CoilArchive:
         if missing := [f"{stem}.png" for stem in stems if stem not in present]:
             raise UserError(
                 f"{target} is incomplete: it lacks {len(missing)} of {len(stems)} images: "
-                f"{some(missing)}.\nRestore them, or delete the folder to have it fetched again."
+                f"{short_list(missing)}.\nRestore them, or delete the folder to have it fetched "
+                "again."
             )
         return [present[stem] for stem in stems]
 
@@ -121,7 +122,7 @@ class Photos:
         if missing := [path.name for path in paths if not path.exists()]:
             raise UserError(
                 f"{data_dir / self.folder} lacks {len(missing)} of {len(paths)} photos: "
-                f"{some(missing)}.\n`coilbench data fetch` downloads them."
+                f"{short_list(missing)}.\n`coilbench data fetch` downloads them."
             )
         return paths
 

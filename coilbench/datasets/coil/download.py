@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 
 CONNECT_SECONDS = 4
 READ_SECONDS = 20

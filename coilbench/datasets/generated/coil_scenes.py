@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 import cv2
 import numpy as np
 
-from coilbench.compose import PROCESSED_THRESHOLD
+from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import EVEN, ODD, views
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.rwth import SCALES, TEST_SHAPE
 from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
 from coilbench.picture import Pose
-from coilbench.settings import Between
+from coilbench.vision.compositing import PROCESSED_THRESHOLD
 
 MOST_OBJECTS = 3
 

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 import cv2
 import numpy as np
 
+from coilbench.checks.settings import Between
+from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
 from coilbench.datasets.generated.turntable import COLOURS, SHAPES, Toy
-from coilbench.parallel import evenly
 from coilbench.picture import Array, Picture
-from coilbench.settings import Between
 
 VIEWS = 36
 
@@ -35,7 +35,7 @@ class Demo:
 
     def load(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng(seed)
-        chosen = evenly(range(VIEWS), self.train_views)
+        chosen = evenly_spaced(range(VIEWS), self.train_views)
         data = Data([], [], caveat="rendered demo images")
         for shape, colour in itertools.product(SHAPES, COLOURS):
             toy, label = Toy.make(shape, colour, rng), f"{colour}_{shape}"

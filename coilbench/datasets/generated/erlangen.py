@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from coilbench.compose import PROCESSED_THRESHOLD
+from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import views
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
-from coilbench.settings import Between
+from coilbench.vision.compositing import PROCESSED_THRESHOLD
 
 OBJECTS = ("obj3", "obj5", "obj6", "obj9", "obj10")
 SHAPE = (256, 256)

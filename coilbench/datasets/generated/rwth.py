@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 import numpy as np
 
 from coilbench.annotation import Annotation
-from coilbench.compose import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import Between
+from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample
 from coilbench.datasets.coil.coil20 import EVEN, ODD, POSES, views
 from coilbench.datasets.coil.collections import (
@@ -18,9 +20,7 @@ from coilbench.datasets.coil.collections import (
 )
 from coilbench.datasets.generated.listed import Replaceable
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
-from coilbench.errors import UserError
-from coilbench.parallel import evenly
-from coilbench.settings import Between
+from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 
 TRAIN_SHAPE, TEST_SHAPE = (192, 192), (336, 448)
 SCALES = (0.6, 1.0)
@@ -80,7 +80,7 @@ class CoilRwth(Replaceable):
         pieces = [Piece.of(view, PROCESSED_THRESHOLD) for view in clean]
         repeated = [piece for piece in pieces for _ in range(self.repeats)]
         scenes = staging.scatter("train", repeated, SCALES, False, np.random.default_rng([seed, 0]))
-        chosen = evenly(range(len(poses)), self.segmented)
+        chosen = evenly_spaced(range(len(poses)), self.segmented)
         return scenes + [_cut_out(n, p) for n, p in enumerate(pieces) if n % len(poses) in chosen]
 
     def _test(self, data_dir: Path, staging: Staging, seed: int) -> list[Sample]:
@@ -101,7 +101,7 @@ def _cut_out(number: int, piece: Piece) -> Sample:
     height, width = piece.cutout.layers.shape[:2]
     pose = piece.cutout.pose(width / 2, height / 2, 1, 0)
     answer = Annotation(piece.label, piece.cutout.box(pose), pose)
-    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, answer=answer)
+    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, annotations=(answer,))
 
 
 def _dimmed(view: Sample, rng: np.random.Generator) -> Piece:

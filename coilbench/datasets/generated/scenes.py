@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from coilbench import compose
 from coilbench.annotation import Annotation
-from coilbench.compose import Cutout
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Rendered, Sample
 from coilbench.datasets.coil.collections import PHOTOS, obtain
 from coilbench.datasets.images import ImageFile, find_images
-from coilbench.errors import UserError
 from coilbench.picture import Array, Picture, Pose
+from coilbench.vision import compositing as compose
+from coilbench.vision.compositing import Cutout
 
 _PHOTO_SIDE = 640
 
@@ -111,7 +111,7 @@ class Staging:
         """The sample of a scene with one object, whose place no model is told."""
         scene = self.scene(name, [(piece, pose)], rng)
         (answer,) = scene.annotations
-        return Sample(name, piece.label, scene.image, pose.angle, group=piece.digest, answer=answer)
+        return Sample(name, piece.label, scene.image, pose.angle, (answer,), piece.digest)
 
     def scatter(
         self,

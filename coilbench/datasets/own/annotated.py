@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from coilbench.annotation import Annotation, Mask, Polygons
+from coilbench.checks.errors import UserError
 from coilbench.datasets.images import ImageFile
-from coilbench.errors import UserError
 from coilbench.picture import Box, Pose
 
 MAX_FILE_BYTES = 2**30

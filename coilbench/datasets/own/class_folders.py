@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import (
     ImageFile,
@@ -17,8 +18,7 @@ from coilbench.datasets.own.annotated import folded
 from coilbench.datasets.own.image_lookup import IMAGE_FOLDERS
 from coilbench.datasets.own.reading import Reading
 from coilbench.datasets.own.split_folders import SPLIT_NAMES
-from coilbench.errors import UserError, some
-from coilbench.files import UNFINISHED
+from coilbench.io.files import UNFINISHED
 
 _ANNOTATION_SUFFIXES = (".txt", ".csv", ".json", ".xml")
 
@@ -38,7 +38,7 @@ def read_class_folders(root: Path, reading: Reading) -> list[Sample]:
         p.relative_to(root).as_posix() for p in paths if p in shallow and not is_drawing(p)
     ]:
         raise UserError(
-            f"{root} holds images outside any class folder: {some(loose)}.\n"
+            f"{root} holds images outside any class folder: {short_list(loose)}.\n"
             + "Move each into a subfolder that is named after its class"
             + f", at dataset.label_depth={depth}" * (depth != 1)
             + ", or leave them out with dataset.exclude."
@@ -80,7 +80,8 @@ def _refuse_detection_export(root: Path, classes: set[str]) -> None:
     if unread := walk_files(root, lambda file: file.lower().endswith(_ANNOTATION_SUFFIXES)):
         raise UserError(
             f"{root} would be read as class folders, with a class '{suspects[0]}', but it also "
-            f"holds {some((file.name for file in unread), 3)}.\nGive the listing or the annotation "
+            f"holds {short_list((file.name for file in unread), 3)}.\nGive the listing or the "
+            "annotation "
             "file itself, or export as COCO, YOLO or Pascal VOC. If it is a class, rename it."
         )
 

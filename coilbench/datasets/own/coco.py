@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coilbench.annotation import Annotation, Mask, Polygons
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count, entries
 from coilbench.datasets.own.annotated import (
@@ -23,7 +24,6 @@ from coilbench.datasets.own.annotated import (
 )
 from coilbench.datasets.own.image_lookup import Images, root_of
 from coilbench.datasets.own.masks import RunLengths
-from coilbench.errors import UserError
 from coilbench.picture import Box
 
 MARK = b'"categories"'

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from coilbench.errors import UserError
-from coilbench.files import plain_cell
+from coilbench.checks.errors import UserError
+from coilbench.io.files import plain_cell
 
 POSE_COLUMNS = ("x", "y", "size", "width", "height")
 BOX_COLUMNS = ("left", "top", "right", "bottom")

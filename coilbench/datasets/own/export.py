@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import thread_map
 from coilbench.datasets.base import Sample
 from coilbench.datasets.own.annotated import IGNORE_LABEL
 from coilbench.datasets.own.csv_rows import COLUMNS, POSE_COLUMNS
-from coilbench.errors import UserError
-from coilbench.files import csv_text, write_text
-from coilbench.parallel import thread_map
+from coilbench.io.files import csv_text, write_text
 
 _ALWAYS = ("image", "label", "angle", *POSE_COLUMNS)
 
@@ -43,8 +43,8 @@ def export(train: list[Sample], test: list[Sample], folder: Path, n_jobs: int | 
 
 
 def _rows(name: str, sample: Sample) -> list[dict[str, object]]:
-    if not sample.annotations:
-        pose = _pose_cells(sample.answer) if sample.answer else {}
+    if sample.label or not sample.annotations:
+        pose = _pose_cells(sample.annotations[0]) if sample.annotations else {}
         return [{"image": name, "label": sample.label, "angle": sample.angle, **pose}]
     return [
         {

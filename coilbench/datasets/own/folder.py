@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from coilbench.checks.errors import UserError, short_list
+from coilbench.checks.settings import Bits
 from coilbench.datasets.base import Data
 from coilbench.datasets.own.reading import Reading
 from coilbench.datasets.own.sources import KINDS, Reader, splits_at
-from coilbench.errors import UserError, some
-from coilbench.settings import Bits
 
 log = logging.getLogger(__name__)
 
@@ -53,5 +53,7 @@ class Folder:
             log.info("Not used: the %s split of %s", " and the ".join(own), self.train)
         data = Data(train(), test() if test else [], parted=False)
         if idle := [pattern for pattern in patterns if pattern not in matched]:
-            log.warning("In dataset.exclude, nothing below the given folder matches %s", some(idle))
+            log.warning(
+                "In dataset.exclude, nothing below the given folder matches %s", short_list(idle)
+            )
         return data

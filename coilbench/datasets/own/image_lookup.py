@@ -10,12 +10,12 @@ from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, find_images, is_drawing
 from coilbench.datasets.own.annotated import folded
 from coilbench.datasets.own.split_folders import SPLIT_NAMES
-from coilbench.errors import UserError, some
-from coilbench.files import relative_path
+from coilbench.io.files import relative_path
 
 IMAGE_FOLDERS = frozenset({"images", "jpegimages"})
 """What tools call the folder of an export's photos, in lower case."""
@@ -104,7 +104,8 @@ class Images:
         for found in self._matches.values():
             if len(found) > 1 and self._repeat_names(found):
                 raise UserError(
-                    f"{source} names {some(map(self.name, found.values()))} as if they were in one "
+                    f"{source} names {short_list(map(self.name, found.values()))} as if they were "
+                    "in one "
                     "folder, and those folders use the same file names.\nAdd the missing image, "
                     "or give each image's folder in its name."
                 )
@@ -173,7 +174,7 @@ class Images:
             elsewhere = f", and {self.name(photos[0])} is in another folder" if photos else ""
             raise ValueError(f"its image {wanted} is not in or under {self.root}{elsewhere}")
         if len(best) > 1:
-            raise ValueError(f"its image could be any of {some(map(self.name, best))}")
+            raise ValueError(f"its image could be any of {short_list(map(self.name, best))}")
         _, stand_in = self._mismatch(wanted.parent, best[0]) or (None, None)
         if stand_in and stand_in not in _own_folders(wanted.parent):
             self._renamed.setdefault(stand_in, (wanted, best[0]))

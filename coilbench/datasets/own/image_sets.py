@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import entries, is_image
 from coilbench.datasets.own.annotated import child_named, folded, lines_of
 from coilbench.datasets.own.image_lookup import IMAGE_FOLDERS, as_path
 from coilbench.datasets.own.split_folders import SPLIT_NAMES
-from coilbench.errors import UserError, some
 
 _LIST_NAMES = {**SPLIT_NAMES, "trainval": "trainval"}
 
@@ -62,7 +62,7 @@ def listed_splits(
     splits = {k: v for k, v in splits.items() if k == "train" or v != splits.get("train")}
     listed = set(excluded).union(*splits.values())
     if unlisted := [sample.name for sample in samples if sample.name not in listed]:
-        log.info("Not used, as no list in ImageSets/Main names them: %s", some(unlisted))
+        log.info("Not used, as no list in ImageSets/Main names them: %s", short_list(unlisted))
     return {split: [s for s in samples if s.name in names] for split, names in splits.items()}
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coilbench.annotation import Annotation, Mask
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import Header, ImageFile
 from coilbench.datasets.own.annotated import (
@@ -26,7 +27,6 @@ from coilbench.datasets.own.annotated import (
 )
 from coilbench.datasets.own.image_lookup import Images
 from coilbench.datasets.own.masks import Bitmap, MaskUnion
-from coilbench.errors import UserError
 from coilbench.picture import Array, Box, Picture
 
 SUFFIX, MARK = ".json", b'"shapes"'

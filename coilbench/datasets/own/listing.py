@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count
 from coilbench.datasets.own.annotated import IGNORE_LABEL, boxed, entry, folded, in_pixels
 from coilbench.datasets.own.csv_rows import BOX_COLUMNS, POSE_COLUMNS, number, rows_of
 from coilbench.datasets.own.image_lookup import subfolder_tag
-from coilbench.errors import UserError, some
-from coilbench.files import shortened
+from coilbench.io.files import shortened
 from coilbench.picture import Box, Pose
 
 _ACCENT_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
@@ -65,7 +65,7 @@ def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
         raise UserError(f"{path} lists no images below its header.")
     if missing := [row["image"] for file, row in cells.items() if not file.is_file()]:
         raise UserError(
-            f"{path} lists images that do not exist: {some(missing)}.\n"
+            f"{path} lists images that do not exist: {short_list(missing)}.\n"
             f"Paths are taken from the listing's folder, {path.parent}."
         )
     names = shortened([row["image"] for row in cells.values()], path.parent.absolute())
@@ -115,7 +115,9 @@ def _sample(
     group, tags = cells.get("group") or None, subfolder_tag(image) | cells
     if len(annotations) == 1 and not (first.box or first.ignored) and (one_each or not first.pose):
         answer = annotations[0] if first.pose else None
-        return Sample(name, first.label, image, first.angle, (), group, answer, tags)
+        return Sample(
+            name, first.label, image, first.angle, (answer,) if answer else (), group, tags
+        )
     angle = first.angle if first.box and len(annotations) == 1 else None
     return Sample(name, "", image, angle, tuple(annotations), group, tags=tags)
 

@@ -11,6 +11,7 @@ from types import ModuleType
 
 from natsort import natsorted
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, check_count, is_drawing, walk_files, walk_images
 from coilbench.datasets.own import labelme, voc
@@ -20,7 +21,6 @@ from coilbench.datasets.own.image_lookup import ANNOTATION_FOLDER, IMAGE_FOLDERS
 from coilbench.datasets.own.image_sets import listed_splits, split_lists
 from coilbench.datasets.own.reading import Reading
 from coilbench.datasets.own.split_folders import SPLIT_NAMES
-from coilbench.errors import UserError, some
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,8 @@ def _check_are_notes(
     if labels and not (_classes_by_folder(labels) or _one_class_each(labels)):
         raise UserError(
             f"Fewer than half of the images in {root} have an annotation file, and those name "
-            f"other classes than their folders: {some(natsorted(set().union(*labels.values())))}.\n"
+            "other classes than their folders: "
+            f"{short_list(natsorted(set().union(*labels.values())))}.\n"
             "To learn the annotations, move the photos away that have none. To learn the folders "
             f"as classes, add \"dataset.exclude='*{reader.SUFFIX}'\"."
         )
@@ -144,7 +145,7 @@ def _with_unannotated(
     note_unannotated(len(empty), images.root)
     apart = {p.parent for p in others if p.parent not in folders and p.stem not in stems}
     if apart := {folder for folder in apart if folded(folder.name) not in SPLIT_NAMES}:
-        names = some(natsorted(map(images.name, apart)))
+        names = short_list(natsorted(map(images.name, apart)))
         log.info("Not used, as no image there has an annotation file: %s", names)
     samples = annotated | {path: images.sample(ImageFile(path, images.bits), ()) for path in empty}
     return list((samples | labelled).values())
@@ -174,7 +175,8 @@ def _labelled_by_folder(
     if unclear := [images.name(path) for path in photos if places[path].folder in unnamed]:
         raise UserError(
             f"{images.root} looks like class folders, but it is unclear what these images without "
-            f"an annotation file show: {some(unclear)}.\nName their folder after its class, move "
+            f"an annotation file show: {short_list(unclear)}.\nName their folder after its class, "
+            "move "
             "them away, or give each a file, with no object in it if the image is empty."
         )
     if not unnamed:  # a class may have no annotation file at all

@@ -8,7 +8,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from coilbench.datasets.own.annotated import folded
-from coilbench.files import relative_path
+from coilbench.io.files import relative_path
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.checks import classes_of
 from coilbench.datasets.images import ImageFile, entries, is_image
@@ -19,7 +20,6 @@ from coilbench.datasets.own.per_image import AnnotationFiles
 from coilbench.datasets.own.reading import Reading
 from coilbench.datasets.own.split_folders import SPLIT_NAMES, split_folders
 from coilbench.datasets.own.yolo import Yolo
-from coilbench.errors import UserError, some
 
 KINDS = "class folders, a CSV listing, or annotations of COCO, YOLO, Pascal VOC or LabelMe"
 
@@ -104,7 +104,7 @@ def _coco_in(folder: Path, reading: Reading) -> Reader | None:
     files += [file for file in below if mentions(file, coco.MARK)]
     if len(files) > 1:
         raise UserError(
-            f"{folder} holds several COCO files: {some(f.name for f in files)}. Give one."
+            f"{folder} holds several COCO files: {short_list(f.name for f in files)}. Give one."
         )
     return partial(coco.read_coco, files[0], reading.bits) if files else None
 
@@ -122,7 +122,8 @@ def _checked(read: Reader, where: Path, reading: Reading) -> list[Sample]:
     _check_ignored(photos, where)
     if lost := natsorted(classes_of(s for s in samples if s.boxed) - classes_of(photos)):
         raise UserError(
-            f"In {where}, {some(map(repr, lost))} is annotated only on coilbench's own drawings, "
+            f"In {where}, {short_list(map(repr, lost))} is annotated only on coilbench's own "
+            "drawings, "
             "which are never learnt.\nAnnotate the original photos."
         )
     _check_spelling(classes_of(photos), where)
@@ -134,7 +135,8 @@ def _check_ignored(samples: Sequence[Sample], where: Path) -> None:
     ignored = [each for sample in samples for each in sample.objects if each.ignored]
     if lost := natsorted({each.label for each in ignored if each.label} - classes_of(samples)):
         raise UserError(
-            f"Every object of {some(map(repr, lost))} in {where} is marked iscrowd or difficult, "
+            f"Every object of {short_list(map(repr, lost))} in {where} is marked iscrowd or "
+            "difficult, "
             "so none would be learnt or scored.\nSet that to 0 on the objects that count, or name "
             f"the class {IGNORE_LABEL} if its boxes are regions to ignore."
         )

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.images import entries, is_drawing, walk_images
-from coilbench.errors import UserError, some
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -31,7 +31,8 @@ def split_folders(
     splits = {SPLIT_NAMES[folder.name.casefold()]: folder for folder in named}
     if others or len(splits) < len(named) or splits.get("train") not in nested:
         raise UserError(
-            f"{root} holds {some(f'{f.name}/' for f in [*named, *others])}, which could be splits "
+            f"{root} holds {short_list(f'{f.name}/' for f in [*named, *others])}, which could be "
+            "splits "
             "or classes.\nGive dataset.train and dataset.test a folder of class folders each, or "
             "rename a class that has a split's name."
         )

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import fromstring
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile
 from coilbench.datasets.own.annotated import (
@@ -18,7 +19,6 @@ from coilbench.datasets.own.annotated import (
     rotated,
 )
 from coilbench.datasets.own.image_lookup import Images
-from coilbench.errors import UserError
 from coilbench.picture import Box
 
 SUFFIX, MARK = ".xml", b"<annotation"

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import (
     ImageFile,
@@ -21,7 +22,6 @@ from coilbench.datasets.own.image_lookup import IMAGE_FOLDERS, Images
 from coilbench.datasets.own.split_folders import SPLIT_NAMES
 from coilbench.datasets.own.yolo_files import class_file_in, label_files, label_folder, text_files
 from coilbench.datasets.own.yolo_labels import is_label_file
-from coilbench.errors import UserError
 
 log = logging.getLogger(__name__)
 

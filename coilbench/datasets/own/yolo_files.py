@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from coilbench.checks.errors import UserError
 from coilbench.datasets.images import entries, is_image, walk_files, walk_images
 from coilbench.datasets.own.annotated import child_named, folded
 from coilbench.datasets.own.image_lookup import IMAGE_FOLDERS, url_decoded
 from coilbench.datasets.own.yolo_labels import is_label_file
-from coilbench.errors import UserError
 
 # As labelImg, Label Studio, Darknet and Roboflow call the list of class names.
 _CLASS_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "_darknet.labels")

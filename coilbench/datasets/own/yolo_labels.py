@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coilbench.annotation import Annotation
+from coilbench.checks.errors import UserError
 from coilbench.datasets.images import ImageFile
 from coilbench.datasets.own.annotated import (
     NORMALISED_BELOW,
@@ -21,7 +22,6 @@ from coilbench.datasets.own.annotated import (
     lines_of,
     polygons,
 )
-from coilbench.errors import UserError
 from coilbench.picture import Array, Box
 
 _FIRST_ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t]+[-+\d.eE]+){4}")

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.images import entries, find_images, is_image
 from coilbench.datasets.own.annotated import entry, folded, lines_of
 from coilbench.datasets.own.image_lookup import IMAGE_FOLDERS, Images, as_path, is_foreign
 from coilbench.datasets.own.split_folders import SPLIT_NAMES
-from coilbench.errors import UserError, some
-from coilbench.yaml_files import read_yaml
+from coilbench.io.yaml_files import read_yaml
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -42,7 +42,9 @@ def data_yaml_in(folder: Path) -> Path | None:
     ]
     files = [file for file in files if folded(file.stem) == "data"] or files
     if len(files) > 1:
-        raise UserError(f"{folder} holds {some(file.name for file in files)}. Give one of them.")
+        raise UserError(
+            f"{folder} holds {short_list(file.name for file in files)}. Give one of them."
+        )
     return files[0] if files else None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn.base import clone
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.models.base import Model, ranked_detection
 from coilbench.models.calibration import exclusive, fit_logistic, logistic
 from coilbench.models.state import CLASSES, State, Stored

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 from scipy.special import logsumexp
 
+from coilbench.checks.settings import Between, Positive
+from coilbench.compute.parallel import thread_map
 from coilbench.models.base import ranked_detection
 from coilbench.models.calibration import STORED_NEARNESS, Nearness
 from coilbench.models.scene.estimator import SceneModel
-from coilbench.models.scene.sampling import window
 from coilbench.models.state import State, Stored
-from coilbench.parallel import thread_map
-from coilbench.picture import Array, Detection, Picture, Pose, turn
-from coilbench.settings import Between, Positive
+from coilbench.picture import Array, Detection, Picture, Pose, rotation_matrix
+from coilbench.vision.warping import warp_window
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -86,8 +86,8 @@ class KernelDensity(SceneModel):
         return [ranked_detection(labels, best[ranked], confidences, pose=pose, view=int(view))]
 
     def _vector(self, picture: Picture, centre: tuple[float, float], angle: float) -> Array:
-        axes = turn(angle) * self.window_ / self.side
-        return window(_shown(picture), centre, axes, self.side, fill=0).ravel()
+        axes = rotation_matrix(angle) * self.window_ / self.side
+        return warp_window(_shown(picture), centre, axes, self.side, fill=0).ravel()
 
 
 def _shown(picture: Picture) -> Array:

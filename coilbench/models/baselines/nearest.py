@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from sklearn.utils import Tags
 
-from coilbench.compiled import kernel
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.compute.compiled import kernel
 from coilbench.models.vector.prototypes import PrototypeModel, Scored, Scorer
 from coilbench.picture import Array
 

@@ -9,15 +9,15 @@ import numpy as np
 from sklearn.metrics import recall_score
 from sklearn.svm import SVC
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import Between, Positive
+from coilbench.compute.parallel import thread_map
 from coilbench.models.state import State, Stored
 from coilbench.models.vector.distance import Distances, Exponent
 from coilbench.models.vector.leave_one_out import NOTHING_LEFT_OUT, LeaveOneOut, surface
 from coilbench.models.vector.prototypes import Scored, Scorer
 from coilbench.models.vector.searching import SearchingModel
-from coilbench.parallel import thread_map
 from coilbench.picture import Array
-from coilbench.settings import Between, Positive
 
 MOST_TRAINING_IMAGES = 15_000
 """The kernel matrix is held whole."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.compiled import f32, inline, kernel
+from coilbench.compute.compiled import f32, inline, kernel
 
 
 @inline

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.models.dino.boxes import areas, clipped, sides
-from coilbench.models.dino.things import Workshop, at_most, inflated
-from coilbench.picture import Array, turn
+from coilbench.models.dino.things import Workshop, inflated
+from coilbench.picture import Array, rotation_matrix
+from coilbench.vision.boxes import box_areas, box_sizes, clip_boxes
+from coilbench.vision.resizing import limit_side
 
 NOBODY = -1
 
@@ -113,10 +114,10 @@ class Composer:
         shop = Workshop(self.views, rng)
         ground = _grained(shop, height, width)
         for _ in range(rng.integers(1, 9) * (rng.random() < 0.7)):
-            sides = rng.integers(40, 200, 2)
-            panel = shop.surface(sides[0], sides[1], rng.random() < 0.5)
-            placing = turn(rng.choice((0, rng.uniform(0, 360)))) * rng.uniform(0.5, 2, 2)
-            shift = rng.random(2) * (width, height) - placing @ sides[::-1] / 2
+            box_sizes = rng.integers(40, 200, 2)
+            panel = shop.surface(box_sizes[0], box_sizes[1], rng.random() < 0.5)
+            placing = rotation_matrix(rng.choice((0, rng.uniform(0, 360)))) * rng.uniform(0.5, 2, 2)
+            shift = rng.random(2) * (width, height) - placing @ box_sizes[::-1] / 2
             cv2.warpAffine(
                 panel, np.column_stack([placing, shift]), (width, height), ground,
                 borderMode=cv2.BORDER_TRANSPARENT,
@@ -145,11 +146,11 @@ def _part_of(photo: Scene, height: int, width: int, rng: np.random.Generator) ->
     if len(photo.boxes) and rng.random() < 0.7:
         box = photo.boxes[rng.integers(len(photo.boxes))]
         length = _SMALLEST * 1.3 * (0.75 * size.max() / _SMALLEST) ** rng.random()
-        zoom = min(length / max(sides(box).max(), 1), 3)
+        zoom = min(length / max(box_sizes(box).max(), 1), 3)
         centre = (box[:2] + box[2:]) / 2 + rng.uniform(-0.25, 0.25, 2) * size / zoom
     zoom = max(zoom, 1.1 * (size / extent).max())
     centre = np.clip(centre, 0.55 * size / zoom, extent - 0.55 * size / zoom)
-    linear = zoom * turn(rng.uniform(-5, 5))
+    linear = zoom * rotation_matrix(rng.uniform(-5, 5))
     placing = np.column_stack([linear, size / 2 - linear @ centre])
     source = cv2.GaussianBlur(photo.pixels, (0, 0), 0.35 / zoom) if zoom < 0.7 else photo.pixels
     pixels, owners = (
@@ -159,8 +160,8 @@ def _part_of(photo: Scene, height: int, width: int, rng: np.random.Generator) ->
         for layer, flags in ((source, cv2.INTER_LINEAR), (photo.owners, cv2.INTER_NEAREST))
     )
     middles = (photo.boxes[:, :2] + photo.boxes[:, 2:]) / 2 @ linear.T + placing[:, 2]
-    boxes = np.tile(middles, 2) + np.tile(sides(photo.boxes), 2) * zoom * (-0.5, -0.5, 0.5, 0.5)
-    shown = photo.shown * areas(clipped(boxes, (height, width))) / (areas(boxes) + 1e-9)
+    boxes = np.tile(middles, 2) + np.tile(box_sizes(photo.boxes), 2) * zoom * (-0.5, -0.5, 0.5, 0.5)
+    shown = photo.shown * box_areas(clip_boxes(boxes, (height, width))) / (box_areas(boxes) + 1e-9)
     return Scene(pixels, owners, boxes, photo.codes, shown)
 
 
@@ -186,12 +187,12 @@ class _Canvas:
     ) -> Array:
         """Put RGBA on top, posed at random, with a shadow. Return its box."""
         rng, extent = self.rng, np.array(self.owners.shape[::-1])
-        posed = _posed(_relit(at_most(layers, size), rng), size, rng)
-        sides = np.array(posed.shape[1::-1])
+        posed = _posed(_relit(limit_side(layers, size), rng), size, rng)
+        box_sizes = np.array(posed.shape[1::-1])
         if centre is None:
-            inset = np.minimum(0.25 * sides, extent / 2)
+            inset = np.minimum(0.25 * box_sizes, extent / 2)
             centre = rng.uniform(inset, extent - inset)
-        corner = np.rint(centre - sides / 2).astype(int)
+        corner = np.rint(centre - box_sizes / 2).astype(int)
         alpha, reach = posed[..., 3], int(0.12 * size) + 1
         offset, depth = self.shadow
         shadow = cv2.blur(np.pad(alpha, reach), (int(rng.integers(2, reach + 2)),) * 2)
@@ -243,10 +244,10 @@ def _posed(layers: Array, size: float, rng: np.random.Generator) -> Array:
         layers = cv2.remap(layers, x + slant[0] * depth, y + slant[1] * depth, cv2.INTER_LINEAR)
     corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
     moved = corners + rng.uniform(-0.09, 0.09, (4, 2)) * (width, height)
-    axis = turn(rng.choice((0, 90, rng.uniform(0, 180))))
+    axis = rotation_matrix(rng.choice((0, 90, rng.uniform(0, 180))))
     moved = moved @ axis @ np.diag([1, 1 - 0.4 * rng.random() ** 2]) @ axis.T
     angle = rng.normal(0, 9) if rng.random() < _UPRIGHT_SHARE else rng.uniform(0, 360)
-    moved = moved @ turn(angle).T * size / max(height, width)
+    moved = moved @ rotation_matrix(angle).T * size / max(height, width)
     moved -= moved.min(axis=0)
     warp = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
     posed = cv2.warpPerspective(layers, warp, tuple(moved.max(axis=0).astype(int) + 2))

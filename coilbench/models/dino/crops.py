@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from coilbench.models.dino.boxes import sides
-from coilbench.models.dino.tokens import resized
-from coilbench.network.dinov2 import PATCH
+from coilbench.backbones.dinov2 import PATCH
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_sizes
+from coilbench.vision.resizing import resize
 
 GREY = 120
 
@@ -20,10 +20,10 @@ def crop(pixels: Array, box: Array) -> tuple[Array, Array]:
     A long box is partly squeezed toward a square, so that a thin object is several tokens wide.
     Beyond the picture's edges the crop is grey.
     """
-    extent = np.maximum(sides(box), 1)
+    extent = np.maximum(box_sizes(box), 1)
     margin = _MARGIN * np.sqrt(extent * np.sqrt(extent.prod())) + 1
     window = np.rint(box + np.concatenate([-margin, margin])).astype(int)
-    width, height = sides(window)
+    width, height = box_sizes(window)
     stretch = np.clip(width / height, 1 / 16, 16) ** (_KEPT_STRETCH / 2)
     size = np.rint(np.sqrt(_TOKENS) * np.array([stretch, 1 / stretch])).astype(int) * PATCH
     inside = np.clip(window, 0, np.tile(pixels.shape[1::-1], 2))
@@ -33,5 +33,5 @@ def crop(pixels: Array, box: Array) -> tuple[Array, Array]:
     shown[..., 3:] = 0
     if right > left and bottom > top:
         part = pixels[inside[1] : inside[3], inside[0] : inside[2]]
-        shown[top:bottom, left:right] = resized(part, right - left, bottom - top)
+        shown[top:bottom, left:right] = resize(part, right - left, bottom - top)
     return shown, window.astype(float)

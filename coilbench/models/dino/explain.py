@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from scipy.special import expit, softmax
 
-from coilbench.models.dino.boxes import areas, clipped, overlaps, shared, sides
 from coilbench.models.dino.verify import Reading
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_areas, box_iou, box_sizes, clip_boxes, intersection_area
 
 _AREA_WEIGHT = 0.7  # log odds of priority, for each e-fold of a sure object's area
 _ONE_PLACE = 0.55  # the overlap from which readings compete
@@ -43,10 +43,10 @@ def explained(readings: Sequence[Reading], odds: Array, shape: tuple[int, ...]) 
     """
     if not readings:
         return []
-    boxes = clipped(np.array([each.box for each in readings]), shape)
-    codes, extents = np.array([each.code for each in readings]), areas(boxes) + 1e-9
-    overlap = overlaps(boxes, boxes)
-    inside = shared(boxes, boxes) > _INSIDE * extents[:, None]
+    boxes = clip_boxes(np.array([each.box for each in readings]), shape)
+    codes, extents = np.array([each.code for each in readings]), box_areas(boxes) + 1e-9
+    overlap = box_iou(boxes, boxes)
+    inside = intersection_area(boxes, boxes) > _INSIDE * extents[:, None]
     repeats = (overlap > _REPEAT) | inside | inside.T & (overlap > _HALO)
     places = _places(odds, overlap, codes)
     leaders = np.array([place[0] for place in places])
@@ -92,7 +92,7 @@ class _Board:
 
     def claim(self, reading: Reading) -> Array:
         """The pixels that it would explain: from 0 to 1, and only in its box."""
-        pitch = sides(reading.window) / reading.claim.shape[::-1] * self.zoom
+        pitch = box_sizes(reading.window) / reading.claim.shape[::-1] * self.zoom
         placing = np.column_stack(
             [np.diag(pitch), reading.window[:2] * self.zoom + pitch / 2 - 0.5]
         )

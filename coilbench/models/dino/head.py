@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
+from coilbench.backbones.dinov2 import PATCH
 from coilbench.models.dino.composer import NOBODY, Scene
 from coilbench.models.dino.tokens import centres, patch_means
-from coilbench.network.dinov2 import PATCH
 from coilbench.picture import Array
 
 f32 = np.float32

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from coilbench.backbones.dinov2 import Network
 from coilbench.models.dino.head import Head, Votes
 from coilbench.models.dino.matching import Grid, Laid, Play
 from coilbench.models.dino.prints import Prints
 from coilbench.models.dino.space import Space
 from coilbench.models.dino.templates import Templates
 from coilbench.models.dino.tokens import head_inputs
-from coilbench.network.dinov2 import Network
 from coilbench.picture import Array
 
 

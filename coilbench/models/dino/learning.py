@@ -7,8 +7,9 @@ from itertools import islice
 
 import numpy as np
 
+from coilbench.backbones.dinov2 import PATCH, Network
+from coilbench.compute.parallel import thread_map
 from coilbench.models.dino import prints
-from coilbench.models.dino.boxes import clipped, overlaps
 from coilbench.models.dino.composer import Composer
 from coilbench.models.dino.cues import CUES, learnt_weights
 from coilbench.models.dino.head import Head, Lessons, lessons_of
@@ -16,13 +17,12 @@ from coilbench.models.dino.knowledge import Knowledge
 from coilbench.models.dino.search import looks
 from coilbench.models.dino.space import Space
 from coilbench.models.dino.templates import ANGLES, Template, Templates, described, framed, turned
-from coilbench.models.dino.things import at_most
 from coilbench.models.dino.tokens import COLOURS, colours_of, head_inputs, tokens_of
 from coilbench.models.dino.verify import Verifier
-from coilbench.network.dinov2 import PATCH, Network
-from coilbench.parallel import thread_map
 from coilbench.picture import Array
-from coilbench.segment import outline_of
+from coilbench.vision.boxes import box_iou, clip_boxes
+from coilbench.vision.resizing import limit_side
+from coilbench.vision.segmentation.masks import hull_points
 
 _GRIDS = ((19, 25), (19, 25), (25, 19), (17, 22), (14, 18), (8, 11), (13, 10), (11, 11))
 """Of the composed scenes in turn: like the tiles of the search's levels, and like its crops."""
@@ -59,9 +59,9 @@ class Teacher:
             heads,
             self._templates(space),
             prints.Prints.of(thread_map(prints.of_view, views, self.n_jobs)),
-            [at_most(view, _SHOWN_SIDE) for view in views],
+            [limit_side(view, _SHOWN_SIDE) for view in views],
             self.composer.codes,
-            np.array([outline_of(view[..., 3] > 127) for view in views]),
+            np.array([hull_points(view[..., 3] > 127) for view in views]),
         )
 
     def cue_weights(self, known: Knowledge) -> Array:
@@ -74,11 +74,11 @@ class Teacher:
         rows, columns = _GRIDS[0]
         scene = self.composer.scene(rows * PATCH, columns * PATCH, self._rng(4, number))
         verifier = Verifier(known, scene.pixels, known.templates.barred(None), True)
-        true, judged = clipped(scene.boxes, scene.owners.shape), []
+        true, judged = clip_boxes(scene.boxes, scene.owners.shape), []
         for readings, _ in islice(looks(verifier, np.ones(len(CUES)), rows * columns), _LOOKS):
-            boxes = clipped(np.array([each.box for each in readings]), scene.owners.shape)
+            boxes = clip_boxes(np.array([each.box for each in readings]), scene.owners.shape)
             same = np.array([each.code for each in readings])[:, None] == scene.codes
-            fits = (overlaps(boxes, true) * same).max(axis=1, initial=0)
+            fits = (box_iou(boxes, true) * same).max(axis=1, initial=0)
             if not 0.15 < fits.max() < 0.5:  # a poor box is neither right nor wrong
                 evidence = np.array([each.signs.evidence() for each in readings])
                 judged.append((evidence, int(fits.argmax()) if fits.max() >= 0.5 else None))
@@ -96,7 +96,7 @@ class Teacher:
     def _change(self, pairs: int, number: int) -> Array:
         """(n, width): how the tokens of a view change with its light and its background."""
         rng, views = self._rng(2, number), self.composer.views
-        view = at_most(views[number * len(views) // pairs], _TEMPLATE_SIDE)
+        view = limit_side(views[number * len(views) // pairs], _TEMPLATE_SIDE)
         shown, cover, _ = framed(turned(view, rng.integers(ANGLES) * 360 / ANGLES))
         before = tokens_of(self.network, np.ascontiguousarray(shown[..., :3]))
         return (tokens_of(self.network, self.composer.elsewhere(shown, rng)) - before)[cover > 0]
@@ -117,7 +117,7 @@ class Teacher:
 
     def _templates(self, space: Space) -> Templates:
         """Each view at each angle, and upright in a mirror, as most things have two like sides."""
-        views = [at_most(view, _TEMPLATE_SIDE) for view in self.composer.views]
+        views = [limit_side(view, _TEMPLATE_SIDE) for view in self.composer.views]
         owners, steps = np.divmod(np.arange(len(views) * (ANGLES + 1)), ANGLES + 1)
         angles, mirrored = steps % ANGLES * 360 / ANGLES, steps == ANGLES
 

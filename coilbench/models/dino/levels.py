@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from coilbench.models.dino.tokens import resized
-from coilbench.network.dinov2 import PATCH
+from coilbench.backbones.dinov2 import PATCH
 from coilbench.picture import Array
+from coilbench.vision.resizing import resize
 
 _TILE = 26  # tokens: attention is quadratic
 _OVERLAP = 2
@@ -29,7 +29,7 @@ def grids(shape: tuple[int, ...], tokens: int) -> list[tuple[int, int]]:
 
 def level(pixels: Array, grid: tuple[int, int], describe: Callable[[Array], Array]) -> Array:
     """(rows, columns, width): `describe` of each tile; where two overlap, each gives its half."""
-    sized = resized(pixels, grid[1] * PATCH, grid[0] * PATCH)
+    sized = resize(pixels, grid[1] * PATCH, grid[0] * PATCH)
     bands = []
     for (rows, own_rows), group in ((each, _spans(grid[1])) for each in _spans(grid[0])):
         tiles = [describe(sized[rows, columns])[own_rows, own] for columns, own in group]

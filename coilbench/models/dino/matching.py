@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from coilbench.models.dino.align import best_pose
-from coilbench.models.dino.boxes import areas, sides
 from coilbench.models.dino.templates import Template
 from coilbench.models.dino.tokens import centres
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_areas, box_sizes
 
 _CHANCE = 0.25  # the likeness that a token must pass to count for an object
 _STIFFNESS = np.float32(0.7)
@@ -43,7 +43,7 @@ class Grid:
     @cached_property
     def pitch(self) -> Array:
         """(2,): a token's width and height in pixels."""
-        return sides(self.window) / self.shape[::-1]
+        return box_sizes(self.window) / self.shape[::-1]
 
     def in_tokens(self, box: Array) -> Array:
         return ((box.reshape(2, 2) - self.window[:2]) / self.pitch).ravel()
@@ -84,7 +84,7 @@ class Laid:
     def near(cls, box: Array, template: Template, grid: Grid, play: Play) -> "Laid":
         likenesses = template.tokens @ grid.tokens.reshape(-1, grid.tokens.shape[2]).T
         gains = np.maximum(likenesses - np.float32(_CHANCE), 0) * template.weights[:, None]
-        extent = np.sqrt(areas(box) * np.array([template.aspect, 1 / template.aspect]))
+        extent = np.sqrt(box_areas(box) * np.array([template.aspect, 1 / template.aspect]))
         middle = (box[:2] + box[2:]) / 2 - grid.window[:2]
         start = np.concatenate([middle / grid.pitch, extent / grid.pitch]).astype(np.float32)
         pose, gain = best_pose(
@@ -101,7 +101,7 @@ class Laid:
     def matches(self) -> "Matches":
         """Each token may stray from its place, as the object may be seen from another side."""
         edges = self.grid.in_tokens(self.box)
-        places = (edges[:2] + edges[2:]) / 2 + self.template.places * sides(edges)
+        places = (edges[:2] + edges[2:]) / 2 + self.template.places * box_sizes(edges)
         points = centres(*self.grid.shape)
         strays = (places[:, :1] - points[:, 0]) ** 2 + (places[:, 1:] - points[:, 1]) ** 2
         merits = self.likenesses - _STRAY * strays

@@ -7,9 +7,11 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from coilbench.annotation import Annotation
-from coilbench.errors import UserError
+from coilbench.backbones.dinov2 import Network, open_network
+from coilbench.backbones.weights import SMALL, find_checkpoint
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import Between, Count, check_settings
 from coilbench.models.dino import outlines, prints, templates
-from coilbench.models.dino.boxes import around, sides
 from coilbench.models.dino.composer import Composer
 from coilbench.models.dino.cues import CUES, Cue
 from coilbench.models.dino.explain import Finding, explained
@@ -24,11 +26,9 @@ from coilbench.models.dino.verify import Reading, Verifier
 from coilbench.models.dino.views import Cutter
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
-from coilbench.network.dinov2 import Network, open_network
-from coilbench.network.weights import SMALL, find_checkpoint
-from coilbench.picture import Array, Box, Detection, Picture, Pose, turn
-from coilbench.segment import OUTLINE_POINTS
-from coilbench.settings import Between, Count, check_settings
+from coilbench.picture import Array, Box, Detection, Picture, Pose, rotation_matrix
+from coilbench.vision.boxes import bounding_box, box_sizes
+from coilbench.vision.segmentation.masks import HULL_DIRECTIONS
 
 _SCENES, _SCENES_PER_CLASS, _MOST_SCENES = 220, 7, 800
 _LEAST_CHANCE = 1e-3  # of a candidate, but the first
@@ -62,6 +62,7 @@ class HolisticDino(SceneModel):
     patience: Count = 10
 
     counts_objects = True
+    scene_side = 1024
     sees_colour = True
     rough_pose = True
     prediction_settings = ("rotation", "join", "tokens", "patience")
@@ -70,7 +71,7 @@ class HolisticDino(SceneModel):
         **SceneModel.state,
         "digest": Stored(str),
         "codes": Stored(np.integer, ("examples",), "classes"),
-        "outlines": Stored(np.floating, ("examples", OUTLINE_POINTS, 2)),
+        "outlines": Stored(np.floating, ("examples", HULL_DIRECTIONS, 2)),
         "pictures": Stored(np.uint8, ("examples", "side", "side", 4)),
         "weights": Stored(np.floating, (len(CUES),)),
         "space": Stored(
@@ -184,9 +185,11 @@ class HolisticDino(SceneModel):
     def _detection(self, reading: Reading, odds: float, chance: float) -> Detection:
         """The pose is that of the view, turned, and scaled to fill the box."""
         outline, box = self.outlines_[reading.view], reading.box
-        extent = sides(around(outline))
-        turned = around((outline - outline.min(axis=0) - extent / 2) @ turn(reading.angle).T)
-        scale = np.sqrt(sides(box).prod() / sides(turned).prod())
+        extent = box_sizes(bounding_box(outline))
+        turned = bounding_box(
+            (outline - outline.min(axis=0) - extent / 2) @ rotation_matrix(reading.angle).T
+        )
+        scale = np.sqrt(box_sizes(box).prod() / box_sizes(turned).prod())
         middle = (box[:2] + box[2:] - scale * (turned[:2] + turned[2:])) / 2
         (x, y), (width, height) = middle.tolist(), (scale * extent).tolist()
         pose = Pose(x, y, width, height, float(reading.angle))

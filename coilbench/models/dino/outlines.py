@@ -6,13 +6,14 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from coilbench.backbones.dinov2 import PATCH, Network
 from coilbench.models.dino.composer import Composer
-from coilbench.models.dino.shadows import without_shadow
 from coilbench.models.dino.things import Workshop
-from coilbench.models.dino.tokens import centres, resized, tokens_of
-from coilbench.network.dinov2 import PATCH, Network
+from coilbench.models.dino.tokens import centres, tokens_of
 from coilbench.picture import Array
-from coilbench.segment import largest_region
+from coilbench.vision.resizing import resize
+from coilbench.vision.segmentation.masks import largest_region
+from coilbench.vision.segmentation.shadows import without_shadow
 
 LAYERS = (9, 12)
 """Deeper than the search's: these tell whole objects apart, and those their parts."""
@@ -100,7 +101,7 @@ class Outliner:
 
     def _glance(self, pictures: list[Array]) -> Array:
         """The mean of their class tokens."""
-        tokens = np.array([self.network(resized(p, _GLANCE, _GLANCE))[-1, 0] for p in pictures])
+        tokens = np.array([self.network(resize(p, _GLANCE, _GLANCE))[-1, 0] for p in pictures])
         return (tokens / np.linalg.norm(tokens, axis=1, keepdims=True)).mean(axis=0)
 
     def _unlikeness(self, pixels: Array, allowed: Array) -> Array:
@@ -114,7 +115,7 @@ class Outliner:
             cv2.resize(allowed.astype("f4"), (columns, rows), interpolation=cv2.INTER_AREA) < 0.3
         )
         ground[[0, -1]] = ground[:, [0, -1]] = True
-        tokens = tokens_of(self.network, resized(pixels, columns * PATCH, rows * PATCH))
+        tokens = tokens_of(self.network, resize(pixels, columns * PATCH, rows * PATCH))
         tokens = (tokens - 0.7 * tokens.mean(axis=(0, 1))).reshape(rows * columns, -1)
         tokens /= np.linalg.norm(tokens, axis=1, keepdims=True)
         links = np.exp((tokens @ tokens.T - 1) / 0.12) * (1 - np.eye(len(tokens)))
@@ -151,7 +152,7 @@ def _cut(pixels: Array, allowed: Array, unlikeness: Array) -> Array:
 
 def _working(pixels: Array) -> Array:
     zoom = _SIDE / max(pixels.shape[:2])
-    return resized(pixels, max(8, round(pixels.shape[1] * zoom)), max(8, round(len(pixels) * zoom)))
+    return resize(pixels, max(8, round(pixels.shape[1] * zoom)), max(8, round(len(pixels) * zoom)))
 
 
 def _as_large_as(pixels: Array, mask: Array) -> Array:

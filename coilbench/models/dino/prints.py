@@ -7,12 +7,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from coilbench.models.dino.boxes import areas, around, sides
 from coilbench.models.dino.crops import GREY
-from coilbench.models.dino.tokens import resized
-from coilbench.models.keypoints.matching import roots
+from coilbench.models.keypoints.matching import root_sift
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array
+from coilbench.vision.boxes import bounding_box, box_areas, box_sizes
+from coilbench.vision.resizing import resize
 
 _VIEW_SIDE, _SCENE_SIDE, _MOST_ENLARGED = 400, 640, 1.5
 _MOST_OF_A_VIEW, _MOST_OF_A_SCENE = 600, 1500
@@ -64,7 +64,7 @@ def of_view(view: Array) -> Keypoints:
 
 
 def _sift(grey: Array, zoom: float, most: int) -> Keypoints:
-    sized = resized(grey, round(grey.shape[1] * zoom), round(len(grey) * zoom))
+    sized = resize(grey, round(grey.shape[1] * zoom), round(len(grey) * zoom))
     detector = cv2.SIFT_create(most, contrastThreshold=_CONTRAST)
     found, descriptors = detector.detectAndCompute(sized, None)
     if not found:
@@ -87,7 +87,7 @@ class Prints:
         return cls(views, *map(np.concatenate, zip(*each, strict=True)))
 
     def __post_init__(self) -> None:
-        self.vectors = roots(self.descriptors)  # which FLANN does not keep alive itself
+        self.vectors = root_sift(self.descriptors)  # which FLANN does not keep alive itself
         self.index = None
         if len(self.vectors) >= 2 * _NEIGHBOURS:
             cv2.setRNGSeed(0)
@@ -112,7 +112,7 @@ class ScenePrint:
         points, descriptors = _sift(
             cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), self.zoom, _MOST_OF_A_SCENE
         )
-        self.points, self.vectors = points, roots(descriptors)
+        self.points, self.vectors = points, root_sift(descriptors)
         self.votes = np.full(len(points), -1)
         if len(points) and known.index is not None:
             nearest, distances = known.index.knnSearch(self.vectors, _NEIGHBOURS, params=_CHECKS)
@@ -136,7 +136,7 @@ class ScenePrint:
                 start, self.points[own], _SIGHTING_TOLERANCE / self.zoom, outline
             )
             if len(agree) >= _LEAST_SIGHTED:
-                found.append((int(view), around(warped(outline, warp))))
+                found.append((int(view), bounding_box(warped(outline, warp))))
         return found
 
     def agreement(self, view: int, code: int, box: Array) -> Agreement:
@@ -151,14 +151,17 @@ class ScenePrint:
         ours, theirs = _matched(self.known.vectors[own] @ self.vectors[near].T)
         start, end = self.known.points[own][ours], self.points[near[theirs]]
         warp, agree = _homography(
-            start, end, max(2.0, _TOLERANCE * float(areas(box)) ** 0.5), outline
+            start, end, max(2.0, _TOLERANCE * float(box_areas(box)) ** 0.5), outline
         )
-        if not len(agree) or not 0.15 < areas(around(warped(outline, warp))) / areas(box) < 8:
+        if (
+            not len(agree)
+            or not 0.15 < box_areas(bounding_box(warped(outline, warp))) / box_areas(box) < 8
+        ):
             return Agreement()
         return Agreement(len(agree), int((self.voted[near[theirs[agree]]] == code).sum()), warp)
 
     def _near(self, box: Array) -> Array:
-        return (np.abs(self.points - (box[:2] + box[2:]) / 2) <= 0.65 * sides(box)).all(axis=1)
+        return (np.abs(self.points - (box[:2] + box[2:]) / 2) <= 0.65 * box_sizes(box)).all(axis=1)
 
 
 def _homography(start: Array, end: Array, tolerance: float, outline: Array) -> tuple[Array, Array]:
@@ -211,7 +214,7 @@ def overlay(picture: Array, outline: Array, agreement: Agreement, pixels: Array)
     seen = cv2.warpPerspective(
         cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), warp, 2 * size, flags=flags
     )
-    seen = resized(seen, *size)
+    seen = resize(seen, *size)
     both = cv2.erode(np.minimum(picture[..., 3], seen[..., 3]), None, borderValue=0) > 250
     if both.sum() < 50:
         return 0.0

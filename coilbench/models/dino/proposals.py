@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.compiled import kernel
-from coilbench.models.dino.boxes import areas, clipped, overlaps, sides
+from coilbench.compute.compiled import kernel
 from coilbench.models.dino.head import Votes
 from coilbench.models.dino.tokens import centres
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_areas, box_iou, box_sizes, clip_boxes
 
 _MOST_VOTERS, _LEAST_CHANCE = 1000, 0.05
 _LOOKED_FOR, _FAINT = 40, 0.15  # so many groups, and then more until one has this belief
@@ -46,10 +46,10 @@ def pooled(
     boxes = points + votes.reaches[voters] * (-1, -1, 1, 1)
     classes, weights = votes.classes[voters], (chances * votes.fits)[voters]
     roots = np.sqrt(classes / chances[voters, None])
-    inside = clipped(boxes, grid)
-    agree = (overlaps(inside, inside) > _AGREEING) & (roots @ roots.T > 0.4)
+    inside = clip_boxes(boxes, grid)
+    agree = (box_iou(inside, inside) > _AGREEING) & (roots @ roots.T > 0.4)
     agree = agree.astype(np.float32)
-    needed = _NEEDED + _NEEDED_SHARE * areas(inside)
+    needed = _NEEDED + _NEEDED_SHARE * box_areas(inside)
     zoom = np.tile(np.divide(shape[1::-1], grid[::-1]), 2)
     found: list[Proposal] = []
     belief = 1.0
@@ -65,7 +65,7 @@ def pooled(
         belief = (own**2).sum() / own.sum() * np.tanh(own.sum() / needed[seed])
         shares = own @ (classes / chances[voters, None]) / own.sum()
         weights = weights - own
-        if finest or sides(box).max() >= _LEAST_COARSE:
+        if finest or box_sizes(box).max() >= _LEAST_COARSE:
             found.append(Proposal(box * zoom, belief * shares))
     return found
 
@@ -105,9 +105,9 @@ def _settled(box: Any, points: Any, boxes: Any, weights: Any, sure: Any) -> Any:
 def distinct(proposals: list[Proposal], shape: tuple[int, ...]) -> list[Proposal]:
     """Surest first, without those that repeat a surer one."""
     ranked = sorted(proposals, key=lambda each: -each.belief)
-    boxes = clipped(np.reshape([each.box for each in ranked], (-1, 4)), shape)
+    boxes = clip_boxes(np.reshape([each.box for each in ranked], (-1, 4)), shape)
     codes = np.array([each.classes.argmax() for each in ranked])
-    repeats = overlaps(boxes, boxes) > np.where(
+    repeats = box_iou(boxes, boxes) > np.where(
         codes[:, None] == codes, _REPEATING, _REPEATING_ANOTHER
     )
     kept: list[int] = []

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from coilbench.models.dino.boxes import areas, overlaps, shared, sides
 from coilbench.models.dino.knowledge import Knowledge
 from coilbench.models.dino.levels import grids, level
 from coilbench.models.dino.matching import Grid, Play
@@ -13,6 +12,7 @@ from coilbench.models.dino.proposals import Proposal, distinct, pooled
 from coilbench.models.dino.tokens import COLOURS, colours_of, tokens_of
 from coilbench.models.dino.verify import Reading, Verifier
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_areas, box_iou, box_sizes, intersection_area
 
 _SCREENED, _ALWAYS_SCREENED = 48, 0.25  # so many proposals, and any with such a belief
 _BELIEF_WEIGHT = 0.035
@@ -49,7 +49,7 @@ def looks(verifier: Verifier, weights: Array, tokens: int) -> Iterator[tuple[lis
     boxes, codes, settled = np.zeros((0, 4)), np.zeros(0, int), np.zeros(0, bool)
     for proposal in sighted + _voted(verifier, tokens):
         box, code = proposal.box[None], proposal.classes.argmax()
-        overlap, inside = overlaps(box, boxes)[0], shared(box, boxes)[0] / areas(box)
+        overlap, inside = box_iou(box, boxes)[0], intersection_area(box, boxes)[0] / box_areas(box)
         repeats = np.where(codes == code, (overlap > 0.6) | settled & (inside > 0.7), overlap > 0.7)
         if not repeats.any():
             own = verifier.readings(proposal)
@@ -86,11 +86,11 @@ def _screened(
     The head has only met generated things, and takes much that is real for a known object.
     """
     box, code = proposal.box, int(proposal.classes.argmax())
-    grid = min(levels, key=lambda g: abs(np.log(areas(g.in_tokens(box)) / _BEST_GIRTH**2)))
-    margin = 0.6 * np.sqrt(sides(box) * sides(box).max())
+    grid = min(levels, key=lambda g: abs(np.log(box_areas(g.in_tokens(box)) / _BEST_GIRTH**2)))
+    margin = 0.6 * np.sqrt(box_sizes(box) * box_sizes(box).max())
     around = grid.part(box + np.concatenate([-margin, margin]))
     gists = known.templates.gists @ grid.gist(box) + barred
     laid, _ = known.best_laid(code, gists, box, around, _PLAY)
-    trust = np.clip((np.sqrt(areas(grid.in_tokens(laid.box))) - 4) / 8, 0, 0.6)
+    trust = np.clip((np.sqrt(box_areas(grid.in_tokens(laid.box))) - 4) / 8, 0, 0.6)
     promise = laid.gain + _BELIEF_WEIGHT * np.log(proposal.classes[code])
     return replace(proposal, box=box + trust * (laid.box - box)), promise

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from coilbench.models.dino.boxes import sides
+from coilbench.backbones.dinov2 import Network
 from coilbench.models.dino.crops import GREY, crop
 from coilbench.models.dino.space import Space
 from coilbench.models.dino.things import trimmed
 from coilbench.models.dino.tokens import centres, colours_of, patch_means, tokens_of
 from coilbench.models.state import State, Stored
-from coilbench.network.dinov2 import Network
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_sizes
 
 ANGLES = 8
 TINTS = 5  # of a patch's colours, the means
@@ -76,7 +76,9 @@ def described(
     """rng : to average its tokens over other backgrounds too, which takes thrice the time"""
     shown, cover, window = framed(view)
     pixels, own, extent = np.ascontiguousarray(shown[..., :3]), cover > 0, view.shape[1::-1]
-    places = (centres(*cover.shape) / cover.shape[::-1] * sides(window) + window[:2]) / extent - 0.5
+    places = (
+        centres(*cover.shape) / cover.shape[::-1] * box_sizes(window) + window[:2]
+    ) / extent - 0.5
     others = [_on_clouds(shown, greys, rng) for greys in _CLOUDS] if rng else []
     return Template(
         np.mean([space(tokens_of(network, each)[own]) for each in (pixels, *others)], axis=0),

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from coilbench.models.dino.tokens import resized
-from coilbench.picture import Array, turn
+from coilbench.picture import Array, rotation_matrix
 
 _SIDE = 144
 _LETTERS = np.array(list(string.ascii_letters + "0123456789   "))
@@ -119,7 +118,7 @@ class Workshop:
         rng, mask = self.rng, np.zeros((_SIDE, _SIDE), np.uint8)
         start, angle = np.array([_SIDE / 2, 12.0]), 0.0
         for _ in range(rng.integers(2, 5)):
-            end = start + turn(angle) @ (0, rng.uniform(20, 45))
+            end = start + rotation_matrix(angle) @ (0, rng.uniform(20, 45))
             cv2.line(mask, start.astype(int), end.astype(int), 255, int(rng.integers(3, 20)))
             start, angle = end, angle + rng.choice((0, 0, rng.uniform(-80, 80)))
         return self._solid(mask, False)
@@ -168,14 +167,6 @@ def trimmed(layers: Array) -> Array:
     return np.ascontiguousarray(
         layers[top : top + height, left : left + width] if width else layers
     )
-
-
-def at_most(layers: Array, side: float) -> Array:
-    """Reduced, if its longer side is over `side` pixels."""
-    factor = side / max(layers.shape[:2])
-    if factor >= 1:
-        return layers
-    return resized(layers, round(layers.shape[1] * factor), round(layers.shape[0] * factor))
 
 
 def padded(each: Sequence[Array]) -> Array:

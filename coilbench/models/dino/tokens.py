@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from coilbench.network.dinov2 import PATCH, Network
+from coilbench.backbones.dinov2 import PATCH, Network
 from coilbench.picture import Array
 
 LAYERS = (6, 9)
@@ -49,13 +49,6 @@ def patch_means(values: Array) -> Array:
 def centres(rows: int, columns: int) -> Array:
     """(rows × columns, 2): the x and y of each token's centre, in tokens. It is shared."""
     return np.indices((rows, columns), np.float32)[::-1].reshape(2, -1).T + 0.5
-
-
-def resized(pixels: Array, width: int, height: int) -> Array:
-    """Without aliasing where it shrinks."""
-    shrinks = width * height < pixels.shape[0] * pixels.shape[1]
-    method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
-    return cv2.resize(pixels, (max(width, 1), max(height, 1)), interpolation=method)
 
 
 def head_inputs(tokens: Array, colours: Array, mean: Array) -> Array:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coilbench.models.dino.boxes import areas, around, clipped, overlaps, sides
 from coilbench.models.dino.crops import crop
 from coilbench.models.dino.cues import Signs
 from coilbench.models.dino.head import Votes
@@ -15,6 +14,7 @@ from coilbench.models.dino.proposals import Proposal, voted_box
 from coilbench.models.dino.templates import TINTS
 from coilbench.models.dino.tokens import colours_of, tokens_of
 from coilbench.picture import Array
+from coilbench.vision.boxes import bounding_box, box_areas, box_iou, box_sizes, clip_boxes
 
 _MOST_CLASSES = 5
 _WORST_HINT = 0.25  # below the best class's, for one that is still read
@@ -98,16 +98,16 @@ class Verifier:
         agreement = self.print.agreement(view, code, box) if self.print else Agreement()
         if agreement.inliers >= _SURE_INLIERS:
             moved = warped(known.outlines[view], agreement.warp)
-            box, angle = around(moved), _turning(known.outlines[view], moved)
+            box, angle = bounding_box(moved), _turning(known.outlines[view], moved)
         claim, seen = look.votes.classes[:, code], matches.seen()
-        share = areas(clipped(box, self.pixels.shape)) / self.pixels[..., 0].size
+        share = box_areas(clip_boxes(box, self.pixels.shape)) / self.pixels[..., 0].size
         signs = Signs(
             matches.better_half(),
             laid.layout(matches),
             laid.spill(matches),
             float(seen @ claim[matches.best]),
             look.proposal.classes[code],
-            overlaps(voted[None], laid.box[None]).item(),
+            box_iou(voted[None], laid.box[None]).item(),
             float(known.templates.angles[index] == 0),
             float(np.log(share + 1e-4)) / 2,
             *_colour_signs(laid.template.tints, look.tints[matches.best], seen),
@@ -122,7 +122,7 @@ class Verifier:
 def _joined(voted: Array, laid: Array, proposed: Array) -> Array:
     """Their mean, grown: each falls short where the object is partly hidden."""
     mean = _BOX_SHARES @ [voted, laid, proposed]
-    growth = _GROWTH * sides(mean)[[0, 1, 0, 1]] + _DOUBT * np.abs(voted - laid)
+    growth = _GROWTH * box_sizes(mean)[[0, 1, 0, 1]] + _DOUBT * np.abs(voted - laid)
     return mean + growth * (-1, -1, 1, 1)
 
 
@@ -144,7 +144,7 @@ def _residual_angle(laid: Laid, matches: Matches) -> float:
     """By which the matches are turned against the template."""
     rows, columns = np.divmod(matches.best, laid.grid.shape[1])
     found = np.column_stack([columns, rows]) * laid.grid.pitch
-    return _turning(laid.template.places * sides(laid.box), found, matches.seen())
+    return _turning(laid.template.places * box_sizes(laid.box), found, matches.seen())
 
 
 def _turning(before: Array, after: Array, weights: Array | None = None) -> float:

@@ -10,14 +10,15 @@ import cv2
 import numpy as np
 
 from coilbench.annotation import Annotation
-from coilbench.errors import UserError
-from coilbench.models.dino.boxes import areas, shared
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import evenly_spaced, thread_map
 from coilbench.models.dino.composer import NOBODY, Scene
 from coilbench.models.dino.outlines import Kind, Outliner
 from coilbench.models.dino.templates import turned
-from coilbench.models.dino.things import at_most, trimmed
-from coilbench.parallel import evenly, thread_map
+from coilbench.models.dino.things import trimmed
 from coilbench.picture import Array, Picture
+from coilbench.vision.boxes import box_areas, intersection_area
+from coilbench.vision.resizing import limit_side
 
 MOST_VIEWS, MOST_OF_A_CLASS, LEAST_OF_A_CLASS = 200, 12, 3
 """Views beyond these are left out, as each takes time to describe."""
@@ -77,7 +78,7 @@ class Cutter:
                 alpha = np.full(picture.pixels.shape[:2], 255, np.uint8)
             else:
                 alpha = self.outliner().object_in(picture.rgb, flat[item[0]]) * np.uint8(255)
-            layers = at_most(trimmed(np.dstack([picture.rgb, alpha])), _VIEW_SIDE)
+            layers = limit_side(trimmed(np.dstack([picture.rgb, alpha])), _VIEW_SIDE)
             angle = each.pose.angle if each.pose else picture.angle
             return turned(layers, -angle) if turn_upright and angle else layers
 
@@ -96,10 +97,10 @@ class Cutter:
         """The annotated scenes, and the images of nothing known."""
         boxed = [i for i, of in enumerate(self.truths) if of and all(each.box for each in of)]
         empty = [i for i, of in enumerate(self.truths) if not of]
-        indices = evenly(boxed, _MOST_SCENES)
+        indices = evenly_spaced(boxed, _MOST_SCENES)
         items = [(i, each) for i in indices for each in self.truths[i] if not each.ignored]
-        thread_map(self._mask, evenly(items, _MOST_OUTLINED), self.n_jobs, "Outlining")
-        indices += evenly(empty, _MOST_BACKGROUNDS)
+        thread_map(self._mask, evenly_spaced(items, _MOST_OUTLINED), self.n_jobs, "Outlining")
+        indices += evenly_spaced(empty, _MOST_BACKGROUNDS)
         return [self._photo(index, list(classes)) for index in indices]
 
     def _chosen(self) -> list[Item]:
@@ -116,7 +117,7 @@ class Cutter:
             clear = [item for item in items if self._covered(item) < 0.3]
             if len(clear) < min(most, (len(items) + 1) // 2):
                 clear = sorted(items, key=self._covered)[: min(most, (len(items) + 1) // 2)]
-            chosen += evenly(clear, most)
+            chosen += evenly_spaced(clear, most)
         if len(chosen) < (count := sum(map(len, by_class.values()))):
             log.info("%d of the %d objects become views", len(chosen), count)
         return chosen
@@ -128,8 +129,8 @@ class Cutter:
         box, extent = np.array(each.box), self.pictures[index].extent
         others = [other.box for other in self.truths[index] if other.box and other is not each]
         cut_off = (box[:2] < 1).any() or (box[2:] > np.subtract(extent, 1)).any()
-        common = shared(box[None], np.reshape(others, (-1, 4))).sum()
-        return float(common / (areas(box) + 1e-9) + 0.3 * cut_off)
+        common = intersection_area(box[None], np.reshape(others, (-1, 4))).sum()
+        return float(common / (box_areas(box) + 1e-9) + 0.3 * cut_off)
 
     def _flat(self, indices: list[int]) -> dict[int, bool]:
         """References tend to be of one kind, so the others tip a doubtful one."""
@@ -161,7 +162,7 @@ class Cutter:
     def _photo(self, index: int, classes: list[str]) -> Scene:
         """Smaller objects are taken to lie in front. An ignored one counts as wholly hidden."""
         picture = self.pictures[index]
-        objects = sorted(self.truths[index], key=lambda each: -areas(np.array(each.box)))
+        objects = sorted(self.truths[index], key=lambda each: -box_areas(np.array(each.box)))
         owners = np.full(picture.pixels.shape[:2], NOBODY, np.int16)
         for number, each in enumerate(objects):
             owners[self._mask((index, each), outlined=False)] = number

@@ -9,7 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
+from coilbench.compute.parallel import thread_map
 from coilbench.models.holistic import mixture
 from coilbench.models.holistic.background import GREYS, Background
 from coilbench.models.holistic.estimate import (
@@ -20,7 +21,6 @@ from coilbench.models.holistic.estimate import (
 )
 from coilbench.models.holistic.references import MARGIN, Cut
 from coilbench.models.holistic.search import Effort, Hypothesis, Scene, Search
-from coilbench.parallel import thread_map
 from coilbench.picture import Array, Picture, Pose
 
 _SINGLE_ROUNDS = 3  # before the first split

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.holistic.mixture import component_means
 from coilbench.models.holistic.references import (
     Cut,

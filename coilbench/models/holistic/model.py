@@ -6,7 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import Between, Count, Positive, UnitInterval
+from coilbench.compute.parallel import Memo, thread_map
 from coilbench.models.base import ranked_detection
 from coilbench.models.calibration import STORED_NEARNESS, Nearness
 from coilbench.models.holistic import mixture
@@ -23,10 +25,8 @@ from coilbench.models.holistic.references import Cut, References, Unlikeness
 from coilbench.models.holistic.search import Effort, Hypothesis, Scene, Search
 from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
 from coilbench.models.state import State, Stored
-from coilbench.parallel import Memo, thread_map
 from coilbench.picture import Array, Detection, Picture
-from coilbench.segment import class_masks
-from coilbench.settings import Between, Count, Positive, Share
+from coilbench.vision.segmentation.masks import class_masks
 
 _SHADE_STEP = 16  # references are prepared for backgrounds this many greys apart
 _TRAINING_CANDIDATES = 3
@@ -77,7 +77,7 @@ class Holistic(SceneModel):
     components: Count | None = 32
     scale_step: Annotated[float, Between(1.01, 2)] = 1.12
     angles: Annotated[int, Between(2, 360)] = 24
-    beam: Share = 0.8
+    beam: UnitInterval = 0.8
     candidates: Count = 96
 
     prediction_settings = ("rotation", "scale_range", "background_from")

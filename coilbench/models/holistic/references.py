@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
-from coilbench.models.scene.sampling import window
-from coilbench.picture import Array, Box, Picture, Pose, turn
-from coilbench.segment import box_of, outline_of
+from coilbench.compute.compiled import f32
+from coilbench.picture import Array, Box, Picture, Pose, rotation_matrix
+from coilbench.vision.segmentation.masks import hull_points, mask_pose
+from coilbench.vision.warping import warp_window
 
 MARGIN = 1.125
 """A segmented object's region is this much longer than its box, to take in its blurred rim."""
@@ -50,7 +50,7 @@ class References:
         """The object's box, for the square's pose (x, y, span, angle)."""
         x, y, span, angle = pose.tolist()
         offset_x, offset_y, width, height = (self.boxes[index] * span).tolist()
-        across, down = (turn(angle) @ (offset_x, offset_y)).tolist()
+        across, down = (rotation_matrix(angle) @ (offset_x, offset_y)).tolist()
         return Pose(x + across, y + down, width, height, angle % 360)
 
     def upright_box(self, index: int, pose: Array) -> Box:
@@ -58,8 +58,8 @@ class References:
         mask = cv2.resize(self.clear[index], None, fx=4, fy=4) < 0.5
         if mask.all() or not mask.any():
             return self.box(index, pose).box()
-        outline = (outline_of(mask) / len(mask) - 0.5) * pose[2]
-        return Box.around(outline @ turn(pose[3]).T + pose[:2])
+        outline = (hull_points(mask) / len(mask) - 0.5) * pose[2]
+        return Box.around(outline @ rotation_matrix(pose[3]).T + pose[:2])
 
 
 class Unlikeness:
@@ -99,11 +99,13 @@ class Cut:
     @classmethod
     def of_view(cls, picture: Picture, mask: Array, angle: float, side: int) -> "Cut":
         """The square around a segmented object."""
-        box = box_of(mask, angle)
+        box = mask_pose(mask, angle)
         grey = picture.grey * mask.astype(f32)
         fine = 4 * side
-        axes = turn(angle) * box.size * MARGIN / fine
-        layers = window(np.dstack([grey, mask.astype(f32)]), (box.x, box.y), axes, fine, fill=0)
+        axes = rotation_matrix(angle) * box.size * MARGIN / fine
+        layers = warp_window(
+            np.dstack([grey, mask.astype(f32)]), (box.x, box.y), axes, fine, fill=0
+        )
         cells = cv2.resize(layers, (side, side), interpolation=cv2.INTER_AREA)
         detail = float(np.mean(layers[..., 0] ** 2) - np.mean(cells[..., 0] ** 2))
         return cls(cells[..., 0], 1 - cells[..., 1], detail, box.size * MARGIN)
@@ -116,7 +118,7 @@ def object_boxes(coverage: Array) -> Array:
     for box, cells in zip(boxes, coverage, strict=True):
         mask = cv2.resize(cells, None, fx=4, fy=4) > 0.3
         if mask.any():
-            found = box_of(mask).scaled(1 / (4 * side))
+            found = mask_pose(mask).scaled(1 / (4 * side))
             box[:] = found.x - 0.5, found.y - 0.5, found.width, found.height
     return boxes
 

@@ -17,13 +17,13 @@ import cv2
 import numpy as np
 from scipy.linalg import block_diag
 
-from coilbench.compiled import f32, kernel
+from coilbench.compute.compiled import f32, kernel
 from coilbench.models.holistic.background import GREYS, Background
 from coilbench.models.holistic.references import References
-from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
-from coilbench.models.scene.pyramid import Pyramid, ladder
-from coilbench.models.scene.sampling import blend, corner, turned
+from coilbench.models.scene.bank import RULED_OUT, TemplateBank, principal_axes
+from coilbench.models.scene.pyramid import Pyramid, geometric_scales
 from coilbench.picture import Array, Picture
+from coilbench.vision.warping import bilinear_sample, bilinear_weights, rotate_templates
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,9 @@ class Search:
         coarse, turns = self.effort.coarse_side, len(self.angles) > 1
         side = 2 * math.ceil(coarse * (math.sqrt(2) if turns else 1) / 2)
         cross, region = (
-            turned(self.weights[:, n], self.angles, side, self.side / coarse).reshape(-1, side**2)
+            rotate_templates(self.weights[:, n], self.angles, side, self.side / coarse).reshape(
+                -1, side**2
+            )
             for n in range(2)
         )
         # The regions' own axes are kept whole: a small error in a region's edge would outweigh
@@ -119,7 +121,7 @@ class Search:
         pattern = principal_axes(cross - cross @ outline @ outline.T, most and most * (1 + turns))
         axes = [np.linalg.qr(np.hstack([outline, pattern]))[0], outline]
         codes = [cross @ axes[0], region @ axes[1]]
-        self.bank = Bank(side, block_diag(*axes).astype(f32), np.hstack(codes))
+        self.bank = TemplateBank(side, block_diag(*axes).astype(f32), np.hstack(codes))
         # A coarse reference is what the axes keep of it, so its ‖μ‖² loses the rest.
         lost = (cross**2).sum(axis=1) - (codes[0] ** 2).sum(axis=1)
         self.bias = variance / 2 * (lost - (cross**2 / np.maximum(region, 1e-3)).sum(axis=1))
@@ -182,7 +184,7 @@ class Search:
         owners = np.repeat(self.references.codes - self.references.codes[0], turns)
         each = max(1, effort.candidates // 12)  # references at each place
         best, rows = 0.0, []
-        for span in ladder(spans.min(), spans.max(), effort.scale_step):
+        for span in geometric_scales(spans.min(), spans.max(), effort.scale_step):
             fits = (spans[:, 0] <= span * slack) & (span <= spans[:, 1] * slack)
             bias = np.where(np.repeat(fits, turns), self.bias, RULED_OUT)
             cell = span / effort.coarse_side
@@ -242,11 +244,11 @@ def _sample(level: Array, width: float, pose: Array, cells: Array) -> None:
     for i in range(side):
         for j in range(side):
             u, v = f32(j) - middle, f32(i) - middle
-            row, column, right, down = corner(
+            row, column, right, down = bilinear_weights(
                 x + cos * u + sin * v, y - sin * u + cos * v, level.shape[0], level.shape[1]
             )
-            cells[0, i, j] = blend(level, row, column, right, down, 0)
-            cells[1, i, j] = blend(level, row, column, right, down, 1)
+            cells[0, i, j] = bilinear_sample(level, row, column, right, down, 0)
+            cells[1, i, j] = bilinear_sample(level, row, column, right, down, 1)
 
 
 @kernel

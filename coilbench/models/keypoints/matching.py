@@ -61,7 +61,7 @@ def sift(grey: Array, contrast_threshold: float) -> tuple[Array, Array]:
     return cv2.KeyPoint_convert(keypoints) + 0.25, descriptors.astype(np.uint8)
 
 
-def roots(descriptors: Array) -> Array:
+def root_sift(descriptors: Array) -> Array:
     """RootSIFT: Euclidean distances between these are Hellinger distances."""
     values = descriptors.astype(np.float32)
     return np.sqrt(values / np.maximum(values.sum(axis=1, keepdims=True), 1))

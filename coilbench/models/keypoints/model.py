@@ -1,21 +1,22 @@
 """The rival that a user would otherwise pick: RootSIFT keypoints, verified by RANSAC."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import cv2
 import numpy as np
 
-from coilbench.errors import UserError, some
-from coilbench.models.calibration import relative
-from coilbench.models.keypoints.matching import Fit, Fitter, Matches, roots, sift
-from coilbench.models.scene.clutter import clutter
+from coilbench.checks.errors import UserError, short_list
+from coilbench.checks.settings import Count, Positive, UnitInterval
+from coilbench.compute.parallel import evenly_spaced, thread_map
+from coilbench.models.calibration import confidence_from_score
+from coilbench.models.keypoints.matching import Fit, Fitter, Matches, root_sift, sift
+from coilbench.models.scene.clutter import random_clutter
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
-from coilbench.parallel import evenly, thread_map
-from coilbench.picture import Array, Box, Detection, Picture, Pose, turn
-from coilbench.segment import OUTLINE_POINTS, box_of, class_masks, outline_of
-from coilbench.settings import Count, Positive, Share
+from coilbench.picture import Array, Box, Detection, Picture, Pose, rotation_matrix
+from coilbench.vision.segmentation.masks import HULL_DIRECTIONS, class_masks, hull_points, mask_pose
 
 _LEAST_CHANCE = 3.0  # inliers: any two matches fit a similarity transform, and a third often does
 _KD_TREES = 1  # FLANN's number for the algorithm
@@ -56,7 +57,7 @@ class Keypoints(SceneModel):
     trees: Count = 4
     checks: Count = 96
     neighbours: Count = 12
-    ratio: Share = 0.75
+    ratio: UnitInterval = 0.75
     views: Count = 30
     tolerance: Positive = 4.0
 
@@ -67,7 +68,7 @@ class Keypoints(SceneModel):
         **SceneModel.state,
         "codes": Stored(np.integer, ("examples",), "classes"),
         "boxes": Stored(np.floating, ("examples", 5)),
-        "outlines": Stored(np.floating, ("examples", OUTLINE_POINTS, 2)),
+        "outlines": Stored(np.floating, ("examples", HULL_DIRECTIONS, 2)),
         "points": Stored(np.float32, ("keypoints", 2)),
         "descriptors": Stored(np.uint8, ("keypoints", 128)),
         "owners": Stored(np.integer, ("keypoints",), "examples"),
@@ -97,18 +98,18 @@ class Keypoints(SceneModel):
         self.boxes_ = np.array(list(map(astuple, boxes)), float)
         self.outlines_, self.codes_ = np.array(outlines), codes
         if bare := set(range(len(self.classes_))) - set(codes[self.owners_]):
-            names = some(repr(str(self.classes_[code])) for code in sorted(bare))
+            names = short_list(repr(str(self.classes_[code])) for code in sorted(bare))
             raise UserError(
                 f"The class {names} has no keypoints: its images are too plain. Try another model."
             )
         rng = np.random.default_rng(self.random_state)
         self.decoys_ = self._decoys(rng)
         self._engine, self.chance_ = self._prepare(), _LEAST_CHANCE
-        views = evenly(range(len(pictures)), _MIRRORED_VIEWS)
+        views = evenly_spaced(range(len(pictures)), _MIRRORED_VIEWS)
         self._raise_chance([(np.fliplr(pictures[i].grey).copy(), codes[i]) for i in views])
-        self._raise_chance([(clutter(rng), -1) for _ in range(_CLUTTER_SCENES)])
+        self._raise_chance([(random_clutter(rng), -1) for _ in range(_CLUTTER_SCENES)])
 
-    def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
+    def _learn_backgrounds(self, backgrounds: Sequence[Picture]) -> None:
         self._raise_chance([(picture.grey, -1) for picture in backgrounds])
 
     def _decoys(self, rng: np.random.Generator) -> Array:
@@ -117,7 +118,7 @@ class Keypoints(SceneModel):
         found = np.zeros((0, 128), np.uint8)
         for _ in range(_MOST_DECOY_SCENES):
             if rivals + len(found) < _LEAST_RIVALS:
-                found = np.vstack([found, sift(clutter(rng), self.contrast_threshold)[1]])
+                found = np.vstack([found, sift(random_clutter(rng), self.contrast_threshold)[1]])
         return found
 
     def _raise_chance(self, scenes: list[tuple[Array, int]]) -> None:
@@ -136,7 +137,7 @@ class Keypoints(SceneModel):
         angle, grey = self._angle(picture, training=True) or 0.0, picture.grey
         if mask is None:
             box = replace(Box(0, 0, grey.shape[1], grey.shape[0]).pose(), angle=angle)
-            return *sift(grey, self.contrast_threshold), box, outline_of(np.ones(grey.shape, bool))
+            return *sift(grey, self.contrast_threshold), box, hull_points(np.ones(grey.shape, bool))
         shade = 0 if mask.all() else np.median(grey[~mask])
         padded = np.pad(grey, _VIEW_MARGIN, constant_values=shade)
         points, descriptors = sift(padded, self.contrast_threshold)
@@ -144,11 +145,11 @@ class Keypoints(SceneModel):
             near = cv2.dilate(np.pad(mask, _VIEW_MARGIN).astype(np.uint8), _RIM)
             kept = near[tuple(points.astype(int).T[::-1])] > 0
             points, descriptors = points[kept], descriptors[kept]
-        return points - _VIEW_MARGIN, descriptors, box_of(mask, angle), outline_of(mask)
+        return points - _VIEW_MARGIN, descriptors, mask_pose(mask, angle), hull_points(mask)
 
     def _prepare(self) -> Any:
         cv2.setRNGSeed(self.random_state % 2**31)
-        vectors = roots(np.vstack([self.descriptors_, self.decoys_]))
+        vectors = root_sift(np.vstack([self.descriptors_, self.decoys_]))
         index = cv2.flann.Index(vectors, {"algorithm": _KD_TREES, "trees": self.trees})
         codes = np.append(self.codes_[self.owners_], np.full(len(self.decoys_), _DECOY))
         return _Trees(index, vectors, codes)
@@ -174,7 +175,7 @@ class Keypoints(SceneModel):
             return Matches(points, points, np.zeros(0, int))
         count = min(self.neighbours, len(self._engine.codes))
         nearest, distances = self._engine.flann.knnSearch(
-            roots(descriptors), count, params={"checks": self.checks}
+            root_sift(descriptors), count, params={"checks": self.checks}
         )
         classes = self._engine.codes[nearest]
         same = classes == classes[:, :1]
@@ -189,7 +190,9 @@ class Keypoints(SceneModel):
 
     def _detection(self, fit: Fit, surest: float) -> Detection:
         """Among fits with as many inliers, the tighter is the surer."""
-        confidence = relative(fit.inliers - fit.slack / 2, _MIDPOINT * self.chance_, _STEEPNESS)
+        confidence = confidence_from_score(
+            fit.inliers - fit.slack / 2, _MIDPOINT * self.chance_, _STEEPNESS
+        )
         return Detection(
             str(self.classes_[self.codes_[fit.view]]),
             fit.inliers,
@@ -218,6 +221,6 @@ class Keypoints(SceneModel):
 def _inside(points: Array, found: Detection) -> Array:
     """bool (n,): the points in an object's own box."""
     assert found.pose
-    offsets = (points - (found.pose.x, found.pose.y)) @ turn(found.pose.angle)
+    offsets = (points - (found.pose.x, found.pose.y)) @ rotation_matrix(found.pose.angle)
     across, down = np.abs(offsets).T
     return (across <= found.pose.width / 2) & (down <= found.pose.height / 2)

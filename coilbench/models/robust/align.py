@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from coilbench.compiled import f32, inline, kernel
+from coilbench.compute.compiled import f32, inline, kernel
 from coilbench.models.robust import features
-from coilbench.models.scene.sampling import blend, corner
 from coilbench.picture import Array
+from coilbench.vision.warping import bilinear_sample, bilinear_weights
 
 FIELDS = 13
 (X, Y, CONTRAST_WEIGHT, CONTRAST, SLOPE_X, SLOPE_Y, GRADIENT_WEIGHT, ACROSS, DOWN) = range(9)
@@ -91,16 +91,18 @@ def _locate(
     height, width = level.shape[:2]
     rows, columns, rights, downs = cells[0], cells[1], shares[0], shares[1]
     for p in range(len(xs)):
-        _, columns[p], rights[p], _ = corner(x + a * xs[p] + b * ys[p], f32(0), height, width)
+        _, columns[p], rights[p], _ = bilinear_weights(
+            x + a * xs[p] + b * ys[p], f32(0), height, width
+        )
     for p in range(len(xs)):
-        rows[p], _, _, downs[p] = corner(f32(0), y + c * xs[p] + d * ys[p], height, width)
+        rows[p], _, _, downs[p] = bilinear_weights(f32(0), y + c * xs[p] + d * ys[p], height, width)
 
 
 @inline
 def _sample_contrast(level: Array, cells: Array, shares: Array, count: int, out: Array) -> None:
     for p in range(count):
         row, column, right, down = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
-        out[p] = blend(level, row, column, right, down, features.CONTRAST)
+        out[p] = bilinear_sample(level, row, column, right, down, features.CONTRAST)
 
 
 @inline
@@ -109,9 +111,9 @@ def _sample_gradients_and_greys(
 ) -> None:
     for p in range(count):
         row, column, right, down = cells[0, p], cells[1, p], shares[0, p], shares[1, p]
-        seen[_SEEN_ACROSS, p] = blend(level, row, column, right, down, features.ACROSS)
-        seen[_SEEN_DOWN, p] = blend(level, row, column, right, down, features.DOWN)
-        seen[_SEEN_GREY, p] = blend(level, row, column, right, down, features.GREY)
+        seen[_SEEN_ACROSS, p] = bilinear_sample(level, row, column, right, down, features.ACROSS)
+        seen[_SEEN_DOWN, p] = bilinear_sample(level, row, column, right, down, features.DOWN)
+        seen[_SEEN_GREY, p] = bilinear_sample(level, row, column, right, down, features.GREY)
 
 
 @inline

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 import cv2
 import numpy as np
 
-from coilbench.compiled import inline, kernel
+from coilbench.compute.compiled import inline, kernel
 from coilbench.models.robust.references import UNIT, Reference, angles_of, axes_of, girths_of
 from coilbench.picture import Array
 

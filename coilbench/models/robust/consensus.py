@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.robust.references import FRAME, crop
 from coilbench.picture import Array
-from coilbench.segment import largest_region
+from coilbench.vision.segmentation.masks import largest_region
 
 _OUTSIDE = -1e4  # marks what lies beyond a scene's border
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from coilbench.compiled import f32, inline, kernel
-from coilbench.models.scene.sampling import blend, corner
+from coilbench.compute.compiled import f32, inline, kernel
 from coilbench.picture import Array
+from coilbench.vision.warping import bilinear_sample, bilinear_weights
 
 _REACH = 4  # steps to either side of a point
 _PRIORS = np.exp(-((np.arange(1 - _REACH, _REACH) / 2.5) ** 2) / 2)  # of an edge at each step
@@ -44,9 +44,9 @@ def _sample(image: Array, placed: Array, steps: Array, profiles: Array, inside: 
         for k in range(2 * _REACH + 1):
             along = (k - _REACH) * step
             u, v = f32(x + along * placed[p, 2]), f32(y + along * placed[p, 3])
-            row, column, right, down = corner(u, v, height, width)
+            row, column, right, down = bilinear_weights(u, v, height, width)
             for channel in range(channels):
-                profiles[p, channel, k] = blend(image, row, column, right, down, channel)
+                profiles[p, channel, k] = bilinear_sample(image, row, column, right, down, channel)
 
 
 @kernel

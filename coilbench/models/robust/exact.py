@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from coilbench.compiled import f32, inline, kernel
+from coilbench.compute.compiled import f32, inline, kernel
 from coilbench.models.robust.edges import nearest_edges
 from coilbench.models.robust.outline import POINTS
 from coilbench.models.robust.references import Reference, angles_of, axes_of, girths_of, poses_at

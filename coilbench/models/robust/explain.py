@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from coilbench.compiled import inline, kernel
+from coilbench.compute.compiled import inline, kernel
 from coilbench.models.robust.exact import FOUND, MISSING, Outlines
 from coilbench.models.robust.references import (
     FRAME,

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compute.compiled import f32, kernel
 from coilbench.models.robust.settings import Settings
 from coilbench.models.scene.pyramid import Pyramid
 from coilbench.picture import Array

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from coilbench.errors import UnusableImagesError, UserError, some
-from coilbench.models.calibration import relative
+from coilbench.annotation import Annotation
+from coilbench.checks.errors import UnusableImagesError, UserError, short_list
+from coilbench.compute.parallel import thread_map
+from coilbench.models.calibration import confidence_from_score
 from coilbench.models.robust.candidates import Candidates
 from coilbench.models.robust.finder import Finder, Scene
 from coilbench.models.robust.learn import Learner
@@ -20,10 +22,10 @@ from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.teaching import Lesson
 from coilbench.models.robust.training_scene import TrainingScene
-from coilbench.models.scene.clutter import clutter
+from coilbench.models.scene.clutter import random_clutter
 from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
+from coilbench.models.scene.examples import Examples
 from coilbench.models.state import State, Stored
-from coilbench.parallel import thread_map
 from coilbench.picture import Array, Detection, Picture
 
 _CLUTTER_SCENES = 24
@@ -100,16 +102,34 @@ class HolisticRobust(Settings, SceneModel):
         pairs = zip(self.codes_, self._references(), strict=True)
         return [(str(self.classes_[code]), reference.shown()) for code, reference in pairs]
 
-    def _learn(self, pictures: list[Picture], codes: Array) -> None:
+    def fit(
+        self, X: Sequence[Any], y: Any, originals: Sequence[Picture] = (), **fit_params: Any
+    ) -> Self:
+        """As `SceneModel.fit`. Small objects are cut from `originals`; see `finest_side`."""
+        return super().fit(X, y, originals=originals, **fit_params)
+
+    def _fit(
+        self,
+        pictures: list[Picture],
+        annotations: list[Sequence[Annotation]],
+        originals: Sequence[Picture] = (),
+    ) -> None:
+        examples = Examples.of(pictures, annotations, originals or pictures, self.n_jobs)
+        self._learn_references(examples, self._register(examples))
+        if examples.backgrounds:
+            self._learn_backgrounds(examples.backgrounds)
+
+    def _learn_references(self, examples: Examples, codes: Array) -> None:
+        pictures = examples.pictures
         check_ranges(self, "scale_range", "train_size_range")
         if len(self.contrast_sigmas) != 3:
             raise UserError(
                 "model.contrast_sigmas must be three numbers: inner, outer and pooling."
             )
-        lessons = self._lessons(pictures, codes)
+        lessons = self._lessons(examples, codes)
         self._refuse([lesson for lesson in lessons if not lesson.learnable])
         rng = np.random.default_rng(self.random_state)
-        scenes = [clutter(rng) for _ in range(max(_CLUTTER_SCENES, self.empty_scenes))]
+        scenes = [random_clutter(rng) for _ in range(max(_CLUTTER_SCENES, self.empty_scenes))]
         self.covariance_ = window_covariance(scenes, self)
 
         def learn(code: int) -> tuple[list[Reference], dict[str, Any]]:
@@ -124,12 +144,17 @@ class HolisticRobust(Settings, SceneModel):
         self._keep([reference for found, _ in learnt for reference in found])
         self._calibrate(scenes, rng)
 
-    def _lessons(self, pictures: list[Picture], codes: Array) -> list[Lesson]:
+    def _lessons(self, examples: Examples, codes: Array) -> list[Lesson]:
         members = self._by_class(codes)
 
         def lesson(code: int) -> Lesson:
-            own = {index: pictures[index] for index in members[code].tolist()}
-            found = Lesson.of(str(self.classes_[code]), own, partial(self._angle, training=True))
+            own = {index: examples.pictures[index] for index in members[code].tolist()}
+            found = Lesson.of(
+                str(self.classes_[code]),
+                own,
+                examples.originals,
+                partial(self._angle, training=True),
+            )
             if not found.from_scenes:
                 self._note_unused(code, len(found.views), len(own))
             return found
@@ -138,7 +163,9 @@ class HolisticRobust(Settings, SceneModel):
 
     def _refuse(self, lessons: list[Lesson], reason: str = "") -> None:
         if lessons:
-            summary = f"Could not learn the class {some(repr(each.label) for each in lessons)}"
+            summary = (
+                f"Could not learn the class {short_list(repr(each.label) for each in lessons)}"
+            )
             causes = {int(self.origins_[i]): why for x in lessons for i, why in x.scenes.items()}
             raise UnusableImagesError(summary + f", as {reason}" * bool(reason), causes, _REMEDY)
 
@@ -163,7 +190,7 @@ class HolisticRobust(Settings, SceneModel):
         scores = self._best_scores(empty)
         self.chance_ = scores.mean(axis=1) + 2 * scores.std(axis=1)
 
-    def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
+    def _learn_backgrounds(self, backgrounds: Sequence[Picture]) -> None:
         """Lift the threshold above nearly all of their scores; a few may hide an object."""
         high = np.quantile(self._best_scores(backgrounds), _BACKGROUND_QUANTILE, axis=1)
         self.chance_ = np.maximum(self.chance_, high * _BACKGROUND_MARGIN / _MIDPOINT)
@@ -183,22 +210,24 @@ class HolisticRobust(Settings, SceneModel):
             scenes(own, _MOST_SCENES), scenes(others, _RIVALS), self.covariance_, self, rng
         )
 
-    def _best_scores(self, empty: list[Picture]) -> Array:
+    def _best_scores(self, empty: Sequence[Picture]) -> Array:
         """(2, n): the best score in each picture, with objects upright and at any angle."""
 
-        def best(picture: Picture) -> list[float]:
-            finest = self._finest(picture)
+        def best(index: int) -> list[float]:
+            finest = empty[index].shrunk(self.largest_side)
             scenes = (
                 Scene(finest, angle, self.scale_range, None, self.zoom_) for angle in (0.0, None)
             )
             return [self._engine.objects(scene).scores[0] for scene in scenes]
 
-        return np.transpose(thread_map(best, empty, self.n_jobs, "Setting the threshold"))
+        return np.transpose(
+            thread_map(best, range(len(empty)), self.n_jobs, "Setting the threshold")
+        )
 
     def _confidence(self, score: float, turns: bool) -> float:
         if self.threshold is not None:  # one score must then be one confidence in every image
             turns = self.rotation == "search"
-        return relative(score, _MIDPOINT * float(self.chance_[int(turns)]), _STEEPNESS)
+        return confidence_from_score(score, _MIDPOINT * float(self.chance_[int(turns)]), _STEEPNESS)
 
     def _threshold(self, turns: bool) -> float:
         if self.threshold is not None:
@@ -224,13 +253,9 @@ class HolisticRobust(Settings, SceneModel):
         finder.search.spreads = self.spreads_
         return finder
 
-    def _finest(self, picture: Picture) -> Picture:
-        finest = picture.reread(self.largest_side) if picture.reread else picture
-        return finest.shrunk(self.largest_side)
-
     def _find(self, picture: Picture, top: int) -> list[Detection]:
         finder: Finder = self._engine
-        finest, angle = self._finest(picture), self._angle(picture)
+        finest, angle = picture.shrunk(self.largest_side), self._angle(picture)
         chance = float(self.chance_[int(angle is None)])
         scene = Scene(finest, angle, self.scale_range, chance, self.zoom_)
         found, objects = finder.objects(scene), []

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.robust.references import HALF_FRAME, girths_of
-from coilbench.models.scene.sampling import reduced
 from coilbench.picture import Array, Box, Picture
+from coilbench.vision.resizing import downsample
 
 OVERVIEW_SIDE = 640
 
@@ -82,7 +82,7 @@ def patches_of(picture: Picture, least: float, most: float, tints: bool) -> Iter
     for cell, (high, low) in zip(cells, itertools.pairwise(bounds), strict=True):
         if low > most or high < least:
             continue
-        pixels = reduced(picture.pixels, cell)
+        pixels = downsample(picture.pixels, cell)
         for core, (rows, columns) in _tiles(pixels.shape, HALF_FRAME * high / cell):
             part, origin = Picture(pixels[rows, columns]), np.array([columns.start, rows.start])
             patch = Patch(part.grey, origin * cell, cell, (low, high), core.scaled(cell))
@@ -97,7 +97,7 @@ def patch_around(picture: Picture, pose: Array) -> Patch:
     cell = max(1, min(girth / _HANDOVER / 2, overview_cell(picture)))
     rows, columns = Box(*pose[:2], *pose[:2]).grown(2 * girth).slices(picture.grey.shape)
     origin = np.array([columns.start, rows.start])
-    return Patch(reduced(picture.grey[rows, columns], cell), origin, cell)
+    return Patch(downsample(picture.grey[rows, columns], cell), origin, cell)
 
 
 def _tiles(shape: tuple[int, ...], margin: float) -> Iterator[tuple[Box, tuple[slice, slice]]]:
@@ -113,7 +113,7 @@ def _tiles(shape: tuple[int, ...], margin: float) -> Iterator[tuple[Box, tuple[s
 
 def _trimmed(patch: Patch) -> Iterator[Patch]:
     """The part of a patch that has edges, if any. Most of a bench has none."""
-    smooth = cv2.blur(reduced(patch.plane, 2), (3, 3))
+    smooth = cv2.blur(downsample(patch.plane, 2), (3, 3))
     edges = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _EDGE[:3, :3]) > _LEAST_STEP
     left, top, width, height = cv2.boundingRect(edges.view(np.uint8))
     if width:
@@ -133,7 +133,7 @@ def _hidden_tints(part: Picture) -> Array | None:
     """float32 (h, w): the distance from the usual tint, if that has edges which the greys lack."""
     if part.pixels.ndim == 2:
         return None
-    grey, red, blue = cv2.split(cv2.cvtColor(reduced(part.pixels, 2), cv2.COLOR_RGB2YCrCb))
+    grey, red, blue = cv2.split(cv2.cvtColor(downsample(part.pixels, 2), cv2.COLOR_RGB2YCrCb))
     of_grey, of_red, of_blue = (
         cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _EDGE) for plane in (grey, red, blue)
     )

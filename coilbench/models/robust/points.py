@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compute.compiled import f32, kernel
 from coilbench.models.robust import align
 from coilbench.models.robust.features import ACROSS, CONTRAST, DOWN, all_features
 from coilbench.models.robust.references import FRAME, UNIT, Reference

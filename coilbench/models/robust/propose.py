@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.robust.candidates import Starts, joined
 from coilbench.models.robust.features import CONTRAST, SceneFeatures
 from coilbench.models.robust.points import Rendering
@@ -12,9 +12,9 @@ from coilbench.models.robust.references import Reference, angles_of, girths_of, 
 from coilbench.models.robust.scan_level import FLAT, ScanLevel, window_side
 from coilbench.models.robust.screen import Screen, best_peaks, peaks_among, unit
 from coilbench.models.robust.settings import Settings
-from coilbench.models.scene.bank import RULED_OUT, Bank, principal_axes
-from coilbench.models.scene.sampling import turned, window
-from coilbench.picture import Array, turn
+from coilbench.models.scene.bank import RULED_OUT, TemplateBank, principal_axes
+from coilbench.picture import Array, rotation_matrix
+from coilbench.vision.warping import rotate_templates, warp_window
 
 _CALM = 0.2  # of clutter's contrast: below it, a window is damped no further
 _EXPLAINED = 0.96  # of the templates, by the principal axes that a search needs
@@ -43,7 +43,9 @@ class Proposer:
         axes = _sampled_axes(templates, settings.components)
         basis = whiten @ axes
         damping = _damping(basis, covariance, settings)
-        self.bank = Bank(window_side(settings), _trimmed(basis), unit(templates @ axes), damping)
+        self.bank = TemplateBank(
+            window_side(settings), _trimmed(basis), unit(templates @ axes), damping
+        )
         self.screen = (
             Screen(self.bank, settings)
             if len(templates) > (2 if turns else 4) * settings.screen
@@ -112,8 +114,8 @@ class Proposer:
     def _window(self, scene: SceneFeatures, pose: Array, girth: float, angle: float) -> Array:
         resolution = self.settings.scan_resolution
         level, cell = scene.level(int(scene.rungs(np.maximum(girth, 1) / resolution)))
-        axes = turn(angle) * girth / resolution / cell
-        return window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
+        axes = rotation_matrix(angle) * girth / resolution / cell
+        return warp_window(level[..., CONTRAST], pose[:2] / cell + 1, axes, self.bank.side, fill=0)
 
     def _scanned(self, levels: Sequence[ScanLevel], ranges: Array, count: int) -> Sequence[Array]:
         """The best places' points, their best templates and scores, and their levels' numbers."""
@@ -143,7 +145,7 @@ class Proposer:
         """For points on levels of these `girths`, which are turned as `level` is."""
         indices, turns = np.divmod(templates, len(self.angles))
         cells = girths[:, None] / self.settings.scan_resolution
-        centres = cells * points @ turn(level.angle).T + level.origin
+        centres = cells * points @ rotation_matrix(level.angle).T + level.origin
         return indices, poses_at(centres, girths, level.angle + self.angles[turns])
 
 
@@ -170,7 +172,7 @@ def _turned_contrasts(references: Sequence[Reference], angles: Array, settings: 
     renderings = [Rendering.of(reference, resolution, settings) for reference in references]
     masked = np.array([rendering.contrast for rendering in renderings])
     cell = renderings[0].girth / resolution
-    return turned(masked, angles, side, cell).reshape(-1, side**2)
+    return rotate_templates(masked, angles, side, cell).reshape(-1, side**2)
 
 
 def _sampled_axes(templates: Array, components: int) -> Array:

@@ -13,11 +13,11 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
-from coilbench.models.robust.matte import Matte
+from coilbench.compute.compiled import f32
 from coilbench.models.robust.outline import Outline
-from coilbench.models.scene.sampling import window
-from coilbench.picture import Array, Box, Picture, Pose, turn
+from coilbench.picture import Array, Box, Picture, Pose, rotation_matrix
+from coilbench.vision.segmentation.matte import Matte
+from coilbench.vision.warping import warp_window
 
 UNIT, FRAME = 48, 120
 """The object's girth, and the frame's side, in the frame's pixels."""
@@ -112,7 +112,7 @@ def pose_of(mask: Array, angle: float) -> Array:
     radii = np.linalg.norm(np.concatenate(loops)[:, 0] - centre, axis=1)
     least = max(radii.max() / _REACH, np.quantile(radii, _MOST) / _REACH_OF_MOST)
     girth = max(math.sqrt(moments["m00"]), least)
-    return np.concatenate([centre + 0.5, girth * turn(angle).ravel()])
+    return np.concatenate([centre + 0.5, girth * rotation_matrix(angle).ravel()])
 
 
 def poses_at(points: Array, girths: Array, angles: Array) -> Array:
@@ -145,4 +145,4 @@ def reframed(poses: Array, inner: Array) -> Array:
 
 def crop(image: Array, pose: Array, fill: float | None = None) -> Array:
     """float32 (FRAME, FRAME, ...): what lies under the frame."""
-    return window(image, pose[:2], axes_of(pose) / UNIT, FRAME, fill)
+    return warp_window(image, pose[:2], axes_of(pose) / UNIT, FRAME, fill)

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.robust.features import SceneFeatures, local_contrast
 from coilbench.models.robust.settings import Settings
-from coilbench.models.scene.sampling import reduced
-from coilbench.picture import Array, turn
+from coilbench.picture import Array, rotation_matrix
+from coilbench.vision.resizing import downsample
 
 _BORDER = 0.1  # of its girth: how far inside the scene an object's centre must lie
 
@@ -28,7 +28,7 @@ def window_covariance(scenes: Sequence[Array], settings: Settings) -> Array:
     """(side², side²): the covariance of scan windows in grey scenes."""
     side, windows = window_side(settings), []
     for number, grey in enumerate(scenes):
-        contrast = local_contrast(reduced(grey.astype(f32), 2.5 + number % 3), settings)
+        contrast = local_contrast(downsample(grey.astype(f32), 2.5 + number % 3), settings)
         windows.append(sliding_window_view(contrast, (side, side))[::3, ::3].reshape(-1, side**2))
     samples = np.concatenate(windows)
     return samples.T @ samples / len(samples)
@@ -68,7 +68,9 @@ class ScanLevel:
 
     def near(self, pose: Array, reach: int, resolution: int) -> "ScanLevel":
         """The level with only the windows within `reach` pixels of a pose's centre allowed."""
-        column, row = np.rint((pose[:2] - self.origin) @ turn(self.angle) * resolution / self.girth)
+        column, row = np.rint(
+            (pose[:2] - self.origin) @ rotation_matrix(self.angle) * resolution / self.girth
+        )
         rows, columns = self.allowed.shape
         allowed = np.zeros_like(self.allowed)
         row, column = min(max(int(row), 0), rows - 1), min(max(int(column), 0), columns - 1)

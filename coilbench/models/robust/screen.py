@@ -9,10 +9,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compute.compiled import f32, kernel
 from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.settings import Settings
-from coilbench.models.scene.bank import RULED_OUT, Bank, Places, insert
+from coilbench.models.scene.bank import RULED_OUT, TemplateBank, TopWindows, insert
 from coilbench.picture import Array
 
 _CHESSBOARD_WINDOWS, _ROUGH_WINDOWS = 400, 2000  # from which a level is worth a first pass
@@ -23,7 +23,7 @@ _BLOCK = 128  # codes
 _ROUGH_COMPONENTS, _ROUGH_CENTROIDS = 48, 256
 
 
-def best_peaks(bank: Bank, level: ScanLevel, bias: Array, keep: int) -> Places:
+def best_peaks(bank: TemplateBank, level: ScanLevel, bias: Array, keep: int) -> TopWindows:
     """A level's `keep` best local maxima."""
     count = int(level.allowed.sum())
     if count < _CHESSBOARD_WINDOWS:
@@ -42,7 +42,7 @@ class Screen:
     rough : fewer centroids in fewer components, for the first colour of the chessboard
     """
 
-    def __init__(self, bank: Bank, settings: Settings) -> None:
+    def __init__(self, bank: TemplateBank, settings: Settings) -> None:
         self.settings = settings
         count = settings.screen
         self.centroids, nearest = _clustered(bank, count)
@@ -53,7 +53,7 @@ class Screen:
         short = replace(bank, basis=np.ascontiguousarray(basis), coefficients=unit(vectors))
         self.rough, _ = _clustered(short, min(count, _ROUGH_CENTROIDS))
 
-    def passing(self, level: ScanLevel, count: int) -> Places:
+    def passing(self, level: ScanLevel, count: int) -> TopWindows:
         """The windows to try the members on, where `count` places are wanted."""
         settings, allowed, windows = self.settings, level.allowed, int(level.allowed.sum())
         keep = min(settings.screened_places, _FEWEST_PASSING + windows // _WINDOWS_PER_PASSING)
@@ -93,7 +93,7 @@ class Screen:
         return self.members, self.starts, girths.astype(f32), ranges[self.order].astype(f32)
 
 
-def _clustered(bank: Bank, count: int) -> tuple[Bank, Array]:
+def _clustered(bank: TemplateBank, count: int) -> tuple[TemplateBank, Array]:
     """A bank of centroids by spherical k-means, and each template's."""
     vectors = bank.coefficients
     centroids = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
@@ -247,14 +247,14 @@ def _beside(points: Array, shape: tuple[int, ...]) -> Array:
     return cv2.dilate(marked, np.ones((3, 3), np.uint8)) > 0
 
 
-def _peaks_of_both(first: Places, second: Places, keep: int) -> Places:
+def _peaks_of_both(first: TopWindows, second: TopWindows, keep: int) -> TopWindows:
     """The `keep` best local maxima among the windows of two scans."""
     scores = np.concatenate([first.scores, second.scores])
     groups = np.concatenate([first.groups, second.groups])
     points = np.concatenate([first.points, second.points])
     codes = np.concatenate([first.codes, second.codes])
     best = peaks_among(points, scores)[:keep]
-    return Places(scores[best], groups[best], points[best], codes[best])
+    return TopWindows(scores[best], groups[best], points[best], codes[best])
 
 
 @kernel

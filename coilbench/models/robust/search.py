@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coilbench.compute.parallel import Memo, thread_map
 from coilbench.models.robust.align import GRADIENTS, GREYS, OUTLINE, PART, VISIBLE
 from coilbench.models.robust.candidates import Candidates, Starts, Thinner, joined
 from coilbench.models.robust.features import SceneFeatures
@@ -22,8 +23,7 @@ from coilbench.models.robust.scan_level import ScanLevel, window_side
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.surface import Surfaces
 from coilbench.models.robust.templates import RIGID, Templates
-from coilbench.models.scene.pyramid import ladder
-from coilbench.parallel import Memo, thread_map
+from coilbench.models.scene.pyramid import geometric_scales
 from coilbench.picture import Array
 
 MEDIUM, FINE = 0, 1
@@ -213,7 +213,7 @@ class Search:
     def _girths(self, query: Query, shift: float = 0) -> Array:
         """Those of the levels on which some reference may lie, falling. `shift` is in steps."""
         ranges, step = query.girths[query.girths[:, 1] > 0], self.settings.scale_step
-        rungs = ladder(ranges.min(), ranges.max(), step)[:, None] * step**shift
+        rungs = geometric_scales(ranges.min(), ranges.max(), step)[:, None] * step**shift
         wanted = ((ranges[:, 0] <= rungs * step) & (rungs <= ranges[:, 1] * step)).any(axis=1)
         return rungs[wanted, 0]
 

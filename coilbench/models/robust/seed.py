@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.robust.align import GRADIENTS, OUTLINE
 from coilbench.models.robust.consensus import Consensus, consensus
 from coilbench.models.robust.references import (

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from coilbench.settings import Between, Count, NonNegative, Positive, Share
+from coilbench.checks.settings import Between, Count, NonNegative, Positive, UnitInterval
 
 Resolution = Annotated[int, Between(6, 48)]
 Sigma = Annotated[float, Between(0.1, 10)]
@@ -23,7 +23,7 @@ class Settings:
     gradient_floor: Positive = 9.0
     backdrop_greys: Sequence[Annotated[float, Between(0, 255)]] = (30, 75, 110, 150, 210)
     outline_discount: NonNegative = 4.0
-    least_likeness: Share = 0.4
+    least_likeness: UnitInterval = 0.4
 
     largest_side: Annotated[int, Between(32, 16_000)] = 6000
     least_size: Annotated[float, Between(8)] = 28.0
@@ -32,7 +32,7 @@ class Settings:
     scale_step: Annotated[float, Between(1.01, 2)] = 1.12
     angles: Annotated[int, Between(2, 120)] = 32
     components: Count = 72
-    scan_damping: Share = 0.7
+    scan_damping: UnitInterval = 0.7
     screen: Count = 512
     screened_places: Count = 900
     probes: Count = 12
@@ -46,7 +46,7 @@ class Settings:
     finalists: Count = 60
     stiffness: Positive = 0.1
 
-    part_weight: Share = 0.6
+    part_weight: UnitInterval = 0.6
     grey_weight: NonNegative = 0.15
     outline_weight: NonNegative = 0.5
     exact_weight: NonNegative = 3.0
@@ -62,7 +62,7 @@ class Settings:
     max_references: Count = 48
     max_rounds: Count = 18
     seeds_per_round: Count = 12
-    least_match: Share = 0.4
-    least_agreement: Share = 0.5
-    least_first_agreement: Share = 0.72
+    least_match: UnitInterval = 0.4
+    least_agreement: UnitInterval = 0.5
+    least_first_agreement: UnitInterval = 0.72
     least_evidence: NonNegative = 0.6

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32, inline, kernel
+from coilbench.compute.compiled import f32, inline, kernel
 from coilbench.models.robust.references import FRAME, UNIT, Reference
 from coilbench.picture import Array
 

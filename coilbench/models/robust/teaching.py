@@ -9,11 +9,12 @@ import numpy as np
 
 from coilbench.models.robust.learn import Learner
 from coilbench.models.robust.looks import distinct
-from coilbench.models.robust.matte import Matte, NoMatteError
 from coilbench.models.robust.references import Reference
 from coilbench.models.robust.settings import Settings
+from coilbench.models.scene.examples import side_for_detail
 from coilbench.picture import Array, Picture
-from coilbench.segment import class_masks
+from coilbench.vision.segmentation.masks import class_masks
+from coilbench.vision.segmentation.matte import Matte, NoMatteError
 
 _LEAST_GIRTH = 8  # pixels
 _BLANK = 4  # greys of deviation
@@ -35,15 +36,22 @@ class Lesson:
 
     @classmethod
     def of(
-        cls, label: str, pictures: dict[int, Picture], angle: Callable[[Picture], float | None]
+        cls,
+        label: str,
+        pictures: dict[int, Picture],
+        originals: Sequence[Picture],
+        angle: Callable[[Picture], float | None],
     ) -> "Lesson":
         """This takes no search, so a class that cannot be learnt is known at once."""
         lesson = cls(label)
         tried: dict[int, Reference | str] = {}
+        indices = {id(picture): index for index, picture in pictures.items()}
 
         def mask_of(picture: Picture) -> Array | None:
             try:
                 matte = Matte.of(picture)
+                if not picture.boxed and (side := side_for_detail(picture, matte.box.pose().size)):
+                    matte = matte.refined(originals[indices[id(picture)]].shrunk(side))
                 tried[id(picture)] = _view(matte, angle(picture) or 0)
             except NoMatteError as error:
                 tried[id(picture)] = str(error)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures
 from coilbench.models.robust.points import points_of

@@ -7,7 +7,7 @@ from coilbench.models.robust.references import Reference, girths_of
 from coilbench.models.robust.scan_level import ScanLevel
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import RIGID
-from coilbench.models.scene.pyramid import ladder
+from coilbench.models.scene.pyramid import geometric_scales
 from coilbench.picture import Array, Picture
 
 _SCENE_SIDE = 224  # pixels on the shorter side; larger scenes are reduced
@@ -36,7 +36,7 @@ class TrainingScene:
         self.pose = np.zeros(6)
         self.parent: Reference | None = None
         low, high = settings.train_size_range
-        self._girths = ladder(low * self.side, high * self.side, settings.scale_step)
+        self._girths = geometric_scales(low * self.side, high * self.side, settings.scale_step)
         self._levels: dict[float, ScanLevel] = {}
 
     def keep_if_better(self, reference: Reference, pose: Array, correlation: float) -> None:

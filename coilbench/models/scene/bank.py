@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coilbench.compiled import f32, fast_exp, fast_log, kernel
+from coilbench.compute.compiled import f32, fast_exp, fast_log, kernel
 from coilbench.picture import Array
 
 RULED_OUT = f32(-1e30)
@@ -13,7 +13,7 @@ _WINDOWS, _TEMPLATES = 256, 240  # one block of each, with their product, fits t
 
 
 @dataclass(frozen=True)
-class Places:
+class TopWindows:
     """The best windows of a scan, best first within each group of templates.
 
     scores, groups : (n,)
@@ -28,7 +28,7 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Bank:
+class TemplateBank:
     """Linear templates: a window w scores (w @ basis) @ coefficients[t] + bias[t].
 
     side : the window's, which is even
@@ -50,7 +50,7 @@ class Bank:
         bias: Array | None = None,
         groups: Array | None = None,
         peaks: bool = True,
-    ) -> Places:
+    ) -> TopWindows:
         """The `keep` best windows for each group of templates.
 
         channels : float32 (channels, h + side, w + side), a level padded by half a window
@@ -63,7 +63,7 @@ class Bank:
         pixels, basis = self._used
         offsets = np.ravel_multi_index(pixels, channels.shape).astype(np.uint32)
         templates = basis, self.damping, self.coefficients, bias, groups
-        return Places(*_scan(channels, allowed, offsets, *templates, keep, peaks))
+        return TopWindows(*_scan(channels, allowed, offsets, *templates, keep, peaks))
 
     def best(self, codes: Array, count: int, bias: Array | None = None) -> tuple[Array, Array]:
         """(n, count) each: the best templates for each code, best first, and their scores."""

@@ -7,7 +7,7 @@ has the edges, the flat parts and the scale invariance of photographs, and needs
 import cv2
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
 from coilbench.picture import Array
 
 SHAPE = (336, 448)
@@ -23,7 +23,7 @@ _SHADING = ((64, 18), (24, 9), (8, 5), (3, 4))  # a noise's cell, and its greate
 _BLUR_SIGMAS = (0.6, 1.4)
 
 
-def clutter(rng: np.random.Generator) -> Array:
+def random_clutter(rng: np.random.Generator) -> Array:
     """uint8 of `SHAPE`. Scenes range from calm to busy."""
     canvas = np.full(SHAPE, rng.uniform(*_GROUND_GREYS), f32)
     for length in _leaf_lengths(rng):

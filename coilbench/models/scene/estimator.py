@@ -1,4 +1,4 @@
-"""The estimator that the scene models build on."""
+"""The base class of the detectors, which search whole images."""
 
 import logging
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from coilbench.annotation import Annotation
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import Between
+from coilbench.compute.parallel import one_thread_libraries, thread_map
 from coilbench.models.base import Model
 from coilbench.models.scene.examples import Examples
 from coilbench.models.state import CLASSES, State, Stored
-from coilbench.parallel import one_thread_libraries, thread_map
 from coilbench.picture import Array, Detection, Picture
-from coilbench.settings import Between
 
 Rotation = Literal["none", "known", "search"]
 Scale = Annotated[float, Between(0.02, 50)]
@@ -25,14 +25,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SceneModel(Model):
-    """Finds objects in whole images, given as `Picture`s or as uint8 arrays.
+    """A detector: it finds objects in whole images, given as `Picture`s or as uint8 arrays.
+
+    A subclass implements two methods, `_learn` and `_find`, and usually `usual_confidence`. Two
+    more are optional: `_learn_backgrounds`, and `_prepare` for what is derived and not stored.
+    docs/extending.md has a complete example, and `Model` lists the class attributes.
 
     rotation : objects are upright ("none"), at `Picture.angle` ("known"), or at any angle
-        ("search"). A picture without an angle is searched, where the rotation should be known.
+        ("search"). With "known", a picture that has no angle is searched at every angle.
     train_rotation : the same for the training images; None follows `rotation`
 
-    zoom_ : the median of the training pictures'
-    origins_ : the training image of each of the `Examples`
+    zoom_ : the median `Picture.zoom` of the training pictures
+    origins_ : for each picture that `_learn` got, the index of the training image that it is from
     """
 
     rotation: Rotation = "search"
@@ -47,13 +51,13 @@ class SceneModel(Model):
         "origins": Stored(np.integer, ("examples",)),
     }
 
-    def fit(self, X: Sequence[Any], y: Any) -> Self:
-        """Learn from images, and for each a label or a tuple of `Annotation`."""
+    def fit(self, X: Sequence[Any], y: Any, **fit_params: Any) -> Self:
+        """Learn from the images `X`, where `y` has a label or a tuple of `Annotation` for each."""
         if len(X) != len(y):
             raise UserError(f"There are {len(X)} images and {len(y)} labels.")
         self.__dict__.pop("_engine", None)
         with one_thread_libraries():
-            self._fit(_pictures(X), list(map(_objects, y)))
+            self._fit(_pictures(X), list(map(_objects, y)), **fit_params)
         return self
 
     def detect(self, X: Any, top: int = 1) -> list[list[Detection]]:
@@ -68,7 +72,7 @@ class SceneModel(Model):
             return thread_map(find, _pictures(X), self.n_jobs, "Searching")
 
     def predict(self, X: Any) -> Array:
-        """(n,): the label of each image's surest candidate."""
+        """(n,): the label of each image's most confident candidate."""
         classes = {str(label): label for label in self.classes_}
         return np.array([classes[found[0].label] if found else None for found in self.detect(X)])
 
@@ -82,32 +86,45 @@ class SceneModel(Model):
     def given(self, training: bool) -> tuple[str, ...]:
         return ("angle",) if self._rotation(training) == "known" else ()
 
-    def _fit(self, pictures: list[Picture], truths: list[Sequence[Annotation]]) -> None:
-        """Take the images apart into single objects and backgrounds, and learn those."""
-        examples = Examples.of(pictures, truths, self.n_jobs)
-        codes, pictures = self._classes(np.asarray(examples.labels)), examples.pictures
+    def _learn(self, pictures: list[Picture], class_ids: Array) -> None:
+        """Learn from reference pictures of one object each, and set attributes that end in `_`.
+
+        pictures : an object that was annotated with a box is cut out, with its mask as alpha
+        class_ids : (pictures,) indices into `self.classes_`
+        """
+        raise NotImplementedError
+
+    def _find(self, picture: Picture, top: int) -> list[Detection]:
+        """All the candidates in one picture, in its pixels. Several threads call this at once.
+
+        A detection's `view`, if it has one, is an index into the pictures that `_learn` got.
+
+        top : how many classes to name for each candidate, as its `rivals`; it may be ignored
+        """
+        raise NotImplementedError
+
+    def _learn_backgrounds(self, backgrounds: Sequence[Picture]) -> None:
+        """Called after `_learn` with the training pictures that show no known object, if any."""
+        log.info("The images without an object are not learnt: this model takes no backgrounds")
+
+    def _prepare(self) -> Any:
+        """Build `self._engine` from the fitted attributes, such as an index. It is never stored."""
+
+    def _fit(self, pictures: list[Picture], annotations: list[Sequence[Annotation]]) -> None:
+        """Override this in place of `_learn` to learn from whole annotated scenes."""
+        examples = Examples.of(pictures, annotations, pictures, self.n_jobs)
+        self._learn(examples.pictures, self._register(examples))
+        if examples.backgrounds:
+            self._learn_backgrounds(list(examples.backgrounds))
+
+    def _register(self, examples: Examples) -> Array:
+        """Set `classes_`, `zoom_` and `origins_`, and return the examples' class ids."""
+        class_ids, pictures = self._classes(np.asarray(examples.labels)), examples.pictures
         if self._rotation(training=True) == "known" and any(p.angle is None for p in pictures):
             raise UserError("The rotation is set to known, but a training image has no angle.")
         self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
         self.origins_ = np.array(examples.origins)
-        self._learn(pictures, codes)
-        if examples.backgrounds:
-            self._learn_backgrounds(examples.backgrounds)
-
-    def _learn(self, pictures: list[Picture], codes: Array) -> None:
-        """Set the fitted attributes, from pictures of one object each; `codes` index `classes_`."""
-        raise NotImplementedError
-
-    def _learn_backgrounds(self, backgrounds: list[Picture]) -> None:
-        """After `_learn`, learn from pictures of nothing known."""
-        log.info("The images without an object are not learnt: this model takes no backgrounds")
-
-    def _prepare(self) -> Any:
-        """What `_find` needs as `_engine`, derived from the fitted attributes and never saved."""
-
-    def _find(self, picture: Picture, top: int) -> list[Detection]:
-        """`detect` for one picture. A `view` is an index into the pictures that `_learn` got."""
-        raise NotImplementedError
+        return class_ids
 
     def _with_origin(self, found: Detection) -> Detection:
         view = None if found.view is None else int(self.origins_[found.view])
@@ -120,19 +137,20 @@ class SceneModel(Model):
         """The object's angle, or None where it has to be searched."""
         return {"none": 0.0, "known": picture.angle, "search": None}[self._rotation(training)]
 
-    def _note_unused(self, code: int, views: int, images: int) -> None:
+    def _note_unused(self, class_id: int, views: int, images: int) -> None:
         if views < images:
             log.info(
                 "%s: %d of %d images are not used, as no object stands out from a plain background",
-                *(self.classes_[code], images - views, images),
+                *(self.classes_[class_id], images - views, images),
             )
 
-    def _by_class(self, codes: Array) -> list[Array]:
-        return [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
+    def _by_class(self, class_ids: Array) -> list[Array]:
+        """For each class, the indices at which `class_ids` holds it."""
+        return [np.flatnonzero(class_ids == each) for each in range(len(self.classes_))]
 
 
 def check_ranges(model: SceneModel, *names: str) -> None:
-    """Refuse those of these settings that are given, and are no range."""
+    """Refuse any of the named settings that is neither None nor [smallest, largest]."""
     for name in names:
         ends = getattr(model, name)
         if ends is not None and (len(ends) != 2 or ends[0] > ends[1]):

@@ -1,4 +1,4 @@
-"""Annotated training images, taken apart into single objects and backgrounds."""
+"""Turning annotated training images into single-object references and background images."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,65 +9,102 @@ import cv2
 import numpy as np
 
 from coilbench.annotation import Annotation
-from coilbench.errors import UserError
-from coilbench.parallel import evenly, thread_map
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import LazyMap, evenly_spaced, thread_map
 from coilbench.picture import Picture
-from coilbench.segment import mask_in_box
+from coilbench.vision.segmentation.masks import mask_in_box
 
-MOST_BOXED = 64
-"""Of one class's boxed objects, those that are learnt: each is a reference to search for."""
+MAX_BOXED_PER_CLASS = 64
+"""How many of a class's boxed objects are learnt. Each one is a reference to search for."""
 
-MOST_BACKGROUNDS = 48
+MAX_BACKGROUNDS = 48
 
-_MARGIN = 20  # pixels of the scene around a box, which show what is not the object
-_LEAST_PIXELS = 16  # of a mask that is still an outline
+_CONTEXT_MARGIN = 20  # pixels of the scene around a box, from which GrabCut models the background
+_MIN_MASK_PIXELS = 16  # an annotated mask with fewer is replaced by a segmentation of its box
+_ENOUGH_OBJECT_PIXELS = 300  # along an object's longer side; more show little more detail
+_MAGNIFIED_OBJECT_PIXELS = 1.3 * _ENOUGH_OBJECT_PIXELS
 
 
 @dataclass(frozen=True)
 class Examples:
-    """pictures, labels, origins : one for each object, with the index of its training image"""
+    """A training set with one object in each picture.
+
+    pictures, labels : one for each object
+    origins : the index of the training image that each object comes from
+    originals : each object's training image at the model's `finest_side`, decoded when indexed
+    backgrounds : the training images without an object, at the same resolution
+    """
 
     pictures: list[Picture]
     labels: list[Any]
     origins: list[int]
-    backgrounds: list[Picture]
+    originals: Sequence[Picture]
+    backgrounds: Sequence[Picture]
 
     @classmethod
     def of(
-        cls, pictures: Sequence[Picture], truths: Sequence[Sequence[Annotation]], n_jobs: int | None
+        cls,
+        pictures: Sequence[Picture],
+        annotations: Sequence[Sequence[Annotation]],
+        originals: Sequence[Picture],
+        n_jobs: int | None,
     ) -> "Examples":
-        """A label stands for its whole image, and a boxed object is cut out."""
+        """An image with only a label is one example, and each boxed object is cut out as one.
+
+        pictures, annotations : each training image, and its objects
+        originals : the same images at the highest resolution that the model wants
+        """
         whole: list[tuple[int, Annotation]] = []
         boxed: dict[str, list[tuple[int, Annotation]]] = defaultdict(list)
-        empty: list[Picture] = []
-        for index, objects in enumerate(truths):
-            empty += [] if objects else [pictures[index]]
+        for index, objects in enumerate(annotations):
             for each in (each for each in objects if not each.ignored):
                 (boxed[each.label] if each.box else whole).append((index, each))
-        used = whole + [item for items in boxed.values() for item in evenly(items, MOST_BOXED)]
+        used = whole + [
+            item for items in boxed.values() for item in evenly_spaced(items, MAX_BOXED_PER_CLASS)
+        ]
         if not used:
             raise UserError("The training set has no image with an object in it.")
+
+        def example(item: tuple[int, Annotation]) -> Picture:
+            (index, each), picture = item, pictures[item[0]]
+            if each.box and (side := side_for_detail(picture, each.box.pose().size * picture.zoom)):
+                picture = originals[index].shrunk(side)
+            return _cut_out(picture, each)
+
+        origins = [index for index, _ in used]
+        empty = [index for index, objects in enumerate(annotations) if not objects]
         return cls(
-            thread_map(lambda item: _alone(pictures[item[0]], item[1]), used, n_jobs),
+            thread_map(example, used, n_jobs),
             [each.label for _, each in used],
-            [index for index, _ in used],
-            evenly(empty, MOST_BACKGROUNDS),
+            origins,
+            LazyMap(originals.__getitem__, origins),
+            LazyMap(originals.__getitem__, evenly_spaced(empty, MAX_BACKGROUNDS)),
         )
 
 
-def _alone(picture: Picture, each: Annotation) -> Picture:
-    """A boxed object as a cut-out, by its mask or else by what stands out in its box."""
+def side_for_detail(picture: Picture, object_size: float) -> int | None:
+    """The longer side at which the original image shows an object in enough detail.
+
+    Returns None if `picture`, in which the object is `object_size` pixels long, is good enough or
+    already has the original's resolution.
+    """
+    if picture.zoom >= 1 or object_size >= _ENOUGH_OBJECT_PIXELS:
+        return None
+    return round(_MAGNIFIED_OBJECT_PIXELS * max(picture.grey.shape) / max(object_size, 1))
+
+
+def _cut_out(picture: Picture, each: Annotation) -> Picture:
+    """A boxed object with its mask as alpha. Without an annotated mask, its box is segmented."""
     if each.box is None:
         return picture
-    picture = picture.sharp_for(each.box.pose().size * picture.zoom)
     box, shape = each.box.scaled(picture.zoom), picture.grey.shape
-    around = box.grown(_MARGIN).slices(shape)
-    part, inside = picture.part(*around), np.zeros(shape, bool)
+    around = box.grown(_CONTEXT_MARGIN).slices(shape)
+    crop, inside = picture.part(*around), np.zeros(shape, bool)
     inside[box.slices(shape)] = True
     mask = (each.mask.drawn(shape, picture.zoom) & inside)[around] if each.mask else None
-    if mask is None or mask.sum() < _LEAST_PIXELS:
-        mask = mask_in_box(part, inside[around])
+    if mask is None or mask.sum() < _MIN_MASK_PIXELS:
+        mask = mask_in_box(crop, inside[around])
     pose = each.pose or each.box.pose()
-    pixels = cv2.copyMakeBorder(part.pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    pixels = cv2.copyMakeBorder(crop.pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
     cut_out = Picture(pixels, np.pad(mask, 1) * np.uint8(255), picture.zoom, boxed=True)
     return replace(cut_out, angle=pose.angle, object_size=pose.size * picture.zoom)

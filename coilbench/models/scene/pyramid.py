@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from coilbench.compiled import kernel
-from coilbench.models.scene.sampling import reduced
-from coilbench.picture import Array, turn
+from coilbench.compute.compiled import kernel
+from coilbench.picture import Array, rotation_matrix
+from coilbench.vision.resizing import downsample
 
 
-def ladder(low: float, high: float, step: float) -> Array:
+def geometric_scales(low: float, high: float, step: float) -> Array:
     """Values from `high` down to `low`, no further than the factor `step` apart."""
     return np.geomspace(high, low, 1 + math.ceil(math.log(high / low) / math.log(step) - 1e-9))
 
@@ -24,7 +24,7 @@ class Pyramid:
 
     def __init__(self, image: Array, angle: float = 0, fill: Sequence[float] | None = None) -> None:
         self.extent = np.array(image.shape[1::-1], float)
-        self.rotation = turn(angle)
+        self.rotation = rotation_matrix(angle)
         canvas = np.ceil(np.abs(self.rotation) @ self.extent - 1e-6)
         self.origin = self.extent / 2 - self.rotation @ canvas / 2
         if angle % 360:
@@ -43,8 +43,8 @@ class Pyramid:
         """Each pixel is the mean of `cell` × `cell` pixels of the scene."""
         octave = max(0, math.floor(math.log2(cell / 1.5)))
         while len(self._octaves) <= octave:
-            self._octaves.append(reduced(self._octaves[-1], 2))
-        return reduced(self._octaves[octave], cell / 2**octave)
+            self._octaves.append(downsample(self._octaves[-1], 2))
+        return downsample(self._octaves[octave], cell / 2**octave)
 
     def to_scene(self, points: Array) -> Array:
         """(n, 2): points of the turned scene, in the scene's own coordinates."""

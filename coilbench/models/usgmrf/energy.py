@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from coilbench.compiled import f32, fast_exp, fast_log, inline, kernel
+from coilbench.compute.compiled import f32, fast_exp, fast_log, inline, kernel
 from coilbench.picture import Array
 
 Energy = Literal["per_view", "summed", "correlated", "product"]

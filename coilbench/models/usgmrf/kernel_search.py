@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coilbench.compiled import f32
+from coilbench.compute.compiled import f32
+from coilbench.compute.parallel import thread_map
 from coilbench.models.usgmrf.sweep import own_and_rival
 from coilbench.models.vector.distance import Distances
 from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of
-from coilbench.parallel import thread_map
 from coilbench.picture import Array
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from coilbench.compute.parallel import thread_map
 from coilbench.models.usgmrf.energy import Energy, log_energies
 from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of, surface
-from coilbench.parallel import thread_map
 from coilbench.picture import Array
 
 MOST_ROUNDS = 3

@@ -7,7 +7,9 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.checks.settings import Between
+from coilbench.compute.parallel import thread_map
 from coilbench.models.state import State, Stored
 from coilbench.models.usgmrf.energy import Energy, log_energies
 from coilbench.models.usgmrf.level_search import LevelSearch
@@ -16,9 +18,7 @@ from coilbench.models.vector.distance import Distances, Exponent
 from coilbench.models.vector.leave_one_out import LeaveOneOut
 from coilbench.models.vector.prototypes import Scored, Scorer, cue_slices
 from coilbench.models.vector.searching import SearchingModel
-from coilbench.parallel import thread_map
 from coilbench.picture import Array
-from coilbench.settings import Between
 
 Alpha = Annotated[float, Between(0, 0.99)]
 ENERGIES: Sequence[Energy] = ("per_view", "product", "summed", "correlated")

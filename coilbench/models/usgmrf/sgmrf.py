@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
+from coilbench.checks.settings import Between, Count
 from coilbench.models.state import State, Stored
 from coilbench.models.usgmrf.energy import log_energies
 from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
@@ -14,7 +15,6 @@ from coilbench.models.vector.leave_one_out import NOTHING_LEFT_OUT, LeaveOneOut,
 from coilbench.models.vector.prototypes import Scored, Scorer
 from coilbench.models.vector.searching import SearchingModel
 from coilbench.picture import Array
-from coilbench.settings import Between, Count
 
 Order = Annotated[float, Between(0.01, 2)]
 Rate = Annotated[float, Between(1e-9, 1e9)]

@@ -6,7 +6,7 @@ sum then cannot underflow, and it alone needs a logarithm.
 
 import numpy as np
 
-from coilbench.compiled import f32, fast_exp, fast_log, inline, kernel
+from coilbench.compute.compiled import f32, fast_exp, fast_log, inline, kernel
 from coilbench.picture import Array
 
 _WIDTH = 128  # queries; fixed, so that the compiler sees that the rows of sums do not overlap

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import numpy as np
 
-from coilbench.compiled import f32, fast_exp, fast_log, kernel
+from coilbench.checks.settings import Between
+from coilbench.compute.compiled import f32, fast_exp, fast_log, kernel
 from coilbench.models.vector.stepped import raise_gaps, stepped
 from coilbench.picture import Array
-from coilbench.settings import Between
 
 Exponent = Annotated[float, Between(0.01, 1)]
 

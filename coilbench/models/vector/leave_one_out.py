@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from coilbench.compiled import f32, kernel
+from coilbench.compute.compiled import f32, kernel
+from coilbench.compute.parallel import chunks, evenly_spaced
 from coilbench.models.vector.distance import Distances
 from coilbench.models.vector.prototypes import BLOCK
-from coilbench.parallel import chunks, evenly
 from coilbench.picture import Array
 
 MOST_LEFT_OUT = 2400
@@ -47,7 +47,9 @@ class LeaveOneOut:
         views_of = np.array([len(views) for views in by_class])
         share = min(1, MOST_LEFT_OUT / len(self.distinct))
         self.counts = np.where(views_of > 1, np.ceil(views_of * share), 0).astype(int)
-        left_out = [v[evenly(range(len(v)), n)] for v, n in zip(by_class, self.counts, strict=True)]
+        left_out = [
+            v[evenly_spaced(range(len(v)), n)] for v, n in zip(by_class, self.counts, strict=True)
+        ]
         self.blocks: list[Any] = chunks(np.concatenate(left_out), BLOCK)  # type: ignore[arg-type]
 
     def distances(self, to: Distances, vectors: Array, bs: Sequence[float], block: Array) -> Array:
@@ -59,7 +61,7 @@ class LeaveOneOut:
 
     def medians(self, vectors: Array, a: float, bs: Sequence[float]) -> Array:
         """`median_distances` between the distinct views."""
-        sample = self.distinct[evenly(range(len(self.distinct)), _MEDIAN_VIEWS)]
+        sample = self.distinct[evenly_spaced(range(len(self.distinct)), _MEDIAN_VIEWS)]
         return median_distances(vectors[sample], a, bs)
 
     def verdict(self, scores: Array, block: Array, averaged: bool) -> Array:
@@ -94,7 +96,7 @@ def best_of(verdicts: Array) -> tuple[int, ...]:
 
 def median_distances(vectors: Array, a: float, bs: Sequence[float]) -> Array:
     """(len(bs),): the median distance between unequal views, in an even sample of them."""
-    sample = vectors[evenly(range(len(vectors)), _MEDIAN_VIEWS)]
+    sample = vectors[evenly_spaced(range(len(vectors)), _MEDIAN_VIEWS)]
     _, kinds = np.unique([row.tobytes() for row in sample], return_inverse=True)
     rows, columns = np.nonzero(kinds[:, None] < kinds)
     if not len(rows):

@@ -14,11 +14,11 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
+from coilbench.compute.parallel import chunks, one_thread_libraries, thread_map
 from coilbench.models.base import Model, ranked_detection
 from coilbench.models.calibration import STORED_NEARNESS, Nearness
 from coilbench.models.state import CLASSES, State, Stored
-from coilbench.parallel import chunks, one_thread_libraries, thread_map
 from coilbench.picture import Array, Detection
 
 BLOCK = 128

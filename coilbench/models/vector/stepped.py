@@ -6,7 +6,7 @@ not overlap, and takes eight queries at once.
 
 import numpy as np
 
-from coilbench.compiled import f32, fast_exp, fast_log, inline, kernel
+from coilbench.compute.compiled import f32, fast_exp, fast_log, inline, kernel
 from coilbench.picture import Array
 
 _WIDTH = 64  # queries

@@ -10,14 +10,14 @@ import pytest
 from PIL import Image
 
 import coilbench
+from coilbench.backbones.dinov2 import open_network
+from coilbench.backbones.weights import SMALL
+from coilbench.checks.errors import UserError
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.errors import UserError
 from coilbench.models.dino import outlines
-from coilbench.models.dino.boxes import around, overlaps
 from coilbench.models.dino.things import Workshop
-from coilbench.network.dinov2 import open_network
-from coilbench.network.weights import SMALL
 from coilbench.picture import Box, Picture
+from coilbench.vision.boxes import bounding_box, box_iou
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -40,7 +40,7 @@ def put(scene, layers, x, y, scale=1.0, angle=0):
 
 
 def box_of(mask):
-    return around(np.argwhere(mask)[:, ::-1] + 0.5)
+    return bounding_box(np.argwhere(mask)[:, ::-1] + 0.5)
 
 
 def clutter(seed=0):
@@ -98,7 +98,7 @@ def assert_finds(recogniser, scene, expected):
     assert sorted(each.label for each in found) == sorted(label for label, _ in expected)
     for label, mask in expected:
         boxes = np.array([each.box for each in found if each.label == label])
-        assert overlaps(box_of(mask)[None], boxes).max() > 0.6, label
+        assert box_iou(box_of(mask)[None], boxes).max() > 0.6, label
     return found
 
 
@@ -158,7 +158,7 @@ def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, things):
     best, second = cli.ok("predict", run, "photo.jpg", "--draw", "marked", "--top", 2).rows
     assert best["predicted"] == "red_tower" != second["predicted"]
     edges = np.array([[float(best[side]) for side in ("left", "top", "right", "bottom")]])
-    assert overlaps(edges, box[None]).item() > 0.7
+    assert box_iou(edges, box[None]).item() > 0.7
     assert len(list(Path("marked").iterdir())) == 1
 
 

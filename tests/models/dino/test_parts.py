@@ -18,11 +18,11 @@ from coilbench.models.dino.explain import explained
 from coilbench.models.dino.head import Head, Votes, lessons_of
 from coilbench.models.dino.levels import grids, level
 from coilbench.models.dino.proposals import pooled
-from coilbench.models.dino.shadows import without_shadow
 from coilbench.models.dino.things import Workshop, padded, trimmed
 from coilbench.models.dino.tokens import centres, patch_means
 from coilbench.models.dino.verify import Reading
-from coilbench.segment import outline_of
+from coilbench.vision.segmentation.masks import hull_points
+from coilbench.vision.segmentation.shadows import without_shadow
 
 seeds = st.integers(0, 999)
 
@@ -175,7 +175,7 @@ def test_keypoints_sight_a_print_in_perspective_and_not_its_twin():
     shop = Workshop([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(3))
     sheets = [np.vstack([shop.surface(80, 200, True) for _ in range(3)]) for _ in range(2)]
     views = [np.dstack([sheet, np.full((240, 200), 255)]).astype("u1") for sheet in sheets]
-    outlines = np.array([outline_of(view[..., 3] > 0) for view in views])
+    outlines = np.array([hull_points(view[..., 3] > 0) for view in views])
     warp = np.array([[0.8, 0.25, 60], [-0.2, 0.9, 80], [4e-4, 0, 1]])
     scene = cv2.warpPerspective(views[1][..., :3], warp, (400, 360), borderValue=(90, 90, 90))
     known = prints.Prints.of(list(map(prints.of_view, views)))

@@ -28,13 +28,13 @@ from PIL import Image
 
 import coilbench
 from coilbench.annotation import Annotation
-from coilbench.errors import UnusableImagesError
+from coilbench.checks.errors import UnusableImagesError
 from coilbench.models.robust import search
 from coilbench.models.robust.exact import Outlines
-from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.robust.references import Reference, poses_at
-from coilbench.picture import Box, Picture, turn
+from coilbench.picture import Box, Picture, rotation_matrix
+from coilbench.vision.segmentation.matte import Matte
 
 GREY = (128, 128, 128)
 WASHER, PLATE = ring(40, 21), plate(90, 50)
@@ -186,7 +186,7 @@ def test_a_nail_that_is_found_too_short_is_drawn_out_to_its_tip(short):
     placed, outlines = Placed(part, 110, 110, 30), Outlines([reference])
     start = poses_at(np.zeros((1, 2)), np.array([short * reference.girth]), np.array([30.0]))
     found = reference.box(start[0])
-    start[0, :2] = turn(30) @ (75 * (short - 1), 0) + (110 - found.x, 110 - found.y)
+    start[0, :2] = rotation_matrix(30) @ (75 * (short - 1), 0) + (110 - found.x, 110 - found.y)
     (pose,), *_ = outlines.fit(render([placed], (220, 220)), np.zeros(1, np.intp), start)
     assert reference.box(pose).distance(placed.pose) < 0.5
     assert reference.box(pose).width == pytest.approx(150, rel=0.01)

@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from coilbench.errors import UserError
+from coilbench.checks.errors import UserError
 from coilbench.models.robust import align
 from coilbench.models.robust.features import SceneFeatures, all_features
 from coilbench.models.robust.finder import Scene
 from coilbench.models.robust.learn import Learner
-from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.robust.points import _gradient, points_of
 from coilbench.models.robust.references import (
@@ -30,8 +29,9 @@ from coilbench.models.robust.screen import Screen, best_peaks, unit
 from coilbench.models.robust.search import Search
 from coilbench.models.robust.settings import Settings
 from coilbench.models.robust.templates import Templates
-from coilbench.models.scene.bank import Bank
-from coilbench.picture import Picture, turn
+from coilbench.models.scene.bank import TemplateBank
+from coilbench.picture import Picture, rotation_matrix
+from coilbench.vision.segmentation.matte import Matte
 
 QUICK = {"empty_scenes": 4, "scale_range": (0.55, 1.5)}
 
@@ -67,9 +67,11 @@ def test_the_compiled_measures_are_weighted_correlations(stage, tower, angle, gi
     points = points_of(tower[0], 40, Settings())
     pose = poses_at(np.array([[128.0, 101]]), np.array([girth]), angle)
     level, cell = scene.level(int(scene.rungs(girth / 40)))
-    x, y = (girth * turn(angle) @ points[[align.X, align.Y]] + pose[0, :2, None]) / cell + 0.5
+    x, y = (
+        girth * rotation_matrix(angle) @ points[[align.X, align.Y]] + pose[0, :2, None]
+    ) / cell + 0.5
     _, *seen, grey = (ndimage.map_coordinates(c, [y, x], order=1) for c in np.moveaxis(level, 2, 0))
-    seen, own = turn(-angle) @ seen, points[[align.ACROSS, align.DOWN]]
+    seen, own = rotation_matrix(-angle) @ seen, points[[align.ACROSS, align.DOWN]]
     weights = points[align.GRADIENT_WEIGHT]
     gradients = (weights * seen * own).sum() / np.sqrt(
         (weights * seen**2).sum() * (weights * own**2).sum()
@@ -175,7 +177,9 @@ def test_the_chessboard_scan_keeps_the_best_peaks_of_the_full_one(stage, model):
 def test_the_screen_gives_the_best_members_of_the_nearest_clusters(seed, probes):
     rng = np.random.default_rng(seed)
     vectors, codes = unit(rng.standard_normal((200, 8), "f4")), rng.standard_normal((150, 8), "f4")
-    screen = Screen(Bank(2, np.eye(8, dtype="f4"), vectors), Settings(screen=16, probes=probes))
+    screen = Screen(
+        TemplateBank(2, np.eye(8, dtype="f4"), vectors), Settings(screen=16, probes=probes)
+    )
     girths, ranges = rng.uniform(1, 2, 150), np.sort(rng.uniform(0, 3, (200, 2)))
     clusters = np.repeat(np.arange(16), np.diff(screen.starts))[np.argsort(screen.order)]
     near = codes @ screen.centroids.coefficients.T

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from coilbench.models.robust.edges import nearest_edges
 from coilbench.models.robust.exact import BEYOND, Outlines, found_share
-from coilbench.models.robust.matte import Matte
 from coilbench.models.robust.patches import patches_of
 from coilbench.models.robust.references import Reference, poses_at
 from coilbench.models.robust.surface import BRIGHTNESS, PATTERN, SAMPLES, TINT, Surfaces
-from coilbench.picture import Picture, turn
+from coilbench.picture import Picture, rotation_matrix
+from coilbench.vision.segmentation.matte import Matte
 
 FIRST = np.zeros(1, np.intp)
 
@@ -32,8 +32,11 @@ def pose_at(reference, placed):
 @given(st.floats(0, 360), st.floats(-1.4, 1.4), st.booleans())
 def test_an_edge_is_placed_to_a_tenth_of_a_pixel(angle, offset, dark):
     placed = Placed(plate(40, 40), 40, 40, angle, 1, DARK if dark else LIGHT)
-    image, normal = render([placed], (80, 80), LIGHT if dark else DARK), turn(angle)[:, 0]
-    points = [(40, 40) + turn(angle) @ (20 - offset, along) for along in range(-12, 13)]
+    image, normal = (
+        render([placed], (80, 80), LIGHT if dark else DARK),
+        rotation_matrix(angle)[:, 0],
+    )
+    points = [(40, 40) + rotation_matrix(angle) @ (20 - offset, along) for along in range(-12, 13)]
     placed_points = np.column_stack([points, np.tile(normal, (25, 1))])
     offsets, edges, inside, _ = nearest_edges(image, placed_points, np.ones(25))
     assert edges.all() and inside.all()

@@ -1,0 +1,160 @@
+"""A DINOv2 network's two files, from the model hub or from a folder, and their checks."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coilbench.backbones.hub import fetch_file
+from coilbench.checks.errors import UserError
+from coilbench.picture import Array
+
+CONFIG, WEIGHTS = "config.json", "model.safetensors"  # never a pickle: a run names its source
+
+SMALL = "facebook/dinov2-small"
+SMALL_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+SMALL_SHA256 = {
+    CONFIG: "1809f83e3bdb1609a501a610ad4a742f4fd8ae44d72ca4aa0df52d1f2ac8628d",
+    WEIGHTS: "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+}
+SMALL_CONFIG = {
+    "hidden_size": 384,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 6,
+    "layer_norm_eps": 1e-6,
+}
+"""The keys of config.json that the forward pass reads, with their values in the default network."""
+
+_HEAD_WIDTH = 64  # of an attention head in DINOv2 small, base and large
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A network's files on disk, found and checked.
+
+    config : the values of config.json that the forward pass reads
+    path : of the weights
+    sha256 : of the weights
+    """
+
+    config: dict[str, Any]
+    path: Path
+    sha256: str
+
+    @property
+    def digest(self) -> str:
+        """All that the network's output depends on: the weights' SHA-256, and then the config.
+
+        It holds the config's values, so a config.json with other line ends is the same network.
+        """
+        return f"{self.sha256} {_listed(self.config)}"
+
+    def matches(self, digest: str) -> bool:
+        """Whether a run's digest is this network's. Older runs hold only the weights' SHA-256."""
+        return digest in (self.digest, self.sha256)
+
+    @property
+    def has_standard_config(self) -> bool:
+        """Whether the values that the weights do not imply are those of every published DINOv2."""
+        config = self.config
+        return (
+            config["hidden_size"] == config["num_attention_heads"] * _HEAD_WIDTH
+            and config["layer_norm_eps"] == SMALL_CONFIG["layer_norm_eps"]
+        )
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A network's config, and its float32 arrays by name."""
+
+    config: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+def find_checkpoint(source: str, key: str) -> Checkpoint:
+    """Find a network's files, download them if need be, and check them.
+
+    source : a folder, or a name on the hub
+    key : the setting that holds it, for messages
+    """
+    folder = Path(source).expanduser()
+    downloaded = not folder.is_dir()
+    files = _from_hub(source, key) if downloaded else _from_folder(folder, f"{key}={source}")
+    hashes = {name: _sha256(path) for name, path in files.items()}
+    if downloaded and source == SMALL:
+        for name, expected in SMALL_SHA256.items():
+            if hashes[name] != expected:
+                raise UserError(
+                    f"{files[name].resolve()} does not have the SHA-256 of {name} in {SMALL}, "
+                    f"{expected}.\nDelete it, and it is fetched again."
+                )
+    config = _read_config(files[CONFIG], f"{key}={source}")
+    if hashes[WEIGHTS] == SMALL_SHA256[WEIGHTS] and config != SMALL_CONFIG:
+        raise UserError(
+            f"{files[CONFIG]} does not fit the weights beside it, which are those of {SMALL}.\n"
+            f"Take that model's {CONFIG} again. It has {_listed(SMALL_CONFIG)}."
+        )
+    return Checkpoint(config, files[WEIGHTS], hashes[WEIGHTS])
+
+
+def load_weights(checkpoint: Checkpoint) -> Weights:
+    """Read a checkpoint's arrays into memory."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        arrays = load_file(checkpoint.path)
+    except (ValueError, TypeError, SafetensorError) as error:
+        raise UserError(f"Cannot read the network in {checkpoint.path}: {error}") from error
+    plain = {name.removeprefix("dinov2."): a.astype("f4", copy=False) for name, a in arrays.items()}
+    return Weights(checkpoint.config, plain)
+
+
+def _from_folder(folder: Path, setting: str) -> dict[str, Path]:
+    files = {name: folder / name for name in (CONFIG, WEIGHTS)}
+    if lacking := [name for name, path in files.items() if not path.is_file()]:
+        raise UserError(f"{setting} lacks {' and '.join(lacking)}. Take both from {SMALL}.")
+    return files
+
+
+def _from_hub(source: str, key: str) -> dict[str, Path]:
+    revision = SMALL_REVISION if source == SMALL else None
+    try:
+        return {name: fetch_file(source, name, revision) for name in (CONFIG, WEIGHTS)}
+    except Exception as error:  # the client's errors have no common base across its versions
+        raise UserError(
+            f"The network '{source}' is not a folder, and the model hub did not give it "
+            f"({type(error).__name__}).\nConnect to huggingface.co, or put {CONFIG} and {WEIGHTS} "
+            f"from huggingface.co/{SMALL} into a folder, and set {key}=FOLDER."
+        ) from error
+
+
+def _read_config(path: Path, setting: str) -> dict[str, Any]:
+    """The values of config.json that the forward pass reads."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"Cannot read the network in {path}: {error}") from error
+    kind = isinstance(content, dict) and content.get("model_type")
+    if kind != "dinov2" or content.get("use_swiglu_ffn"):
+        raise UserError(f"{setting} is not DINOv2 small, base or large, such as {SMALL}.")
+    config = {name: content.get(name) for name in SMALL_CONFIG}
+    for name, value in config.items():
+        if type(value) is not type(SMALL_CONFIG[name]) or not value > 0:
+            raise UserError(
+                f"In {path}, {name} must be a positive number like {SMALL_CONFIG[name]}, "
+                f"not {json.dumps(value)}."
+            )
+    if config["hidden_size"] % config["num_attention_heads"]:
+        raise UserError(f"In {path}, num_attention_heads must divide hidden_size.")
+    return config
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _listed(config: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in config.items())

@@ -1,0 +1,1 @@
+"""Running code quickly: thread pools, and inner loops that Numba compiles."""

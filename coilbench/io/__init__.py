@@ -1,0 +1,1 @@
+"""Reading and writing files: images, videos, YAML, and writes that appear whole or not at all."""

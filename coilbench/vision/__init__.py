@@ -1,0 +1,1 @@
+"""Image operations that several models share: boxes, resizing, warping, SIFT and segmentation."""

@@ -1,0 +1,1 @@
+"""Separating the object in a reference image from its background."""
