@@ -1,4 +1,4 @@
-"""Running DINOv2 (Oquab et al., 2023) on ONNX Runtime."""
+"""DINOv2 (Oquab et al., 2023) on ONNX Runtime."""
 
 import logging
 from collections.abc import Sequence
@@ -6,86 +6,90 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from coilbench.backbones.weights import Weights, find_checkpoint, load_weights
+from coilbench.backbones.base import Backbone
+from coilbench.backbones.weights import Checkpoint, find_checkpoint
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import Memo
 from coilbench.picture import Array
 
-PATCH = 14
-"""The side of a token, in pixels."""
-
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
-_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32) * 255
 
 log = logging.getLogger(__name__)
 
 
-class Network:
-    """The network up to the last of `layers`, on one thread. Threads may share it.
+class Dinov2Backbone(Backbone):
+    """DINOv2, cut off after the deepest of `layers`. Each call of `embed` uses one thread.
+
+    NumPy embeds the patches and adds their positions. ONNX Runtime runs the transformer blocks.
 
     layers : counted from 1, or from the end where negative
-    quantised : multiply in 8 bits, which is quicker on most processors
+    quantised : use 8-bit matrix products, which are faster on most processors
     """
 
-    def __init__(self, weights: Weights, layers: Sequence[int], quantised: bool) -> None:
+    patch_size = 14
+
+    def __init__(self, checkpoint: Checkpoint, layers: Sequence[int], quantised: bool) -> None:
         import onnxruntime
 
-        from coilbench.backbones.graph import build
+        from coilbench.backbones.graph import build_graph
 
-        arrays, depth = weights.arrays, weights.config["num_hidden_layers"]
-        if arrays["layernorm.weight"].size != weights.config["hidden_size"]:
+        weights, config = checkpoint.load_weights(), checkpoint.config
+        if weights["layernorm.weight"].size != config["hidden_size"]:
             raise ValueError("the hidden_size in config.json is not that of the weights")
-        projection = arrays["embeddings.patch_embeddings.projection.weight"]
-        self._projection = projection.transpose(2, 3, 1, 0).reshape(PATCH * PATCH * 3, -1)
-        self._bias = arrays["embeddings.patch_embeddings.projection.bias"]
-        self._positions = arrays["embeddings.position_embeddings"][0]
-        self._class_token = arrays["embeddings.cls_token"][0] + self._positions[:1]
-        self._offsets = Memo(self._grid_offsets)
+        self.layers = tuple(n if n > 0 else config["num_hidden_layers"] + 1 + n for n in layers)
+        projection = weights["embeddings.patch_embeddings.projection.weight"]
+        self._projection = projection.transpose(2, 3, 1, 0).reshape(self.patch_size**2 * 3, -1)
+        self._bias = weights["embeddings.patch_embeddings.projection.bias"]
+        self._positions = weights["embeddings.position_embeddings"][0]
+        self._class_token = weights["embeddings.cls_token"][0] + self._positions[:1]
+        self._cached_positions = Memo(self._resampled_positions)
         onnxruntime.disable_telemetry_events()  # for Windows builds that ignore the environment
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        counted = [layer if layer > 0 else depth + 1 + layer for layer in layers]
-        self._session = onnxruntime.InferenceSession(
-            build(arrays, weights.config, counted, quantised), options, ["CPUExecutionProvider"]
-        )
+        graph = build_graph(weights, config, self.layers, quantised)
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def __call__(self, pixels: Array) -> Array:
-        """(layers, 1 + rows × columns, width): the class token, and then each patch's.
+    def embed(self, images: Sequence[Array] | Array) -> Array:
+        # Dynamic quantisation takes one scale for its whole input, so images that shared a run of
+        # the graph would change each other's tokens.
+        inputs = ({"tokens": self._input_tokens(image)[None]} for image in images)
+        return np.array([np.concatenate(self._session.run(None, each)) for each in inputs])
 
-        pixels : uint8 (h, w, 3) RGB; what is left over after whole patches is not seen
-        """
-        rows, columns = (length // PATCH for length in pixels.shape[:2])
-        values = (pixels[: rows * PATCH, : columns * PATCH] - _MEAN) / _DEVIATION
-        patches = values.reshape(rows, PATCH, columns, PATCH * 3).swapaxes(1, 2)
+    def _input_tokens(self, image: Array) -> Array:
+        """(1 + rows × columns, width): the input of the first transformer block."""
+        side = self.patch_size
+        rows, columns = (length // side for length in image.shape[:2])
+        values = (image[: rows * side, : columns * side] - _IMAGENET_MEAN) / _IMAGENET_STD
+        patches = values.reshape(rows, side, columns, side * 3).swapaxes(1, 2)
         embedded = patches.reshape(rows * columns, -1) @ self._projection
-        tokens = np.vstack([self._class_token, embedded + self._offsets(rows, columns)])
-        return np.concatenate(self._session.run(None, {"tokens": tokens[None]}))
+        return np.vstack([self._class_token, embedded + self._cached_positions(rows, columns)])
 
-    def _grid_offsets(self, rows: int, columns: int) -> Array:
-        """The learnt positions, resampled to this grid, with the projection's bias."""
+    def _resampled_positions(self, rows: int, columns: int) -> Array:
+        """The position embeddings, resampled to this grid, plus the patch projection's bias."""
         side = round((len(self._positions) - 1) ** 0.5)
         planes = self._positions[1:].T.reshape(-1, side, side)
         resampled = [cv2.resize(p, (columns, rows), interpolation=cv2.INTER_CUBIC) for p in planes]
         return np.reshape(resampled, (len(planes), -1)).T + self._bias
 
 
-def open_network(
+def load_backbone(
     source: str, key: str, layers: tuple[int, ...], quantised: bool, digest: str | None = None
-) -> Network:
-    """Return a network, which is loaded only once in a process.
+) -> Backbone:
+    """Load a DINOv2 backbone, or return the one that this process has already loaded.
 
-    source : a folder, or a name on the hub
-    key : the setting that holds it, for messages
-    layers, quantised : as in `Network`
-    digest : the `Checkpoint.digest` that it must have, or None for whichever the files have now
+    source : a folder with the checkpoint, or a model's name on the Hugging Face hub
+    key : the config key that holds `source`, for error messages
+    layers, quantised : as in `Dinov2Backbone`
+    digest : the `Checkpoint.digest` that the files must have; None accepts them as they are
     """
-    return _networks(source, key, layers, quantised, digest or find_checkpoint(source, key).digest)
+    return _load_once(source, key, layers, quantised, digest or find_checkpoint(source, key).digest)
 
 
 @Memo
-def _networks(
+def _load_once(
     source: str, key: str, layers: tuple[int, ...], quantised: bool, digest: str
-) -> Network:
+) -> Backbone:
     checkpoint = find_checkpoint(source, key)
     if not checkpoint.matches(digest):
         raise UserError(
@@ -101,6 +105,6 @@ def _networks(
             source,
         )
     try:
-        return Network(load_weights(checkpoint), layers, quantised)
+        return Dinov2Backbone(checkpoint, layers, quantised)
     except (KeyError, ValueError) as error:
         raise UserError(f"The network in {key}={source} is incomplete: {error}") from error

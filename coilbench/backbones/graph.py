@@ -42,7 +42,7 @@ class _Graph:
         return name
 
 
-def build(
+def build_graph(
     arrays: Mapping[str, Array], config: Mapping[str, Any], layers: Sequence[int], quantised: bool
 ) -> bytes:
     """A model from embedded tokens (n, tokens, width) to the output of each of `layers`.

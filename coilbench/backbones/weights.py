@@ -63,13 +63,16 @@ class Checkpoint:
             and config["layer_norm_eps"] == SMALL_CONFIG["layer_norm_eps"]
         )
 
+    def load_weights(self) -> dict[str, Array]:
+        """Read the weights into memory, as float32 arrays by name."""
+        from safetensors import SafetensorError
+        from safetensors.numpy import load_file
 
-@dataclass(frozen=True)
-class Weights:
-    """A network's config, and its float32 arrays by name."""
-
-    config: dict[str, Any]
-    arrays: dict[str, Array]
+        try:
+            arrays = load_file(self.path)
+        except (ValueError, TypeError, SafetensorError) as error:
+            raise UserError(f"Cannot read the network in {self.path}: {error}") from error
+        return {k.removeprefix("dinov2."): a.astype("f4", copy=False) for k, a in arrays.items()}
 
 
 def find_checkpoint(source: str, key: str) -> Checkpoint:
@@ -96,19 +99,6 @@ def find_checkpoint(source: str, key: str) -> Checkpoint:
             f"Take that model's {CONFIG} again. It has {_listed(SMALL_CONFIG)}."
         )
     return Checkpoint(config, files[WEIGHTS], hashes[WEIGHTS])
-
-
-def load_weights(checkpoint: Checkpoint) -> Weights:
-    """Read a checkpoint's arrays into memory."""
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
-    try:
-        arrays = load_file(checkpoint.path)
-    except (ValueError, TypeError, SafetensorError) as error:
-        raise UserError(f"Cannot read the network in {checkpoint.path}: {error}") from error
-    plain = {name.removeprefix("dinov2."): a.astype("f4", copy=False) for name, a in arrays.items()}
-    return Weights(checkpoint.config, plain)
 
 
 def _from_folder(folder: Path, setting: str) -> dict[str, Path]:

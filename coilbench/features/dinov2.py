@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from coilbench.backbones.dinov2 import open_network
+from coilbench.backbones.dinov2 import load_backbone
 from coilbench.backbones.weights import SMALL, find_checkpoint
 from coilbench.checks.settings import Between
 from coilbench.features.base import Cue
@@ -34,11 +34,11 @@ class Dinov2(Cue):
         return vars(self) | {"digest": self._recorded_digest()}
 
     def extract(self, picture: Picture) -> Array:
-        network = open_network(self.source, _KEY, (-1,), False, self._recorded_digest())
+        backbone = load_backbone(self.source, _KEY, (-1,), False, self._recorded_digest())
         pixels, square = picture.resized(self.side).rgb, np.zeros((self.side, self.side, 3), "u1")
         top, left = ((self.side - n) // 2 for n in pixels.shape[:2])
         square[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
-        token = network(square)[0, 0]
+        token = backbone.embed([square])[0, 0, 0]
         return token / np.linalg.norm(token)
 
     def _recorded_digest(self) -> str:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import erf, softmax
 
-from coilbench.backbones.dinov2 import Network
-from coilbench.backbones.weights import SMALL, find_checkpoint, load_weights
+from coilbench.backbones.dinov2 import Dinov2Backbone
+from coilbench.backbones.weights import SMALL, find_checkpoint
 
 
 def cubic(old, new):
@@ -20,9 +20,9 @@ def cubic(old, new):
     return matrix
 
 
-def forward(weights, pixels):
+def forward(checkpoint, pixels):
     """(layers, tokens, width): each layer's output, normalised."""
-    a, heads = weights.arrays, weights.config["num_attention_heads"]
+    a, heads = checkpoint.load_weights(), checkpoint.config["num_attention_heads"]
 
     def norm(x, name):
         x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-6)
@@ -47,7 +47,7 @@ def forward(weights, pixels):
     x = linear(np.array(patches), "embeddings.patch_embeddings.projection")
     x = np.vstack([a["embeddings.cls_token"][0] + first, x + places.reshape(x.shape)])
     outputs = []
-    for layer in (f"encoder.layer.{n}" for n in range(weights.config["num_hidden_layers"])):
+    for layer in (f"encoder.layer.{n}" for n in range(checkpoint.config["num_hidden_layers"])):
         q, k, v = (
             np.split(
                 linear(norm(x, f"{layer}.norm1"), f"{layer}.attention.attention.{n}"), heads, 1
@@ -65,20 +65,33 @@ def forward(weights, pixels):
 
 
 @pytest.fixture(params=["tiny_network", "hub"], scope="module")
-def weights(request):
+def checkpoint(request):
     source = str(request.getfixturevalue(request.param) or SMALL)
-    return load_weights(find_checkpoint(source, "source"))
+    return find_checkpoint(source, "source")
 
 
 @pytest.mark.parametrize("shape", [(126, 126), (75, 120), (14, 28)])
-def test_in_float_the_graph_is_the_plain_pass(weights, toys, shape):
+def test_in_float_the_graph_is_the_plain_pass(checkpoint, toys, shape):
     pixels = toys["green_pot"][3][: shape[0], : shape[1]]
-    ours = Network(weights, (6, 9, -1), quantised=False)(pixels)
-    np.testing.assert_allclose(ours, forward(weights, pixels)[[5, 8, 11]], atol=3e-3)
+    ours = Dinov2Backbone(checkpoint, (6, 9, -1), quantised=False).embed([pixels])[0]
+    np.testing.assert_allclose(ours, forward(checkpoint, pixels)[[5, 8, 11]], atol=3e-3)
 
 
-def test_in_eight_bits_it_is_close(weights, toys):
+def test_in_eight_bits_it_is_close(checkpoint, toys):
     pixels = toys["red_tower"][0]
-    ours, exact = Network(weights, (6, 9), True)(pixels), forward(weights, pixels)[[5, 8]]
+    ours, exact = (
+        Dinov2Backbone(checkpoint, (6, 9), True).embed([pixels])[0],
+        forward(checkpoint, pixels)[[5, 8]],
+    )
     cosines = (ours * exact).sum(2) / np.linalg.norm(ours, axis=2) / np.linalg.norm(exact, axis=2)
     assert 0.97 < cosines.mean() < 1 - 1e-6
+
+
+def test_an_images_tokens_do_not_depend_on_the_rest_of_its_batch(tiny_network, toys):
+    backbone = Dinov2Backbone(find_checkpoint(str(tiny_network), "source"), (6, -1), quantised=True)
+    images = np.array([views[0][:75, :120] for views in toys.values()])
+    tokens = backbone.embed(images)
+    assert (backbone.patch_size, backbone.layers) == (14, (6, 12))
+    assert tokens.shape[:3] == (3, 2, 1 + 5 * 8)
+    np.testing.assert_array_equal(tokens[1:2], backbone.embed(images[1:2]))
+    assert backbone.patch_tokens(images[0]).shape == (5, 8, 2 * tokens.shape[3])

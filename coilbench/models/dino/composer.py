@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from coilbench.models.dino.things import Workshop, inflated
+from coilbench.models.dino.distractors import DistractorGenerator, inflated
 from coilbench.picture import Array, rotation_matrix
 from coilbench.vision.boxes import box_areas, box_sizes, clip_boxes
 from coilbench.vision.resizing import limit_side
@@ -38,7 +38,7 @@ class Scene:
     shown: Array
 
 
-class Composer:
+class SceneComposer:
     """views : the known objects, as uint8 RGBA
     codes : their classes
     photos : real ones to compose on, with the known objects that they show
@@ -48,11 +48,11 @@ class Composer:
         self, views: Sequence[Array], codes: Array, photos: Sequence[Scene], seed: Sequence[int]
     ) -> None:
         self.views, self.codes, self.photos = list(views), codes, list(photos)
-        workshop = Workshop(views, np.random.default_rng(seed))
-        self.things = [workshop.thing() for _ in range(_THINGS)]
+        workshop = DistractorGenerator(views, np.random.default_rng(seed))
+        self.things = [workshop.generate() for _ in range(_THINGS)]
         self.chances = 1 / np.bincount(codes)[codes] / len(set(codes))
 
-    def scene(self, height: int, width: int, rng: np.random.Generator) -> Scene:
+    def compose(self, height: int, width: int, rng: np.random.Generator) -> Scene:
         """Things on a background, then known objects, some with a thing in front of them."""
         real = bool(self.photos) and rng.random() < _PHOTO_SHARE
         if real:
@@ -79,9 +79,9 @@ class Composer:
                 canvas.paste(self._other(rng), size * rng.uniform(0.5, 1.1), centre=near)
         return canvas.photographed()
 
-    def still_life(self, side: int, rng: np.random.Generator) -> Array:
+    def compose_single(self, side: int, rng: np.random.Generator) -> Array:
         """uint8 RGB: one thing in the middle of a bare surface."""
-        canvas = _Canvas(_empty(_grained(Workshop(self.views, rng), side, side)), rng)
+        canvas = _Canvas(_empty(_grained(DistractorGenerator(self.views, rng), side, side)), rng)
         canvas.paste(self._other(rng), side * rng.uniform(0.4, 0.8), centre=np.full(2, side / 2))
         return canvas.photographed().pixels
 
@@ -92,7 +92,7 @@ class Composer:
         placing[:, 2] += rng.normal(0, 2, 2)
         placed = cv2.warpAffine(_relit(layers, rng), placing, (width, height))
         ground = (
-            self.scene(height, width, rng).pixels
+            self.compose(height, width, rng).pixels
             if rng.random() < 0.5
             else self._ground(height, width, rng)
         )
@@ -111,11 +111,11 @@ class Composer:
 
     def _ground(self, height: int, width: int, rng: np.random.Generator) -> Array:
         """float32 (height, width, 3): a surface with panels and wires."""
-        shop = Workshop(self.views, rng)
-        ground = _grained(shop, height, width)
+        generator = DistractorGenerator(self.views, rng)
+        ground = _grained(generator, height, width)
         for _ in range(rng.integers(1, 9) * (rng.random() < 0.7)):
             box_sizes = rng.integers(40, 200, 2)
-            panel = shop.surface(box_sizes[0], box_sizes[1], rng.random() < 0.5)
+            panel = generator.surface(box_sizes[0], box_sizes[1], rng.random() < 0.5)
             placing = rotation_matrix(rng.choice((0, rng.uniform(0, 360)))) * rng.uniform(0.5, 2, 2)
             shift = rng.random(2) * (width, height) - placing @ box_sizes[::-1] / 2
             cv2.warpAffine(
@@ -124,14 +124,16 @@ class Composer:
             )  # fmt: skip
         for _ in range(rng.integers(8) * (rng.random() < 0.4)):
             loop = rng.random(2) * (width, height), rng.uniform(5, 500, 2), rng.uniform(0, 180)
-            cv2.ellipse(ground, loop, shop.colour().tolist(), int(rng.integers(1, 6)))
-        ground *= 1 + 0.12 * shop.noise(height, width, 120)
+            cv2.ellipse(ground, loop, generator.colour().tolist(), int(rng.integers(1, 6)))
+        ground *= 1 + 0.12 * generator.noise(height, width, 120)
         return cv2.GaussianBlur(ground, (0, 0), rng.uniform(0.4, 1.3))
 
 
-def _grained(shop: Workshop, height: int, width: int) -> Array:
-    grain = shop.noise(height, width, shop.rng.uniform(1.5, 8), shop.rng.choice((1, 15)))
-    return shop.colour() * (1 + grain * np.float32(0.15 * shop.rng.random() ** 2))
+def _grained(generator: DistractorGenerator, height: int, width: int) -> Array:
+    grain = generator.noise(
+        height, width, generator.rng.uniform(1.5, 8), generator.rng.choice((1, 15))
+    )
+    return generator.colour() * (1 + grain * np.float32(0.15 * generator.rng.random() ** 2))
 
 
 def _empty(pixels: Array) -> Scene:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from coilbench.backbones.dinov2 import PATCH
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_sizes
 from coilbench.vision.resizing import resize
@@ -14,7 +13,7 @@ _MARGIN = 0.1
 _KEPT_STRETCH = 0.6  # the power of a box's aspect that its crop keeps
 
 
-def crop(pixels: Array, box: Array) -> tuple[Array, Array]:
+def crop(pixels: Array, box: Array, patch_size: int) -> tuple[Array, Array]:
     """The box with a margin, in a fixed number of tokens, and the box that this covers.
 
     A long box is partly squeezed toward a square, so that a thin object is several tokens wide.
@@ -25,7 +24,7 @@ def crop(pixels: Array, box: Array) -> tuple[Array, Array]:
     window = np.rint(box + np.concatenate([-margin, margin])).astype(int)
     width, height = box_sizes(window)
     stretch = np.clip(width / height, 1 / 16, 16) ** (_KEPT_STRETCH / 2)
-    size = np.rint(np.sqrt(_TOKENS) * np.array([stretch, 1 / stretch])).astype(int) * PATCH
+    size = np.rint(np.sqrt(_TOKENS) * np.array([stretch, 1 / stretch])).astype(int) * patch_size
     inside = np.clip(window, 0, np.tile(pixels.shape[1::-1], 2))
     placed = (inside.reshape(2, 2) - window[:2]) * size / (width, height)
     (left, top), (right, bottom) = np.rint(placed).astype(int)

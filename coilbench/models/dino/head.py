@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-from coilbench.backbones.dinov2 import PATCH
 from coilbench.models.dino.composer import NOBODY, Scene
-from coilbench.models.dino.tokens import centres, patch_means
+from coilbench.models.dino.tokens import patch_means, token_centres
 from coilbench.picture import Array
 
 f32 = np.float32
@@ -36,14 +35,14 @@ class Lessons(NamedTuple):
     weights: Array
 
 
-def lessons_of(scene: Scene) -> Lessons:
+def lessons_of(scene: Scene, patch_size: int) -> Lessons:
     """A token that an object only grazes, or of one that is mostly hidden, teaches nothing."""
-    rows, columns = (length // PATCH for length in scene.owners.shape)
+    rows, columns = (length // patch_size for length in scene.owners.shape)
     codes = np.full(rows * columns, NOBODY)
     reaches, weights = np.ones((len(codes), 4), f32), np.ones(len(codes), f32)
-    most, points = np.zeros(len(codes)), centres(rows, columns)
-    for index, box in enumerate(scene.boxes / PATCH):
-        cover = patch_means((scene.owners == index).astype(f32)).ravel()
+    most, points = np.zeros(len(codes)), token_centres(rows, columns)
+    for index, box in enumerate(scene.boxes / patch_size):
+        cover = patch_means((scene.owners == index).astype(f32), patch_size).ravel()
         own = (cover >= max(0.5 * cover.max(), 0.1)) & (cover > most)
         weights[(cover > 0.05) & (codes == NOBODY)] = 0
         if scene.shown[index] >= _LEAST_SHOWN and own.any():

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coilbench.backbones.dinov2 import Network
+from coilbench.backbones.base import Backbone
 from coilbench.models.dino.head import Head, Votes
 from coilbench.models.dino.matching import Grid, Laid, Play
 from coilbench.models.dino.prints import Prints
@@ -22,7 +22,7 @@ class Knowledge:
     outlines : (views, points, 2), of the object in each view's pixels
     """
 
-    network: Network
+    backbone: Backbone
     space: Space
     heads: list[Head]
     templates: Templates

@@ -7,17 +7,17 @@ from itertools import islice
 
 import numpy as np
 
-from coilbench.backbones.dinov2 import PATCH, Network
+from coilbench.backbones.base import Backbone
 from coilbench.compute.parallel import thread_map
 from coilbench.models.dino import prints
-from coilbench.models.dino.composer import Composer
+from coilbench.models.dino.composer import SceneComposer
 from coilbench.models.dino.cues import CUES, learnt_weights
 from coilbench.models.dino.head import Head, Lessons, lessons_of
 from coilbench.models.dino.knowledge import Knowledge
 from coilbench.models.dino.search import looks
 from coilbench.models.dino.space import Space
 from coilbench.models.dino.templates import ANGLES, Template, Templates, described, framed, turned
-from coilbench.models.dino.tokens import COLOURS, colours_of, head_inputs, tokens_of
+from coilbench.models.dino.tokens import COLOURS, colours_of, head_inputs
 from coilbench.models.dino.verify import Verifier
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_iou, clip_boxes
@@ -40,8 +40,8 @@ class Teacher:
     scenes : how many to compose; the other steps grow with it
     """
 
-    network: Network
-    composer: Composer
+    backbone: Backbone
+    composer: SceneComposer
     scenes: int
     seed: int
     n_jobs: int | None
@@ -54,7 +54,7 @@ class Teacher:
         space = Space.learnt([tokens for tokens, _, _ in composed], np.vstack(changes))
         heads = self._heads(composed, space.mean)
         return Knowledge(
-            self.network,
+            self.backbone,
             space,
             heads,
             self._templates(space),
@@ -72,7 +72,11 @@ class Teacher:
 
     def _looks(self, known: Knowledge, number: int) -> list[tuple[Array, int | None]]:
         rows, columns = _GRIDS[0]
-        scene = self.composer.scene(rows * PATCH, columns * PATCH, self._rng(4, number))
+        scene = self.composer.compose(
+            rows * self.backbone.patch_size,
+            columns * self.backbone.patch_size,
+            self._rng(4, number),
+        )
         verifier = Verifier(known, scene.pixels, known.templates.barred(None), True)
         true, judged = clip_boxes(scene.boxes, scene.owners.shape), []
         for readings, _ in islice(looks(verifier, np.ones(len(CUES)), rows * columns), _LOOKS):
@@ -89,17 +93,27 @@ class Teacher:
 
     def _scene(self, number: int) -> tuple[Array, Array, Lessons]:
         rows, columns = _GRIDS[number % len(_GRIDS)]
-        scene = self.composer.scene(rows * PATCH, columns * PATCH, self._rng(1, number))
-        tokens = tokens_of(self.network, scene.pixels).astype(np.float16)
-        return tokens, colours_of(scene.pixels), lessons_of(scene)
+        scene = self.composer.compose(
+            rows * self.backbone.patch_size,
+            columns * self.backbone.patch_size,
+            self._rng(1, number),
+        )
+        tokens = self.backbone.patch_tokens(scene.pixels).astype(np.float16)
+        return (
+            tokens,
+            colours_of(scene.pixels, self.backbone.patch_size),
+            lessons_of(scene, self.backbone.patch_size),
+        )
 
     def _change(self, pairs: int, number: int) -> Array:
         """(n, width): how the tokens of a view change with its light and its background."""
         rng, views = self._rng(2, number), self.composer.views
         view = limit_side(views[number * len(views) // pairs], _TEMPLATE_SIDE)
-        shown, cover, _ = framed(turned(view, rng.integers(ANGLES) * 360 / ANGLES))
-        before = tokens_of(self.network, np.ascontiguousarray(shown[..., :3]))
-        return (tokens_of(self.network, self.composer.elsewhere(shown, rng)) - before)[cover > 0]
+        shown, cover, _ = framed(
+            turned(view, rng.integers(ANGLES) * 360 / ANGLES), self.backbone.patch_size
+        )
+        before = self.backbone.patch_tokens(np.ascontiguousarray(shown[..., :3]))
+        return (self.backbone.patch_tokens(self.composer.elsewhere(shown, rng)) - before)[cover > 0]
 
     def _heads(self, composed: Sequence[tuple[Array, Array, Lessons]], mean: Array) -> list[Head]:
         taught = Lessons(*map(np.concatenate, zip(*(each[2] for each in composed), strict=True)))
@@ -124,7 +138,7 @@ class Teacher:
         def describe(index: int) -> Template:
             view = views[owners[index]][:, :: -1 if mirrored[index] else 1]
             rng = self._rng(5, index) if steps[index] == 0 else None
-            return described(turned(view, angles[index]), self.network, space, rng)
+            return described(turned(view, angles[index]), self.backbone, space, rng)
 
         found = thread_map(describe, range(len(owners)), self.n_jobs, "Describing")
         return Templates.of(found, owners, angles, mirrored)

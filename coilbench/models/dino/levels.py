@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from coilbench.backbones.dinov2 import PATCH
 from coilbench.picture import Array
 from coilbench.vision.resizing import resize
 
@@ -17,32 +16,38 @@ _COARSEST = 9.0
 _STEP = 2.6
 
 
-def grids(shape: tuple[int, ...], tokens: int) -> list[tuple[int, int]]:
+def grids(shape: tuple[int, ...], tokens: int, patch_size: int) -> list[tuple[int, int]]:
     """The rows and columns of each level, finest first. That one has about `tokens` tokens."""
     height, width = shape[:2]
-    finest = min(tokens**0.5, max(_MOST_ENLARGED * (height * width) ** 0.5 / PATCH, 18))
+    finest = min(tokens**0.5, max(_MOST_ENLARGED * (height * width) ** 0.5 / patch_size, 18))
     count = 1 + max(0, math.ceil(math.log(finest / _COARSEST, _STEP)))
     stretch = min(max(width / height, 1 / 16), 16) ** 0.5
     girths = np.geomspace(finest, _COARSEST, count)
     return [(max(1, round(girth / stretch)), max(1, round(girth * stretch))) for girth in girths]
 
 
-def level(pixels: Array, grid: tuple[int, int], describe: Callable[[Array], Array]) -> Array:
+def level(
+    pixels: Array, grid: tuple[int, int], patch_size: int, describe: Callable[[Array], Array]
+) -> Array:
     """(rows, columns, width): `describe` of each tile; where two overlap, each gives its half."""
-    sized = resize(pixels, grid[1] * PATCH, grid[0] * PATCH)
+    sized = resize(pixels, grid[1] * patch_size, grid[0] * patch_size)
     bands = []
-    for (rows, own_rows), group in ((each, _spans(grid[1])) for each in _spans(grid[0])):
+    for (rows, own_rows), group in (
+        (each, _spans(grid[1], patch_size)) for each in _spans(grid[0], patch_size)
+    ):
         tiles = [describe(sized[rows, columns])[own_rows, own] for columns, own in group]
         bands.append(np.hstack(tiles))
     return np.vstack(bands)
 
 
-def _spans(length: int) -> list[tuple[slice, slice]]:
+def _spans(length: int, patch_size: int) -> list[tuple[slice, slice]]:
     """For each tile along one axis: its pixels, and which of its tokens are kept."""
     count = max(1, math.ceil((length - _OVERLAP) / (_TILE - _OVERLAP)))
     ends = [length * index // count for index in range(count + 1)]
     spans = []
     for first, last in pairwise(ends):
         start, stop = max(first - _OVERLAP // 2, 0), min(last + _OVERLAP // 2, length)
-        spans.append((slice(start * PATCH, stop * PATCH), slice(first - start, last - start)))
+        spans.append(
+            (slice(start * patch_size, stop * patch_size), slice(first - start, last - start))
+        )
     return spans

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from coilbench.models.dino.align import best_pose
 from coilbench.models.dino.templates import Template
-from coilbench.models.dino.tokens import centres
+from coilbench.models.dino.tokens import token_centres
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_areas, box_sizes
 
@@ -102,7 +102,7 @@ class Laid:
         """Each token may stray from its place, as the object may be seen from another side."""
         edges = self.grid.in_tokens(self.box)
         places = (edges[:2] + edges[2:]) / 2 + self.template.places * box_sizes(edges)
-        points = centres(*self.grid.shape)
+        points = token_centres(*self.grid.shape)
         strays = (places[:, :1] - points[:, 0]) ** 2 + (places[:, 1:] - points[:, 1]) ** 2
         merits = self.likenesses - _STRAY * strays
         return Matches(self.template.weights, merits.max(1), merits.argmax(1), strays.argmin(1))

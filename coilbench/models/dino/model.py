@@ -7,21 +7,21 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from coilbench.annotation import Annotation
-from coilbench.backbones.dinov2 import Network, open_network
+from coilbench.backbones.base import Backbone
+from coilbench.backbones.dinov2 import load_backbone
 from coilbench.backbones.weights import SMALL, find_checkpoint
 from coilbench.checks.errors import UserError
 from coilbench.checks.settings import Between, Count, check_settings
 from coilbench.models.dino import outlines, prints, templates
-from coilbench.models.dino.composer import Composer
+from coilbench.models.dino.composer import SceneComposer
 from coilbench.models.dino.cues import CUES, Cue
+from coilbench.models.dino.distractors import padded, trimmed
 from coilbench.models.dino.explain import Finding, explained
 from coilbench.models.dino.head import Head
 from coilbench.models.dino.knowledge import Knowledge
 from coilbench.models.dino.learning import Teacher
 from coilbench.models.dino.search import search
 from coilbench.models.dino.space import Space
-from coilbench.models.dino.things import padded, trimmed
-from coilbench.models.dino.tokens import LAYERS
 from coilbench.models.dino.verify import Reading, Verifier
 from coilbench.models.dino.views import Cutter
 from coilbench.models.scene.estimator import SceneModel
@@ -34,6 +34,7 @@ _SCENES, _SCENES_PER_CLASS, _MOST_SCENES = 220, 7, 800
 _LEAST_CHANCE = 1e-3  # of a candidate, but the first
 _THRESHOLD = 0.25  # chosen on real photos, where half-hidden objects are seldom surer
 _UNSEEN = 120  # the grey that stands for a scene's transparent pixels
+_LAYERS = (6, 9)
 _SOURCE_KEY = "model.source"
 
 
@@ -55,7 +56,7 @@ class HolisticDino(SceneModel):
     """
 
     source: str = SMALL
-    references: outlines.Kind = "auto"
+    references: outlines.ReferenceKind = "auto"
     scenes: Annotated[int, Between(16, 4000)] | None = None
     join: Sequence[Cue] = CUES
     tokens: Annotated[int, Between(81, 20_000)] = 1728
@@ -106,14 +107,17 @@ class HolisticDino(SceneModel):
         check_settings(self, "model.")
         self._weights_of(np.ones(len(CUES)))
         self.digest_ = find_checkpoint(self.source, _SOURCE_KEY).digest
-        network = self._network(LAYERS)
+        network = self._network(_LAYERS)
         cutter = Cutter(
-            pictures, truths, lambda: outlines.Outliner(self._network(outlines.LAYERS)), self.n_jobs
+            pictures,
+            truths,
+            lambda: outlines.TokenSegmenter(self._network(outlines.LAYERS)),
+            self.n_jobs,
         )
         views = cutter.views(self.references, self._rotation(training=True) == "known")
         codes = self._classes(np.asarray(views.labels))
         seed = self.random_state % 2**32
-        composer = Composer(views.layers, codes, cutter.photos(self.classes_.tolist()), [seed])
+        composer = SceneComposer(views.layers, codes, cutter.photos(self.classes_.tolist()), [seed])
         usual = min(_SCENES + _SCENES_PER_CLASS * len(self.classes_), _MOST_SCENES)
         teacher = Teacher(network, composer, self.scenes or usual, seed, self.n_jobs)
         self._keep(teacher.knowledge())
@@ -134,7 +138,7 @@ class HolisticDino(SceneModel):
         }
 
     def _prepare(self) -> Knowledge:
-        network = self._network(LAYERS)
+        network = self._network(_LAYERS)
         layers = (self.heads_[name].astype(np.float32) for name in ("first", "second", "last"))
         return Knowledge(
             network,
@@ -147,8 +151,8 @@ class HolisticDino(SceneModel):
             self.outlines_,
         )
 
-    def _network(self, layers: tuple[int, ...]) -> Network:
-        return open_network(self.source, _SOURCE_KEY, layers, True, self.digest_)
+    def _network(self, layers: tuple[int, ...]) -> Backbone:
+        return load_backbone(self.source, _SOURCE_KEY, layers, True, self.digest_)
 
     def _weights_of(self, learnt: Array) -> Array:
         if "tokens" not in self.join:

@@ -6,10 +6,10 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from coilbench.backbones.dinov2 import PATCH, Network
-from coilbench.models.dino.composer import Composer
-from coilbench.models.dino.things import Workshop
-from coilbench.models.dino.tokens import centres, tokens_of
+from coilbench.backbones.base import Backbone
+from coilbench.models.dino.composer import SceneComposer
+from coilbench.models.dino.distractors import DistractorGenerator
+from coilbench.models.dino.tokens import token_centres
 from coilbench.picture import Array
 from coilbench.vision.resizing import resize
 from coilbench.vision.segmentation.masks import largest_region
@@ -18,11 +18,11 @@ from coilbench.vision.segmentation.shadows import without_shadow
 LAYERS = (9, 12)
 """Deeper than the search's: these tell whole objects apart, and those their parts."""
 
-Kind = Literal["auto", "whole", "photo"]
+ReferenceKind = Literal["auto", "whole", "photo"]
 
 _TOKENS = 256
 _SIDE = 200  # pixels, at which an outline is cut
-_GLANCE = 11 * PATCH
+_GLANCE_TOKENS = 11
 _SAMPLES = 16
 _USUAL_LIKENESS, _USUAL_SQUARENESS = 0.02, 0.05
 _BARE = 0.135  # a margin with less than this share of the middle's detail
@@ -33,21 +33,22 @@ _SURELY_UNLIKE = 0.8  # from which a token is never a shadow
 
 
 @dataclass
-class Outliner:
-    """network : with `LAYERS`"""
+class TokenSegmenter:
+    """backbone : with `LAYERS`"""
 
-    network: Network
+    backbone: Backbone
 
     def __post_init__(self) -> None:
         rng = np.random.default_rng(0)
-        shop = Workshop([np.zeros((1, 1, 4), np.uint8)], rng)
-        composer = Composer([shop.thing() for _ in range(20)], np.arange(20), [], [0])
-        prints = [shop.surface(200, 160, True).astype(np.uint8) for _ in range(_SAMPLES)]
-        scenes = [composer.scene(_GLANCE, _GLANCE, rng).pixels for _ in range(_SAMPLES)]
-        scenes += [composer.still_life(_GLANCE, rng) for _ in range(_SAMPLES)]
+        self._side = side = _GLANCE_TOKENS * self.backbone.patch_size
+        generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], rng)
+        composer = SceneComposer([generator.generate() for _ in range(20)], np.arange(20), [], [0])
+        prints = [generator.surface(200, 160, True).astype(np.uint8) for _ in range(_SAMPLES)]
+        scenes = [composer.compose(side, side, rng).pixels for _ in range(_SAMPLES)]
+        scenes += [composer.compose_single(side, rng) for _ in range(_SAMPLES)]
         self._toward_print = self._glance(prints) - self._glance(scenes)
 
-    def flatness(self, pixels: Array) -> float:
+    def scan_score(self, pixels: Array) -> float:
         """Above 0 for a scan or a design, and below for a photo of things; at most about ±0.2.
 
         The class token is nearer to generated prints than to composed photos, edges run square to
@@ -64,7 +65,7 @@ class Outliner:
         likeness = self._glance([pixels]) @ self._toward_print - _USUAL_LIKENESS
         return float(likeness + 0.6 * squareness - 0.06 * max(bareness, 0))
 
-    def object_in(self, pixels: Array, flat: bool) -> Array:
+    def segment(self, pixels: Array, flat: bool) -> Array:
         """bool (h, w): the object that an RGB reference is of. A `flat` one may fill its frame."""
         small = _working(pixels)
         differs, frame = _off_plain(small), np.ones(small.shape[:2], bool)
@@ -83,7 +84,7 @@ class Outliner:
         pale = cv2.erode((hull & (unlike > 0.5)).view(np.uint8), None, iterations=4)
         return _as_large_as(pixels, largest_region(differs | pale))
 
-    def object_in_box(self, pixels: Array, inside: Array) -> Array:
+    def segment_box(self, pixels: Array, inside: Array) -> Array:
         """bool (h, w): the object that the box `inside`, a bool (h, w), was drawn around.
 
         Where what stands out does not span the box, it is the box with its corners rounded off.
@@ -101,7 +102,8 @@ class Outliner:
 
     def _glance(self, pictures: list[Array]) -> Array:
         """The mean of their class tokens."""
-        tokens = np.array([self.network(resize(p, _GLANCE, _GLANCE))[-1, 0] for p in pictures])
+        batch = [resize(picture, self._side, self._side) for picture in pictures]
+        tokens = self.backbone.embed(batch)[:, -1, 0]
         return (tokens / np.linalg.norm(tokens, axis=1, keepdims=True)).mean(axis=0)
 
     def _unlikeness(self, pixels: Array, allowed: Array) -> Array:
@@ -115,7 +117,8 @@ class Outliner:
             cv2.resize(allowed.astype("f4"), (columns, rows), interpolation=cv2.INTER_AREA) < 0.3
         )
         ground[[0, -1]] = ground[:, [0, -1]] = True
-        tokens = tokens_of(self.network, resize(pixels, columns * PATCH, rows * PATCH))
+        patch_size = self.backbone.patch_size
+        tokens = self.backbone.patch_tokens(resize(pixels, columns * patch_size, rows * patch_size))
         tokens = (tokens - 0.7 * tokens.mean(axis=(0, 1))).reshape(rows * columns, -1)
         tokens /= np.linalg.norm(tokens, axis=1, keepdims=True)
         links = np.exp((tokens @ tokens.T - 1) / 0.12) * (1 - np.eye(len(tokens)))
@@ -133,7 +136,7 @@ def _cut(pixels: Array, allowed: Array, unlikeness: Array) -> Array:
     count, regions = cv2.connectedComponents((belief > 0.42 * belief.max()).view(np.uint8))
     if count < 2:
         return allowed
-    offsets = centres(*belief.shape) / belief.shape[::-1] - 0.5
+    offsets = token_centres(*belief.shape) / belief.shape[::-1] - 0.5
     mass = belief.ravel() * np.exp(-(offsets**2).sum(axis=1) / 0.08)
     region = regions == 1 + np.bincount(regions.ravel(), mass)[1:].argmax()
     if min(region.sum(), (~region).sum()) < 20:

@@ -7,7 +7,7 @@ import numpy as np
 
 from coilbench.compute.compiled import kernel
 from coilbench.models.dino.head import Votes
-from coilbench.models.dino.tokens import centres
+from coilbench.models.dino.tokens import token_centres
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_areas, box_iou, box_sizes, clip_boxes
 
@@ -42,7 +42,7 @@ def pooled(
     voters = np.argsort(-chances, kind="stable")[
         : min(_MOST_VOTERS, (chances > _LEAST_CHANCE).sum())
     ]
-    points = np.tile(centres(*grid)[voters], 2)
+    points = np.tile(token_centres(*grid)[voters], 2)
     boxes = points + votes.reaches[voters] * (-1, -1, 1, 1)
     classes, weights = votes.classes[voters], (chances * votes.fits)[voters]
     roots = np.sqrt(classes / chances[voters, None])
@@ -72,7 +72,7 @@ def pooled(
 
 def voted_box(votes: Votes, code: int, grid: tuple[int, int], box: Array) -> Array:
     """The box, near this one, on which the tokens of a class settle."""
-    points = np.tile(centres(*grid), 2)
+    points = np.tile(token_centres(*grid), 2)
     boxes = points + votes.reaches * (-1, -1, 1, 1)
     return _settled(
         box, points, boxes, votes.classes[:, code] * votes.fits, np.full(len(boxes), 1e-6, "f4")

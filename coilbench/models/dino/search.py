@@ -9,7 +9,7 @@ from coilbench.models.dino.knowledge import Knowledge
 from coilbench.models.dino.levels import grids, level
 from coilbench.models.dino.matching import Grid, Play
 from coilbench.models.dino.proposals import Proposal, distinct, pooled
-from coilbench.models.dino.tokens import COLOURS, colours_of, tokens_of
+from coilbench.models.dino.tokens import COLOURS, colours_of
 from coilbench.models.dino.verify import Reading, Verifier
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_areas, box_iou, box_sizes, intersection_area
@@ -61,13 +61,14 @@ def looks(verifier: Verifier, weights: Array, tokens: int) -> Iterator[tuple[lis
 
 def _voted(verifier: Verifier, tokens: int) -> list[Proposal]:
     known, pixels = verifier.known, verifier.pixels
+    patch_size = known.backbone.patch_size
 
     def describe(tile: Array) -> Array:
-        return np.dstack([tokens_of(known.network, tile), colours_of(tile)])
+        return np.dstack([known.backbone.patch_tokens(tile), colours_of(tile, patch_size)])
 
     whole, levels, found = np.array([0, 0, *pixels.shape[1::-1]], float), [], []
-    for number, grid in enumerate(grids(pixels.shape, tokens)):
-        own, colours = np.split(level(pixels, grid, describe), [-COLOURS], axis=2)
+    for number, grid in enumerate(grids(pixels.shape, tokens, patch_size)):
+        own, colours = np.split(level(pixels, grid, patch_size, describe), [-COLOURS], axis=2)
         found += pooled(known.votes(own, colours), grid, pixels.shape, finest=number == 0)
         levels.append(Grid(known.space(own), whole))
     screened = [

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from coilbench.backbones.dinov2 import Network
+from coilbench.backbones.base import Backbone
 from coilbench.models.dino.crops import GREY, crop
+from coilbench.models.dino.distractors import trimmed
 from coilbench.models.dino.space import Space
-from coilbench.models.dino.things import trimmed
-from coilbench.models.dino.tokens import centres, colours_of, patch_means, tokens_of
+from coilbench.models.dino.tokens import colours_of, patch_means, token_centres
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_sizes
@@ -63,28 +63,28 @@ def turned(view: Array, angle: float) -> Array:
     return trimmed(cv2.warpAffine(on_grey, placing, (side, side), borderValue=(*[GREY] * 3, 0)))
 
 
-def framed(view: Array) -> tuple[Array, Array, Array]:
+def framed(view: Array, patch_size: int) -> tuple[Array, Array, Array]:
     """An RGBA view as `crop` shows it; the share of each token that it covers, or 0; the window."""
-    shown, window = crop(view, np.array([0, 0, *view.shape[1::-1]], float))
-    cover = patch_means(shown[..., 3] / np.float32(255))
+    shown, window = crop(view, np.array([0, 0, *view.shape[1::-1]], float), patch_size)
+    cover = patch_means(shown[..., 3] / np.float32(255), patch_size)
     return shown, cover * (cover >= _LEAST_COVER * cover.max()), window
 
 
 def described(
-    view: Array, network: Network, space: Space, rng: np.random.Generator | None
+    view: Array, backbone: Backbone, space: Space, rng: np.random.Generator | None
 ) -> Template:
     """rng : to average its tokens over other backgrounds too, which takes thrice the time"""
-    shown, cover, window = framed(view)
+    shown, cover, window = framed(view, backbone.patch_size)
     pixels, own, extent = np.ascontiguousarray(shown[..., :3]), cover > 0, view.shape[1::-1]
     places = (
-        centres(*cover.shape) / cover.shape[::-1] * box_sizes(window) + window[:2]
+        token_centres(*cover.shape) / cover.shape[::-1] * box_sizes(window) + window[:2]
     ) / extent - 0.5
     others = [_on_clouds(shown, greys, rng) for greys in _CLOUDS] if rng else []
     return Template(
-        np.mean([space(tokens_of(network, each)[own]) for each in (pixels, *others)], axis=0),
+        np.mean([space(backbone.patch_tokens(each)[own]) for each in (pixels, *others)], axis=0),
         cover[own] / cover.sum(),
         places[own.ravel()].astype(np.float32),
-        colours_of(pixels)[own][:, :TINTS],
+        colours_of(pixels, backbone.patch_size)[own][:, :TINTS],
         extent[0] / extent[1],
     )
 

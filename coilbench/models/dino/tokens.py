@@ -5,10 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from coilbench.backbones.dinov2 import PATCH, Network
 from coilbench.picture import Array
 
-LAYERS = (6, 9)
 COLOURS = 10
 """The values after a token's own: the mean and the deviation of L, a, b and two chromaticities."""
 
@@ -19,14 +17,7 @@ _TOKEN_GAIN = 24
 _UNITS = np.array([25, 15, 15, 0.06, 0.04], np.float32)
 
 
-def tokens_of(network: Network, pixels: Array) -> Array:
-    """float32 (rows, columns, width), with each layer's part of unit length."""
-    layers = network(pixels)[:, 1:]
-    layers /= np.linalg.norm(layers, axis=2, keepdims=True)
-    return np.hstack(list(layers)).reshape(len(pixels) // PATCH, pixels.shape[1] // PATCH, -1)
-
-
-def colours_of(pixels: Array) -> Array:
+def colours_of(pixels: Array, patch_size: int) -> Array:
     """float32 (rows, columns, COLOURS), each about as large as 1."""
     values = pixels.astype(np.float32)
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32) - 128
@@ -34,19 +25,19 @@ def colours_of(pixels: Array) -> Array:
     lit = values + DARK
     shares = lit[..., :2] / (lit[..., 0] + lit[..., 1] + lit[..., 2])[..., None] - 1 / 3
     parts = lab / _UNITS[:3], shares / _UNITS[3:]
-    means = np.dstack([patch_means(part) for part in parts])
-    squares = np.dstack([patch_means(part * part) for part in parts])
+    means = np.dstack([patch_means(part, patch_size) for part in parts])
+    squares = np.dstack([patch_means(part * part, patch_size) for part in parts])
     return np.dstack([means, 2 * np.sqrt(np.maximum(squares - means * means, 0))])
 
 
-def patch_means(values: Array) -> Array:
+def patch_means(values: Array, patch_size: int) -> Array:
     """(rows, columns, …): the mean over each patch of float32 (h, w), or up to (h, w, 4)."""
-    grid = values.shape[1] // PATCH, len(values) // PATCH
+    grid = values.shape[1] // patch_size, len(values) // patch_size
     return cv2.resize(values, grid, interpolation=cv2.INTER_AREA)
 
 
 @lru_cache(128)
-def centres(rows: int, columns: int) -> Array:
+def token_centres(rows: int, columns: int) -> Array:
     """(rows × columns, 2): the x and y of each token's centre, in tokens. It is shared."""
     return np.indices((rows, columns), np.float32)[::-1].reshape(2, -1).T + 0.5
 

@@ -12,7 +12,7 @@ from coilbench.models.dino.matching import Grid, Laid, Matches, Play
 from coilbench.models.dino.prints import Agreement, ScenePrint, overlay, warped
 from coilbench.models.dino.proposals import Proposal, voted_box
 from coilbench.models.dino.templates import TINTS
-from coilbench.models.dino.tokens import colours_of, tokens_of
+from coilbench.models.dino.tokens import colours_of
 from coilbench.picture import Array
 from coilbench.vision.boxes import bounding_box, box_areas, box_iou, box_sizes, clip_boxes
 
@@ -81,8 +81,11 @@ class Verifier:
         return [self._reading(int(code), look, ranked) for code in ranked[:likely]]
 
     def _look(self, proposal: Proposal) -> _Look:
-        shown, window = crop(self.pixels, proposal.box)
-        tokens, colours = tokens_of(self.known.network, shown), colours_of(shown)
+        shown, window = crop(self.pixels, proposal.box, self.known.backbone.patch_size)
+        tokens, colours = (
+            self.known.backbone.patch_tokens(shown),
+            colours_of(shown, self.known.backbone.patch_size),
+        )
         grid, tints = Grid(self.known.space(tokens), window), colours[..., :TINTS]
         gists = self.known.templates.gists @ grid.gist(proposal.box) + self.barred
         votes = self.known.votes(tokens, colours)

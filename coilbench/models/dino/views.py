@@ -13,9 +13,9 @@ from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import evenly_spaced, thread_map
 from coilbench.models.dino.composer import NOBODY, Scene
-from coilbench.models.dino.outlines import Kind, Outliner
+from coilbench.models.dino.distractors import trimmed
+from coilbench.models.dino.outlines import ReferenceKind, TokenSegmenter
 from coilbench.models.dino.templates import turned
-from coilbench.models.dino.things import trimmed
 from coilbench.picture import Array, Picture
 from coilbench.vision.boxes import box_areas, intersection_area
 from coilbench.vision.resizing import limit_side
@@ -48,21 +48,21 @@ class Views:
 
 class Cutter:
     """truths : each picture's objects
-    outliner : makes one, if one is needed
+    segmenter : makes one, if one is needed
     """
 
     def __init__(
         self,
         pictures: Sequence[Picture],
         truths: Sequence[Sequence[Annotation]],
-        outliner: Callable[[], Outliner],
+        segmenter: Callable[[], TokenSegmenter],
         n_jobs: int | None,
     ) -> None:
         self.pictures, self.truths, self.n_jobs = pictures, truths, n_jobs
-        self.outliner = cache(outliner)
+        self.segmenter = cache(segmenter)
         self._masks: dict[int, Array] = {}
 
-    def views(self, kind: Kind, turn_upright: bool) -> Views:
+    def views(self, kind: ReferenceKind, turn_upright: bool) -> Views:
         """kind : of the references that have neither a mask nor a box"""
         items = self._chosen()
         bare = [i for i, each in items if not each.box and self.pictures[i].alpha is None]
@@ -77,7 +77,7 @@ class Cutter:
             elif kind == "whole":
                 alpha = np.full(picture.pixels.shape[:2], 255, np.uint8)
             else:
-                alpha = self.outliner().object_in(picture.rgb, flat[item[0]]) * np.uint8(255)
+                alpha = self.segmenter().segment(picture.rgb, flat[item[0]]) * np.uint8(255)
             layers = limit_side(trimmed(np.dstack([picture.rgb, alpha])), _VIEW_SIDE)
             angle = each.pose.angle if each.pose else picture.angle
             return turned(layers, -angle) if turn_upright and angle else layers
@@ -136,8 +136,8 @@ class Cutter:
         """References tend to be of one kind, so the others tip a doubtful one."""
         if not indices:
             return {}
-        outliner = self.outliner()
-        own = thread_map(lambda i: outliner.flatness(self.pictures[i].rgb), indices, self.n_jobs)
+        segmenter = self.segmenter()
+        own = thread_map(lambda i: segmenter.scan_score(self.pictures[i].rgb), indices, self.n_jobs)
         return dict(zip(indices, (np.add(own, np.median(own)) > 0).tolist(), strict=True))
 
     def _mask(self, item: Item, outlined: bool = True) -> Array:
@@ -152,7 +152,7 @@ class Cutter:
             return given & mask
         around = box.grown(_MARGIN * (box.width * box.height) ** 0.5 + 2).slices(shape)
         if outlined and id(each) not in self._masks:
-            self._masks[id(each)] = self.outliner().object_in_box(picture.rgb[around], mask[around])
+            self._masks[id(each)] = self.segmenter().segment_box(picture.rgb[around], mask[around])
         if id(each) in self._masks:
             mask[around] = self._masks[id(each)]
             return mask

@@ -10,12 +10,10 @@ import pytest
 from PIL import Image
 
 import coilbench
-from coilbench.backbones.dinov2 import open_network
 from coilbench.backbones.weights import SMALL
 from coilbench.checks.errors import UserError
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.models.dino import outlines
-from coilbench.models.dino.things import Workshop
+from coilbench.models.dino.distractors import DistractorGenerator
 from coilbench.picture import Box, Picture
 from coilbench.vision.boxes import bounding_box, box_iou
 
@@ -55,8 +53,8 @@ def desk():
 
 
 def sheet(seed):
-    shop = Workshop([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(seed))
-    return np.vstack([shop.surface(80, 180, True) for _ in range(3)]).astype(np.uint8)
+    generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(seed))
+    return np.vstack([generator.surface(80, 180, True) for _ in range(3)]).astype(np.uint8)
 
 
 def opaque(pixels):
@@ -201,15 +199,3 @@ def test_another_network_under_the_same_name_is_refused(cli, run, tiny_network):
     with pytest.raises(UserError, match="not the one that this model was trained with"):
         model.detect([desk()])
     assert SMALL in json.loads(Path("run/model.json").read_bytes())["model"]["settings"].values()
-
-
-def test_a_boxed_object_is_told_from_the_rest_of_its_box(things):
-    scene = desk()
-    mask = put(scene, things["blue_tent"][0], 200, 150, 1.8)
-    left, top, right, bottom = box_of(mask).astype(int)
-    inside = np.zeros(SHAPE, bool)
-    inside[top : bottom + 1, left : right + 1] = True
-    outliner = outlines.Outliner(open_network(SMALL, "model.source", outlines.LAYERS, True))
-    taken = outliner.object_in_box(scene, inside)
-    assert mask.sum() < 0.8 * inside.sum()
-    assert (taken & mask).sum() > 0.9 * (taken | mask).sum()

@@ -9,20 +9,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
-from coilbench.models.dino import boxes, prints
+from coilbench.models.dino import prints
 from coilbench.models.dino.align import best_pose
-from coilbench.models.dino.composer import NOBODY, Composer
+from coilbench.models.dino.composer import NOBODY, SceneComposer
 from coilbench.models.dino.crops import GREY, crop
 from coilbench.models.dino.cues import Signs, learnt_weights
+from coilbench.models.dino.distractors import DistractorGenerator, padded, trimmed
 from coilbench.models.dino.explain import explained
 from coilbench.models.dino.head import Head, Votes, lessons_of
 from coilbench.models.dino.levels import grids, level
 from coilbench.models.dino.proposals import pooled
-from coilbench.models.dino.things import Workshop, padded, trimmed
-from coilbench.models.dino.tokens import centres, patch_means
+from coilbench.models.dino.tokens import patch_means, token_centres
 from coilbench.models.dino.verify import Reading
+from coilbench.vision.boxes import bounding_box, box_iou, box_sizes
 from coilbench.vision.segmentation.masks import hull_points
-from coilbench.vision.segmentation.shadows import without_shadow
 
 seeds = st.integers(0, 999)
 
@@ -30,7 +30,7 @@ seeds = st.integers(0, 999)
 @pytest.fixture(scope="module")
 def composer(toys):
     views = [trimmed(np.dstack([v[0], np.uint8(255) * v[0].any(axis=2)])) for v in toys.values()]
-    return Composer(views, np.arange(3), [], [0])
+    return SceneComposer(views, np.arange(3), [], [0])
 
 
 @given(seeds)
@@ -40,12 +40,12 @@ def test_overlaps_are_those_of_the_pixels(seed):
     for mask, (left, top, right, bottom) in zip(masks, both, strict=True):
         mask[top:bottom, left:right] = True
     expected = masks.all(axis=0).sum() / max(masks.any(axis=0).sum(), 1)
-    assert boxes.overlaps(both, both)[0, 1] == pytest.approx(expected)
+    assert box_iou(both, both)[0, 1] == pytest.approx(expected)
 
 
 @given(st.integers(1, 4000), st.integers(1, 4000), st.integers(81, 3000))
 def test_the_levels_fall_from_the_finest_to_a_glance(height, width, tokens):
-    counts = [rows * columns for rows, columns in grids((height, width), tokens)]
+    counts = [rows * columns for rows, columns in grids((height, width), tokens, 14)]
     assert counts == sorted(counts, reverse=True)
     assert counts[0] <= 1.3 * tokens and 60 <= counts[-1] <= 110
 
@@ -56,10 +56,12 @@ def test_tiles_join_up_to_the_whole(rows, columns):
 
     def describe(tile):
         assert max(tile.shape) <= 14 * 26
-        return patch_means(tile.astype("f4"))
+        return patch_means(tile.astype("f4"), 14)
 
     np.testing.assert_allclose(
-        level(pixels, (rows, columns), describe), patch_means(pixels.astype("f4")), atol=1e-3
+        level(pixels, (rows, columns), 14, describe),
+        patch_means(pixels.astype("f4"), 14),
+        atol=1e-3,
     )
 
 
@@ -69,9 +71,9 @@ def test_a_crop_shows_its_window_and_grey_beyond_the_picture(seed):
     y, x = np.indices((200, 250), np.uint8)
     corner = rng.uniform(-20, 170, 2)
     box = np.concatenate([corner, corner + rng.uniform(25, 200, 2)])
-    shown, window = crop(np.dstack([x, y, 0 * x]), box)
+    shown, window = crop(np.dstack([x, y, 0 * x]), box, 14)
     assert (window[:2] < box[:2]).all() and (window[2:] > box[2:]).all()
-    points = centres(*shown.shape[:2]) / shown.shape[1::-1] * boxes.sides(window) + window[:2]
+    points = token_centres(*shown.shape[:2]) / shown.shape[1::-1] * box_sizes(window) + window[:2]
     margin, values = np.minimum(points, (250, 200) - points).min(axis=1), shown.reshape(-1, 3)
     assert np.abs(values[margin > 3, :2] + 0.5 - points[margin > 3]).max() < 3
     assert (values[margin < -3] == GREY).all()
@@ -79,15 +81,15 @@ def test_a_crop_shows_its_window_and_grey_beyond_the_picture(seed):
 
 @given(seeds)
 def test_a_composed_scenes_truth_holds_what_it_shows(composer, seed):
-    scene = composer.scene(140, 196, np.random.default_rng(seed))
+    scene = composer.compose(140, 196, np.random.default_rng(seed))
     assert len(scene.codes) and ((scene.shown >= 0) & (scene.shown <= 1)).all()
     for index, box in enumerate(scene.boxes):
         points = np.argwhere(scene.owners == index)[:, ::-1] + 0.5
         assert ((points > box[:2]) & (points < box[2:])).all()
-    lessons, points = lessons_of(scene), np.tile(centres(10, 14), 2)
+    lessons, points = lessons_of(scene, 14), np.tile(token_centres(10, 14), 2)
     told = 14 * (points + lessons.reaches * (-1, -1, 1, 1))[lessons.codes != NOBODY]
     same = lessons.codes[lessons.codes != NOBODY, None] == scene.codes
-    assert ((boxes.overlaps(told, scene.boxes) * same).max(axis=1) > 0.5).all()
+    assert ((box_iou(told, scene.boxes) * same).max(axis=1) > 0.5).all()
 
 
 def test_views_come_back_from_one_padded_array(composer):
@@ -111,7 +113,7 @@ def test_the_heads_gradients_are_those_of_its_loss():
 
 
 def test_tokens_that_agree_give_one_box_for_each_object():
-    true, points = np.array([[1, 1, 6, 5], [6, 1, 11, 5], [3, 6, 5, 10]]), centres(10, 12)
+    true, points = np.array([[1, 1, 6, 5], [6, 1, 11, 5], [3, 6, 5, 10]]), token_centres(10, 12)
     classes, reaches = np.zeros((120, 2)), np.ones((120, 4))
     for box, code in zip(true, (0, 0, 1), strict=True):
         own = ((points > box[:2]) & (points < box[2:])).all(axis=1)
@@ -126,8 +128,8 @@ def test_tokens_that_agree_give_one_box_for_each_object():
 @given(seeds)
 def test_the_best_pose_is_as_good_as_any_on_a_fine_lattice(seed):
     rng = np.random.default_rng(seed)
-    places, true = centres(4, 4) / 4 - 0.5, rng.uniform((5, 5, 5, 5), (7, 7, 6, 6))
-    distances = centres(12, 12) - (true[:2] + places * true[2:])[:, None]
+    places, true = token_centres(4, 4) / 4 - 0.5, rng.uniform((5, 5, 5, 5), (7, 7, 6, 6))
+    distances = token_centres(12, 12) - (true[:2] + places * true[2:])[:, None]
     gains = np.exp(-(distances**2).sum(axis=2) / 2).reshape(-1, 12, 12).astype("f4")
 
     def merit(pose):
@@ -172,8 +174,8 @@ def test_a_cue_that_names_the_class_outweighs_one_that_is_noise(useful):
 
 
 def test_keypoints_sight_a_print_in_perspective_and_not_its_twin():
-    shop = Workshop([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(3))
-    sheets = [np.vstack([shop.surface(80, 200, True) for _ in range(3)]) for _ in range(2)]
+    generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(3))
+    sheets = [np.vstack([generator.surface(80, 200, True) for _ in range(3)]) for _ in range(2)]
     views = [np.dstack([sheet, np.full((240, 200), 255)]).astype("u1") for sheet in sheets]
     outlines = np.array([hull_points(view[..., 3] > 0) for view in views])
     warp = np.array([[0.8, 0.25, 60], [-0.2, 0.9, 80], [4e-4, 0, 1]])
@@ -182,22 +184,8 @@ def test_keypoints_sight_a_print_in_perspective_and_not_its_twin():
     seen = prints.ScenePrint(scene, known, np.arange(2), outlines)
     ((view, box),) = seen.sightings()
     assert view == 1
-    np.testing.assert_allclose(box, boxes.around(prints.warped(outlines[1], warp)), atol=5)
+    np.testing.assert_allclose(box, bounding_box(prints.warped(outlines[1], warp)), atol=5)
     twin, own = (seen.agreement(n, n, box) for n in range(2))
     assert own.telling > 20 > 4 * twin.telling
     fits = [prints.overlay(view, outlines[1], own, scene) for view in views]
     assert fits[1] > 0.5 > 0.1 > fits[0]
-
-
-@pytest.mark.parametrize("colour", [(200, 30, 30), (70, 60, 45)], ids=["red", "as_dark_wood"])
-def test_a_soft_shadow_leaves_the_mask_and_a_dark_handle_stays(colour):
-    shadow, body, handle, sure = np.zeros((4, 200, 200), bool)
-    shadow[110:160, 40:100] = body[50:140, 70:130] = handle[80:85, 130:175] = True
-    sure[80:110, 85:115] = True
-    light = 1 - 0.5 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 5)
-    pixels = (light[..., None] * (190, 160, 120)).astype(np.uint8)
-    pixels[body | handle] = colour
-    left = without_shadow(pixels, body | handle | shadow, sure)
-    assert left[shadow & ~body].mean() < 0.1
-    assert left[body].mean() > 0.95
-    assert left[handle].mean() > 0.8

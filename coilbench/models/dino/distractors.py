@@ -13,7 +13,7 @@ _LETTERS = np.array(list(string.ascii_letters + "0123456789   "))
 _FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_TRIPLEX)
 
 
-class Workshop:
+class DistractorGenerator:
     """Makes things as uint8 (h, w, 4) RGBA.
 
     known : the known objects, as RGBA. They lend their colours, so that no colour alone means one.
@@ -22,7 +22,7 @@ class Workshop:
     def __init__(self, known: Sequence[Array], rng: np.random.Generator) -> None:
         self.known, self.rng = list(known), rng
 
-    def thing(self) -> Array:
+    def generate(self) -> Array:
         makers = (self._vessel, self._pack, self._tool, self._lump)
         return trimmed(makers[self.rng.choice(4, p=(0.35, 0.25, 0.15, 0.25))]())
 
