@@ -227,10 +227,14 @@ def test_a_model_that_lacks_any_part_is_refused_or_answers_as_before(cli, model)
 
 
 @pytest.mark.parametrize(
-    ("model", "setting"), [("nearest", '"size": 128'), ("holistic", '"scene_side": 640')]
+    ("model", "setting", "message"),
+    [
+        ("nearest", '"size": 128', "to 2048, not 30000"),
+        ("holistic", '"scene_side": 640', "to 2048, or null, not 30000"),
+    ],
 )
-def test_a_stored_model_is_held_to_the_limits(cli, model, setting):
+def test_a_stored_model_is_held_to_the_limits(cli, model, setting, message):
     shutil.copytree(STORED / "1/runs" / model, "run")
     path = Path("run/model.json")
     path.write_text(path.read_text().replace(setting, f"{setting[:-3]}30000"))
-    assert "to 2048, not 30000" in cli.refused("predict", "run", STORED / "1/test")
+    assert message in cli.refused("predict", "run", STORED / "1/test")
