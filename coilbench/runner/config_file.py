@@ -1,16 +1,13 @@
 """A run's config.yaml: writing one that can be shared, and reading one as mere data."""
 
 import copy
-import io
 import logging
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from coilbench.checks.errors import UserError
 from coilbench.io.files import flattened, is_absolute
-from coilbench.io.yaml_files import read_yaml
+from coilbench.io.yaml_files import read_yaml, yaml_text
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import Config, public
 from coilbench.runner.overrides import Setting, is_path
@@ -23,11 +20,8 @@ log = logging.getLogger(__name__)
 
 def config_yaml(config: Config) -> str:
     """The config as text. It names no class, no output folder, and no preset that it holds."""
-    writer, text = YAML(), io.StringIO()
-    writer.default_flow_style = None
     unsaid = "output_dir", "experiment"
-    writer.dump({key: v for key, v in public(config).items() if key not in unsaid}, text)
-    return text.getvalue()
+    return yaml_text({key: v for key, v in public(config).items() if key not in unsaid})
 
 
 def stored_yaml(config: Config, folder: Path) -> str:
