@@ -1,4 +1,4 @@
-"""The contract of a dataset."""
+"""The contract of a dataset, and the types that it returns."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -16,15 +16,20 @@ class Source(Protocol):
 
     @property
     def digest(self) -> str:
-        """Changes whenever the image's content does."""
+        """A hash that changes whenever the image's content does."""
 
     def read(self, side: int | None = None) -> Picture:
-        """The image, reduced if its longer side exceeds `side`."""
+        """Return the image, downscaled if its longer side exceeds `side` pixels."""
 
 
 @dataclass(frozen=True)
 class Rendered:
-    """A generated image. `recipe` must say everything that `render` depends on."""
+    """A `Source` that generates its image.
+
+    render : returns the image at full size
+    recipe : text that holds every input of `render`. It is hashed in place of the pixels, so two
+        different images must never share a recipe.
+    """
 
     render: Callable[[], Picture]
     recipe: str
@@ -41,12 +46,13 @@ class Rendered:
 class Sample:
     """An image, its ground truth, and its group.
 
+    name : identifies the image in results, such as its path within the dataset
     label : the class of the image's one object. It is empty for a scene whose objects are listed
         in `annotations`, and for an image without objects.
     angle : the labelled object's rotation, for models that are run with the rotation known
     annotations : the image's objects. Beside a `label`, it may hold that one object's position,
         which is then used for scoring and is not given to the model.
-    group : samples that share one show the same view or set-up, and stay on one side of a split
+    group : samples of one group show the same view or set-up, and stay on one side of a split
     tags : other values that the samples can be grouped by, such as a listing's columns
     """
 
@@ -65,7 +71,7 @@ class Sample:
 
     @property
     def labels(self) -> set[str]:
-        """The classes of the objects that count."""
+        """The classes of the objects that are not ignored."""
         return {each.label for each in self.objects if not each.ignored}
 
     @property
@@ -78,9 +84,9 @@ class Sample:
 class Data:
     """A loaded dataset.
 
-    caveat : printed beside every figure, where the images are not the published ones
-    parted : the dataset vouches for `train` and `test` as they are, as a published one does.
-        Otherwise they may share near-duplicates, and an empty `test` is still to be held out.
+    caveat : a note to print beside every figure, such as that the images are not the published ones
+    parted : whether `train` and `test` are a fixed split, as in a published protocol. If not, the
+        run looks for near-duplicates between them, and holds out a test set if `test` is empty.
     """
 
     train: list[Sample]
@@ -92,10 +98,14 @@ class Data:
 class Dataset(Protocol):
     """Lists samples, and knows nothing of models.
 
-    Its constructor stores the keys of its YAML file. Under `facts`, that file may say what is true
-    of the images, such as that objects are upright; a model's file decides what follows from that.
-    It may name in `needs` the downloads that `coilbench data fetch` should get for it.
+    The constructor stores the keys of the dataset's YAML file. Under `facts`, that file may state
+    properties of the images, such as that objects are upright, which models' YAML files refer to.
+
+    Two attributes are optional, and serve `coilbench data`:
+
+    needs : the `Collection`s to download for the dataset
+    own_copy : the folder under `data_dir` that the user must provide, as it has no download
     """
 
     def load(self, data_dir: Path, seed: int) -> Data:
-        """List the samples. The same seed gives the same data."""
+        """List the samples, with public collections under `data_dir`. A seed fixes the result."""

@@ -1,4 +1,4 @@
-"""What makes any pair of training and test sets meaningless."""
+"""Checks that a training set and a test set must pass for an error rate to mean anything."""
 
 from collections.abc import Iterable
 
@@ -9,22 +9,21 @@ from coilbench.datasets.base import Data, Sample
 
 
 def classes_of(samples: Iterable[Sample]) -> set[str]:
-    """The labels of the objects that count."""
+    """Return the classes of all the samples' objects that are not ignored."""
     return {label for sample in samples for label in sample.labels}
 
 
 def checked(data: Data) -> Data:
-    """`data`, unless its test set has a class that training lacks, or a training file."""
+    """Return `data`, or raise a `UserError` if a test class is unknown or a test image leaks."""
     known = classes_of(data.train)
-    if strangers := natsorted(classes_of(data.test) - known):
+    if unknown := natsorted(classes_of(data.test) - known):
         raise UserError(
-            f"Test classes are missing from training: {short_list(map(repr, strangers))}.\n"
+            f"Test classes are missing from training: {short_list(map(repr, unknown))}.\n"
             f"The training classes are {short_list(map(repr, natsorted(known)), 12)}."
         )
     trained = {sample.image.digest: sample.name for sample in data.train}
-    shared = [s for s in data.test if s.image.digest in trained]
-    if shared:
-        pairs = [f"{s.name} (in training as {trained[s.image.digest]})" for s in shared]
+    if leaked := [sample for sample in data.test if sample.image.digest in trained]:
+        pairs = [f"{s.name} (in training as {trained[s.image.digest]})" for s in leaked]
         raise UserError(
             f"The same file is in both the training and the test set: {short_list(pairs, 3)}.\n"
             "Remove it from one, or the error rate means nothing."

@@ -1,4 +1,4 @@
-"""Image files, and finding them."""
+"""Image files on disk, and listing the images in a folder."""
 
 import hashlib
 import mimetypes
@@ -7,40 +7,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from natsort import natsorted
 
 from coilbench.checks.errors import UserError
-from coilbench.io.decoding import RAW_SUFFIXES, decode, is_signed, opened, upright_extent
+from coilbench.io.decoding import RAW_SUFFIXES, ImageHeader, decode, read_header
 from coilbench.io.files import SVG_MARK
 from coilbench.picture import Picture
 
 MAX_IMAGES = 500_000
 
+# Formats that cannot be decoded are listed too, so that such a file is reported and not skipped.
 _READABLE = ".png .jpg .jpeg .jpe .jfif .ppm .pgm .pbm .pnm .tif .tiff .bmp .webp .gif"
 _READABLE += " .avif .heic .heif .hif"
 _SUFFIXES = {*_READABLE.split(), ".jxl", ".jp2", ".psd", ".tga", ".exr", *RAW_SUFFIXES}
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
-_SVG_HEAD_BYTES = 4096
-
-
-class Header(NamedTuple):
-    """What a file says before it is decoded.
-
-    extent : the upright image's width and height
-    signed : whether coilbench wrote it
-    stored_extent : the width and height before the EXIF orientation is applied
-    """
-
-    extent: tuple[int, int]
-    signed: bool
-    stored_extent: tuple[int, int]
+_SVG_HEAD_BYTES = 4096  # how much of an SVG file is searched for coilbench's title
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An image on disk. `bits` is its depth, if it is a 16-bit file that does not state one."""
+    """A `Source` that decodes a file.
+
+    bits : the bit depth, for a 16-bit file that uses fewer bits and does not say so
+    """
 
     path: Path
     bits: int | None = None
@@ -55,73 +45,72 @@ class ImageFile:
         return f"{content} {self.bits}" if self.bits else content
 
     @cached_property
-    def header(self) -> Header:
-        """Raises a `UserError` for a file that is past the limits, or of a kind that is refused."""
-        with opened(self.path) as image:
-            return Header(upright_extent(image), is_signed(image), image.size)
+    def header(self) -> ImageHeader:
+        """The header. Raises a `UserError` if the file is unreadable, unsupported or too large."""
+        return read_header(self.path)
 
     @property
-    def ours(self) -> bool:
-        """Whether it is a drawing or a plot of coilbench's. Raises as `header` does."""
-        return is_our_svg(self.path) or self.header.signed
+    def is_drawing(self) -> bool:
+        """Whether coilbench wrote the file, as a drawing or a plot. Raises as `header` does."""
+        return is_our_svg(self.path) or self.header.has_signature
 
     def read(self, side: int | None = None) -> Picture:
         return decode(self.path, side, self.bits)
 
 
 def is_drawing(path: Path) -> bool:
-    """Whether a file is a drawing or a plot of ours, which is never learnt and may be replaced."""
+    """Whether coilbench wrote a file, as a drawing or a plot. False if the file is unreadable.
+
+    Such files are never used for training, and may be overwritten.
+    """
     try:
-        return ImageFile(path).ours
+        return ImageFile(path).is_drawing
     except UserError:
         return False
 
 
 def is_our_svg(path: Path) -> bool:
-    """Whether a file is a plot of ours in the one format that we write and cannot decode."""
+    """Whether a file is an SVG plot by coilbench, which writes that format but cannot decode it."""
     if path.suffix.lower() != ".svg" or not path.is_file():
         return False
     with path.open("rb") as file:
         return SVG_MARK.encode() in file.read(_SVG_HEAD_BYTES)
 
 
-def is_clutter(name: str) -> bool:
-    """Whether a file or folder is one that operating systems and archivers leave behind."""
-    return name.startswith(".") or name in _SYSTEM_FOLDERS
-
-
 def is_image(name: str) -> bool:
-    """Whether a file is meant as an image, be it one that we can decode or not."""
-    if is_clutter(name):
-        return False
+    """Whether a file name is that of an image, even in a format that cannot be decoded."""
     if name[name.rfind(".") :].lower() in _SUFFIXES:
         return True
     return (mimetypes.guess_type(name)[0] or "").startswith("image/")
 
 
 def check_count(count: int, where: Path) -> None:
-    """Refuse more images than a dataset may hold."""
+    """Raise a `UserError` if the folder or file `where` holds more than `MAX_IMAGES` images."""
     if count > MAX_IMAGES:
         raise UserError(f"{where} holds more than the limit of {MAX_IMAGES:,} images. Split it.")
 
 
-def entries(folder: Path) -> list[Path]:
-    """What a folder holds, without clutter, in natural order."""
-    return natsorted((e for e in folder.iterdir() if not is_clutter(e.name)), key=str)
+def list_folder(folder: Path) -> list[Path]:
+    """Return a folder's files and subfolders in natural order (2 before 10), except hidden ones."""
+    return natsorted((path for path in folder.iterdir() if not _is_hidden(path.name)), key=str)
 
 
 def find_images(folder: Path) -> list[Path]:
-    """The images in a folder and its subfolders, in natural order."""
+    """Return the images in a folder and its subfolders, in natural order."""
     return natsorted(walk_images(folder), key=str)
 
 
 def walk_images(folder: Path) -> list[Path]:
-    """The images in a folder and its subfolders, outer ones first."""
+    """Return the same images as `find_images`, in the cheaper order of `walk_files`."""
     return walk_files(folder, is_image)
 
 
 def walk_files(folder: Path, wanted: Callable[[str], bool]) -> list[Path]:
-    """The same for files of any wanted name."""
+    """Return the files in and under `folder` whose name is `wanted`.
+
+    A folder's own files come before those of its subfolders. Hidden files and folders are skipped,
+    and symbolic links are followed.
+    """
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.")
@@ -134,9 +123,12 @@ def walk_files(folder: Path, wanted: Callable[[str], bool]) -> list[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
-        found += [
-            Path(parent, name) for name in sorted(filter(wanted, names)) if not is_clutter(name)
-        ]
+        folders[:] = sorted(name for name in folders if not _is_hidden(name))
+        found += [Path(parent, n) for n in sorted(names) if wanted(n) and not _is_hidden(n)]
         check_count(len(found), folder)
     return found
+
+
+def _is_hidden(name: str) -> bool:
+    """Whether a name is a dot file, or a folder that an operating system or archiver has added."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS

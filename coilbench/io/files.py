@@ -1,4 +1,4 @@
-"""Writing files so that they appear whole or not at all, and reading the ones that we wrote."""
+"""Helpers for coilbench's own files: atomic writes, JSON, CSV, and paths that are safe to share."""
 
 import csv
 import io
@@ -15,18 +15,22 @@ import platformdirs
 from coilbench.checks.errors import UserError
 
 SIGNATURE = "coilbench"
-"""The Software tag of the drawings and plots that we write."""
+"""Marks the drawings, plots and videos that coilbench writes. An image's Software tag holds it."""
 SVG_MARK = f"<dc:title>{SIGNATURE}</dc:title>"
+"""The form that the signature takes in an SVG file."""
 
 UNFINISHED = ".unfinished"
-"""Tells a killed run's files, which may be replaced, from the user's."""
+"""The name of a file that marks an incomplete run's folder, which a later run may overwrite."""
 
-FORMULA_MARKS = ("=", "+", "-", "@")
+_FORMULA_PREFIXES = ("=", "+", "-", "@")  # a spreadsheet evaluates a cell that starts with one
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` once it is complete."""
+    """Open a temporary binary file, and rename it to `path` if the block ends without an error.
+
+    Missing parent folders are created.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -40,7 +44,10 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
 
 
 def user_folder(kind: str, given: str | Path | None = None) -> Path:
-    """Where "data" or "cache" lives: as given, or by the environment, or in the user's folders."""
+    """Return the folder for the `kind` "data" or "cache".
+
+    It is `given`, or else COILBENCH_DATA or COILBENCH_CACHE, or else the platform's default.
+    """
     default = {"data": platformdirs.user_data_dir, "cache": platformdirs.user_cache_dir}[kind]
     chosen = given or os.environ.get(f"COILBENCH_{kind.upper()}")
     return Path(chosen or default("coilbench")).expanduser()
@@ -53,12 +60,12 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
-    """Write JSON atomically; NaN is refused."""
+    """Write JSON atomically. NaN and infinity raise a `ValueError`."""
     write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
-    """Read a JSON file of a run."""
+    """Return the content of a run's JSON file, or raise a `UserError` if it is damaged."""
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -66,29 +73,29 @@ def read_json(path: Path) -> Any:
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    """CSV of `safe_cell`s."""
+    """Format rows as CSV, with each cell escaped by `safe_cell`."""
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(map(safe_cell, row) for row in rows)
     return buffer.getvalue()
 
 
 def safe_cell(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_MARKS) else cell
+    """Put an apostrophe before text that a spreadsheet would evaluate as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_PREFIXES) else cell
 
 
 def plain_cell(cell: str) -> str:
-    """Undo the apostrophe of `safe_cell`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_MARKS) else cell
+    """Remove the apostrophe that `safe_cell` adds."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_PREFIXES) else cell
 
 
 def is_absolute(value: Any) -> bool:
-    """Whether a value has the form of an absolute path. A lone slash is taken for text."""
+    """Whether a value is a string that holds an absolute path. A lone slash does not count."""
     return isinstance(value, str) and Path(value).is_absolute() and bool(Path(value).name)
 
 
 def relative_path(path: Path, start: Path) -> str:
-    """The path from the folder `start` to `path`, with forward slashes.
+    """Return the path from the folder `start` to `path`, with forward slashes.
 
     No such path leads from one Windows drive to another, so there the absolute path is returned.
     """
@@ -99,9 +106,9 @@ def relative_path(path: Path, start: Path) -> str:
 
 
 def shortened(values: Sequence[Any], base: Path | None = None) -> list[Any]:
-    """The values, for a file that users share, with no absolute path among them.
+    """Return the values with their absolute paths made relative, for a file that users may share.
 
-    Such paths are taken from `base` if all lie under it, or else from the folder that all share.
+    The paths start from `base` if all lie under it, or else from their deepest common folder.
     Paths on several Windows drives share no folder. Those of each drive are shortened together,
     and begin with the drive's name: C:/data/a.png and D:/photos/a.png become C/a.png and D/a.png.
     """
@@ -119,7 +126,7 @@ def shortened(values: Sequence[Any], base: Path | None = None) -> list[Any]:
 
 
 def flattened(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested dicts, by dotted key."""
+    """Yield the leaves of nested dicts with their dotted keys: {"a": {"b": 1}} gives ("a.b", 1)."""
     for key, value in node.items():
         if isinstance(value, dict) and value:
             yield from flattened(value, f"{prefix}{key}.")

@@ -1,6 +1,6 @@
 """Reading a video frame by frame, and writing one.
 
-PyAV decodes and encodes. What is decided here is which files count as damaged.
+PyAV does the decoding and encoding. This module adds the checks for damage that FFmpeg omits.
 """
 
 from collections import deque
@@ -20,19 +20,22 @@ from coilbench.io.files import SIGNATURE
 from coilbench.io.video_display import DisplayConverter
 from coilbench.picture import Array
 
-# A playlist or a script under a video's name would make FFmpeg open other files, or addresses.
+# Other formats include playlists, which would make FFmpeg open further files or URLs.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg"}
-_USUAL_RATE, _LEAST_RATE = Fraction(25), Fraction(1, 1000)
-_SHORTFALL = 2.5  # frames, by which a whole video may end before its stated end
-_TICKS = Fraction(1, 90_000)
+_DEFAULT_RATE = Fraction(25)  # frames per second, for a video that states none
+_MIN_RATE = Fraction(1, 1000)  # the lowest frame rate that is written
+_MAX_MISSING_FRAMES = 2.5  # how far an undamaged video may end before its stated duration
+_TIME_BASE = Fraction(1, 90_000)  # the unit of the timestamps that are written, in seconds
 
 
 @dataclass(frozen=True)
 class Frame:
-    """number : from 0
+    """A decoded video frame.
+
+    number : its index in the video, from 0
     time : in seconds from the first frame
     pixels : uint8 (h, w, 3) sRGB, upright and with square pixels
-    rate : the video's frames for each second, on average
+    rate : the video's average frames per second
     """
 
     number: int
@@ -42,15 +45,18 @@ class Frame:
 
 
 def frames_of(path: Path, every: int = 1) -> Generator[Frame, None, None]:
-    """Every Nth frame. At the first damage it raises a `UserError` that says where."""
+    """Yield the frames of a video whose number is a multiple of `every`.
+
+    At the first damaged frame, it raises a `UserError` that gives the position.
+    """
     count, time, start = 0, 0.0, None
     try:
-        with _opened(path) as container:
+        with _open_video(path) as container:
             if (stream := container.streams.best("video")) is None:
                 raise ValueError("it holds no pictures")
-            rate = stream.average_rate or stream.guessed_rate or _USUAL_RATE
+            rate = stream.average_rate or stream.guessed_rate or _DEFAULT_RATE
             converter = DisplayConverter(stream.sample_aspect_ratio)
-            for frame in _decoded(container, stream, rate):
+            for frame in _intact_frames(container, stream, rate):
                 clock = float(count / rate) if frame.time is None else frame.time
                 start = clock if start is None else start
                 time = clock - start
@@ -72,7 +78,7 @@ def frames_of(path: Path, every: int = 1) -> Generator[Frame, None, None]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _open_video(path: Path) -> Iterator[Any]:
     with (
         path.open("rb") as file,
         av.open(file, "r", container_options=_CONTAINERS, metadata_errors="replace") as container,
@@ -80,10 +86,11 @@ def _opened(path: Path) -> Iterator[Any]:
         yield container
 
 
-def _decoded(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
-    """The frames, until one is not whole. FFmpeg itself would patch it up, or stop in silence."""
+def _intact_frames(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
+    """Yield frames, and raise a `ValueError` where FFmpeg would conceal damage or just stop."""
     is_avi, reached = container.format.name == "avi", 0.0
-    slots: deque[int] = deque()  # an AVI has no times to show its frames at, only their order
+    # An AVI has no presentation timestamps, so its frames take the decoding timestamps in order.
+    avi_stamps: deque[int] = deque()
     for packet in container.demux():
         if packet.dts is not None or packet.pts is not None:
             stamp = packet.dts if packet.pts is None else packet.pts
@@ -92,32 +99,35 @@ def _decoded(container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
             continue
         if packet.is_corrupt:
             raise ValueError("a frame's data is incomplete")
-        slots.extend([packet.dts] * (is_avi and packet.size > 0))
+        if is_avi and packet.size:
+            avi_stamps.append(packet.dts)
         for frame in packet.decode():
-            frame.pts = slots.popleft() if slots else frame.pts
+            frame.pts = avi_stamps.popleft() if avi_stamps else frame.pts
             if frame.is_corrupt:
                 raise ValueError("a frame cannot be decoded")
             yield frame
     stated = (container.duration or 0) / av.time_base
-    if is_avi:  # whose duration FFmpeg fits to what is left of the file
+    if is_avi:  # FFmpeg shortens a truncated AVI's duration to match, so count its frames
         stated = float(stream.frames * stream.time_base)
-    if reached < stated - _SHORTFALL / rate:
+    if reached < stated - _MAX_MISSING_FRAMES / rate:
         raise ValueError(f"it should last {stated:.2f} s")
 
 
 def is_drawn_video(path: Path) -> bool:
     """Whether coilbench wrote the video."""
     try:
-        with _opened(path) as container:
+        with _open_video(path) as container:
             return container.metadata.get("comment") == SIGNATURE
     except (av.FFmpegError, OSError):
         return False
 
 
 class VideoWriter:
-    """Writes a BT.709 H.264 MP4 in which each frame has its own time. It is complete once closed.
+    """Writes an MP4 (H.264, BT.709) with a timestamp for each frame. Call `close` to complete it.
 
-    shape : of the pixels. The codec needs even sides, so an odd one gains a pixel.
+    file : a binary file that is open for writing
+    shape : the frames' (h, w, ...). The codec needs even sides, so an odd one is padded by a pixel.
+    rate : the nominal frames per second
     """
 
     def __init__(self, file: IO[bytes], shape: tuple[int, ...], rate: Fraction) -> None:
@@ -125,25 +135,27 @@ class VideoWriter:
         self._container.metadata["comment"] = SIGNATURE
         options = {"preset": "veryfast", "crf": "20"}
         self._stream = self._container.add_stream(
-            "libx264", max(rate, _LEAST_RATE).limit_denominator(1001), options
+            "libx264", max(rate, _MIN_RATE).limit_denominator(1001), options
         )
         self._stream.height, self._stream.width = (side + side % 2 for side in shape[:2])
-        self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICKS
+        self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TIME_BASE
         codec = self._stream.codec_context  # without these tags, each player guesses the colours
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        self._tick = -1
+        self._last_pts = -1
 
     def write(self, pixels: Array, time: float) -> None:
+        """Append a frame, uint8 (h, w, 3) RGB, to be shown at `time` seconds."""
         margins = [(0, side % 2) for side in pixels.shape[:2]]
         frame = av.VideoFrame.from_ndarray(np.pad(pixels, [*margins, (0, 0)], "edge"), "rgb24")
         frame = frame.reformat(
             format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
         )
-        self._tick = max(self._tick + 1, round(time / _TICKS))
-        frame.pts, frame.time_base = self._tick, _TICKS
+        self._last_pts = max(self._last_pts + 1, round(time / _TIME_BASE))
+        frame.pts, frame.time_base = self._last_pts, _TIME_BASE
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
+        """Flush the encoder and finish the MP4."""
         self._container.mux(self._stream.encode())
         self._container.close()

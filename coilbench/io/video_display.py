@@ -1,6 +1,6 @@
-"""From a decoded video frame to the picture that a player shows, in sRGB.
+"""Converting a decoded video frame to the sRGB image that a player would show.
 
-FFmpeg does every conversion. What is decided here is which ones a frame needs.
+This module chooses FFmpeg filters for the frame's colour space, pixel aspect and orientation.
 """
 
 import math
@@ -32,7 +32,7 @@ _TRANSPOSITIONS = {
 
 
 class DisplayConverter:
-    """Converts the frames of one video, with filters that are set up again only if they change.
+    """Converts the frames of one video, and reuses its filter graph while their format is the same.
 
     pixel_aspect : a stored pixel's width over its height, or None if the video states none
     """
@@ -41,10 +41,10 @@ class DisplayConverter:
         self.pixel_aspect = pixel_aspect or Fraction(1)
         self._reformatter = VideoReformatter()
         self._graph: Any = None
-        self._graph_is_for: tuple[object, ...] = ()
+        self._graph_key: tuple[object, ...] = ()
 
     def pixels(self, frame: Any) -> Array:
-        """A PyAV frame as uint8 (h, w, 3) sRGB, upright and with square pixels."""
+        """Return a PyAV frame as uint8 (h, w, 3) sRGB, upright and with square pixels."""
         colour_filters = _colour_filters(frame)
         # RGB comes first: straight from YUV, `scale` shifts saturated colours by 10 levels or more.
         rgb = self._reformatter.reformat(
@@ -52,17 +52,17 @@ class DisplayConverter:
             width=max(1, round(frame.width * self.pixel_aspect)),
             format="rgba64le" if colour_filters else "rgb24",
         )
-        properties = (frame.width, frame.height, frame.rotation, colour_filters)
-        if properties != self._graph_is_for:
+        key = (frame.width, frame.height, frame.rotation, colour_filters)
+        if key != self._graph_key:
             orientation_filters = _orientation_filters(frame.side_data.get("DISPLAYMATRIX"))
             self._graph = _filter_graph(rgb, colour_filters + orientation_filters)
-            self._graph_is_for = properties
+            self._graph_key = key
         self._graph.push(rgb)
         return np.ascontiguousarray(self._graph.pull().to_ndarray())
 
 
 def _colour_filters(frame: Any) -> list[Filter]:
-    """The filters that bring HDR or a wide gamut to 8-bit sRGB; none for an ordinary video.
+    """Return the filters that convert HDR or a wide gamut to 8-bit sRGB. Other videos need none.
 
     HDR's reference white of 203 cd/m² becomes white, and brighter highlights are clipped. A
     perceptual tone curve would keep them, but leave every object darker than in its photos.
@@ -79,7 +79,7 @@ def _colour_filters(frame: Any) -> list[Filter]:
 
 
 def _orientation_filters(display_matrix: Any) -> list[Filter]:
-    """The filters that apply a display matrix, if there is one.
+    """Return the filters that apply a display matrix, if there is one.
 
     The matrix shows the stored point (x, y) at (a x + c y, b x + d y).
     """
@@ -95,7 +95,7 @@ def _orientation_filters(display_matrix: Any) -> list[Filter]:
 
 
 def _filter_graph(template: Any, filters: list[Filter]) -> Any:
-    """A chain of the filters, for frames of the size and pixel format of `template`."""
+    """Chain the filters, for frames of the size and pixel format of `template`."""
     graph = av.filter.Graph()
     source = graph.add_buffer(template, time_base=Fraction(1))  # no filter here reads the time
     chain = [graph.add(name, arguments) for name, arguments in filters]

@@ -218,7 +218,7 @@ def test_annotated_folders_named_for_splits_are_splits(boxed_scenes, annotate, k
         ("coco", "truth.json", "}$", "", "line 1 column"),
         ("yolo", "labels/1.txt", r"\n.", "\n7", "line 2: the class number 7 has no name"),
         ("yolo", "labels/1.txt", r" 0\.", " 0,", "line 1: .*'0,"),
-        ("yolo", "labels/1.txt", r" 0\.", " 120.", "line 1: .*shares of the image"),
+        ("yolo", "labels/1.txt", r" 0\.", " 120.", "line 1: .*normalised by the image"),
         ("yolo", "labels/1.txt", r" \S+\n", "\n", "line 1: .*four values"),
         ("voc", "images/1.xml", r"<xmin>\d+", "<xmin>a", "object 1: .*'xmin' value 'a'"),
         ("voc", "images/1.xml", "<name>.*?</name>", "", "object 1: Missing 'name'"),

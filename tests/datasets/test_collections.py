@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from coilbench.checks.errors import UserError
-from coilbench.datasets.coil.collections import CoilArchive, Photos, obtain
+from coilbench.datasets.coil.collections import CoilArchive, PhotoCollection, obtain
 from coilbench.datasets.coil.download import download
 
 NAMES = ["obj1__0.png", "obj1__1.png", "obj2__0.png", "obj2__1.png"]
@@ -91,7 +91,7 @@ def test_the_second_address_is_tried(server, monkeypatch):
 def test_only_the_missing_photos_are_fetched(server):
     server.files = {"/1.jpg": b"one", "/2.jpg": b"two"}
     Path("list").write_text(f"train/1.jpg {sha256(b'one')}\ntest/2.jpg {sha256(b'two')}\n")
-    photos = Photos(registry=Path("list"))
+    photos = PhotoCollection(registry=Path("list"))
     obtain(photos, Path())[0].unlink()
     assert [path.read_text() for path in obtain(photos, Path())] == ["one", "two"]
     assert server.requests == ["/1.jpg", "/2.jpg", "/1.jpg"]

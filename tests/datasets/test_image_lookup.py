@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from coilbench.checks.errors import UserError
-from coilbench.datasets.own.reading import Reading
+from coilbench.datasets.own.options import ReadOptions
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_files_and_photos_may_each_have_a_folder_of_any_name(write, contents, vo
 
 
 def test_a_path_on_another_windows_drive_can_be_excluded(monkeypatch):
-    reading = Reading(Path("C:/set"), exclude=["drafts"])
+    options = ReadOptions(Path("C:/set"), exclude=["drafts"])
     monkeypatch.setattr(os.path, "relpath", ntpath.relpath)
-    assert reading.kept([Path("D:/drafts/1.jpg"), Path("D:/1.jpg")]) == [Path("D:/1.jpg")]
+    assert options.included([Path("D:/drafts/1.jpg"), Path("D:/1.jpg")]) == [Path("D:/1.jpg")]
 
 
 def test_each_session_may_have_its_own_folders_of_files_and_images(write, load, contents, voc):

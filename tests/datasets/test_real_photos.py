@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from coilbench.checks.errors import UserError
-from coilbench.datasets.real_photos import TEACHING_SCENES, RealPhotos
+from coilbench.datasets.real_photos import TRAINING_SCENES, RealPhotos
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def test_the_references_train_and_every_scene_tests(toy_box):
 @pytest.mark.parametrize("taught_by", ["scenes", "crops"])
 def test_a_scene_that_teaches_is_not_tested(toy_box, taught_by):
     data = toy_box(taught_by=taught_by)
-    assert len(data.test) == 20 - TEACHING_SCENES
+    assert len(data.test) == 20 - TRAINING_SCENES
     assert not {s.name.partition("#")[0] for s in data.train} & {s.name for s in data.test}
     assert len(set().union(*(sample.labels for sample in data.train))) == 3
     assert any(sample.boxed for sample in data.train) == (taught_by == "scenes")

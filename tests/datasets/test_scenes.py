@@ -12,7 +12,7 @@ from coilbench.datasets.generated.demo import Demo
 from coilbench.datasets.generated.erlangen import Erlangen
 from coilbench.datasets.generated.rwth import CoilRwth
 from coilbench.datasets.generated.scenes import photo_backdrops
-from coilbench.datasets.own.sources import read_samples
+from coilbench.datasets.own.folder import read_samples
 from coilbench.evaluation.corrupt import Corruption
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
@@ -74,7 +74,8 @@ def test_an_export_reads_back_with_its_poses(cli):
     cli.ok("data", "export", "demo", "dataset.scenes=clutter", "output_dir=out")
     made = Demo(scenes="clutter").load(Path(), 0).test
     for ours, read in zip(made, read_samples("out/test.csv"), strict=True):
-        assert (read.label, read.angle, read.objects) == (ours.label, ours.angle, ours.objects)
+        assert (read.label, read.angle, read.boxed) == (ours.label, ours.angle, ours.boxed)
+        assert [(o.label, o.pose) for o in read.objects] == [(ours.label, ours.objects[0].pose)]
         np.testing.assert_array_equal(read.image.read().pixels, ours.image.read().pixels)
     assert "already exists" in cli.refused("data", "export", "demo", "output_dir=out")
     listed = CoilRwth(train="out/train.csv", test="out/test.csv").load(Path(), 0)

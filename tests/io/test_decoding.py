@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image, ImageCms
 
 from coilbench.checks.errors import UserError
-from coilbench.io import decoding
+from coilbench.io import colour, decoding
 
 
 def read(name, side=None, bits=None):
@@ -70,12 +70,12 @@ def display_p3():
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg", "a.webp", "a.heic", "a.avif"])
 def test_a_colour_profile_is_applied(name):
     profile, to_p3 = display_p3()
-    colour = np.array([220, 60, 50])
-    linear = ((colour / 255 + 0.055) / 1.055) ** 2.4 @ to_p3
+    red = np.array([220, 60, 50])
+    linear = ((red / 255 + 0.055) / 1.055) ** 2.4 @ to_p3
     stored = np.rint(255 * (1.055 * linear ** (1 / 2.4) - 0.055)).astype(int)
-    assert np.abs(stored - colour).max() > 12
+    assert np.abs(stored - red).max() > 12
     Image.new("RGB", (32, 32), tuple(stored)).save(name, icc_profile=profile, quality=100)
-    np.testing.assert_allclose(read(name).pixels[16, 16], colour, atol=3)
+    np.testing.assert_allclose(read(name).pixels[16, 16], red, atol=3)
 
 
 def test_a_profile_of_other_channels_is_passed_over_and_a_damaged_one_named(colours):
@@ -204,8 +204,8 @@ def test_reading_in_reduced_strips_gives_the_picture_of_reading_whole(toys, monk
     large = cv2.resize(toys["green_pot"][0], (960, 720))
     Image.fromarray(np.dstack([large, large.any(axis=2) * np.uint8(255)])).save("a.png")
     whole = read("a.png", 40)
-    monkeypatch.setattr(decoding, "_STRIP_PIXELS", 50_000)
-    monkeypatch.setattr(decoding, "_HUGE_PIXELS", 0)
+    monkeypatch.setattr(colour, "_STRIP_PIXELS", 50_000)
+    monkeypatch.setattr(decoding, "_MAX_UNREDUCED_PIXELS", 0)
     parts = read("a.png", 40)
     assert parts.zoom == pytest.approx(whole.zoom)
     np.testing.assert_allclose(parts.pixels, whole.pixels, atol=1)

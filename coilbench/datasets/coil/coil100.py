@@ -21,9 +21,9 @@ class Coil100:
 
     def load(self, data_dir: Path, seed: int) -> Data:
         views = len(COIL100.poses)
-        chosen = evenly_spaced(range(views), self.train_views)
+        train_views = evenly_spaced(range(views), self.train_views)
         data = Data([], [])
         for index, path in enumerate(obtain(COIL100, data_dir)):
             sample = Sample(path.name, f"obj{index // views + 1}", ImageFile(path))
-            (data.train if index % views in chosen else data.test).append(sample)
+            (data.train if index % views in train_views else data.test).append(sample)
         return data

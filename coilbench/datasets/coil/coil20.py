@@ -1,4 +1,7 @@
-"""COIL-20: processed views to train, unprocessed ones to test."""
+"""COIL-20: 20 objects on a turntable, in 72 poses that are 5° apart.
+
+The "processed" views are cropped and normalised in size. Five objects also come "unprocessed".
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +13,17 @@ from coilbench.datasets.images import ImageFile
 POSES = 72
 ODD, EVEN = range(1, POSES, 2), range(0, POSES, 2)
 UNPROCESSED_OBJECTS = (13, 5, 3, 10, 7)
-"""The processed number of each of the five unprocessed objects."""
+"""The number that each of the five unprocessed objects has in the processed set."""
 
 
 def views(data_dir: Path, processed: bool, poses: range) -> list[Sample]:
-    """The upright views at the given pose indices, labelled by their processed number."""
+    """List views of COIL-20, and download it if it is missing.
+
+    processed : whether to take the processed set or the unprocessed one
+    poses : the pose indices to keep, from 0 to 71
+
+    Returns samples at angle 0, object by object, labelled with the processed set's numbers.
+    """
     files = obtain(COIL20_PROCESSED if processed else COIL20_UNPROCESSED, data_dir)
     numbers = range(1, COIL20_PROCESSED.objects + 1) if processed else UNPROCESSED_OBJECTS
     return [

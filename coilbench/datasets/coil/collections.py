@@ -1,4 +1,4 @@
-"""The public image collections: where they live, and whether a copy is whole."""
+"""The public image collections: their URLs and digests, and checks that a copy is complete."""
 
 import logging
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from coilbench.compute.parallel import thread_map
 from coilbench.datasets.coil.download import download, unpack
 from coilbench.datasets.images import walk_images
 
-COLUMBIA = (
+COLUMBIA_URLS = (
     "https://cave.cs.columbia.edu/old/databases/SLAM_coil-20_coil-100/",
     "https://www.cs.columbia.edu/CAVE/databases/SLAM_coil-20_coil-100/",
 )
@@ -23,18 +23,23 @@ class Collection(Protocol):
 
     @property
     def folder(self) -> str:
-        """Relative to `data_dir`."""
+        """The collection's folder, relative to `data_dir`."""
 
     def fetch(self, data_dir: Path) -> None:
         """Download the collection unless it is there."""
 
     def files(self, data_dir: Path) -> list[Path]:
-        """All its images, in a fixed order; a `UserError` names any that are missing."""
+        """Return all the images in a fixed order, or raise a `UserError` for missing ones."""
 
 
 @dataclass(frozen=True)
 class CoilArchive:
-    """A zip file of views named `obj{object}__{pose}`; `files` lists them object by object."""
+    """A zip file of views named `obj{object}__{pose}`. `files` lists them object by object.
+
+    path : the zip file's path below each of `COLUMBIA_URLS`
+    digest : the zip file's hash, as `algorithm:hex`
+    objects, poses : the count of objects, and the pose numbers in each one's file names
+    """
 
     folder: str
     path: str
@@ -48,14 +53,14 @@ class CoilArchive:
             return
         archive = data_dir / Path(self.path).name
         log.info("Fetching %s into %s", archive.name, data_dir)
-        download([base + self.path for base in COLUMBIA], self.digest, archive)
+        download([base + self.path for base in COLUMBIA_URLS], self.digest, archive)
         unpack(archive, target)
 
     def files(self, data_dir: Path) -> list[Path]:
         target = data_dir / self.folder
         if not target.is_dir():
             raise UserError(f"{target} is missing. `coilbench data fetch` downloads it.")
-        # By stem and at any depth: the PPM edition and a twice-nested folder serve as well.
+        # Matching by stem at any depth also accepts the PPM edition and a twice-nested folder.
         present = {path.stem: path for path in reversed(walk_images(target))}
         stems = [f"obj{n}__{pose}" for n in range(1, self.objects + 1) for pose in self.poses]
         if missing := [f"{stem}.png" for stem in stems if stem not in present]:
@@ -89,16 +94,17 @@ COIL20_UNPROCESSED = CoilArchive(
     poses=range(72),
 )
 
-BSDS500 = (
+BSDS500_URL = (
     "https://raw.githubusercontent.com/BIDS/BSDS500/"
     "a04b7c6c3a9f0ace74bf205c72a43d32e1c72722/BSDS500/data/images/"
 )
 _PHOTO_REGISTRY = Path(__file__).with_name("photos.txt")
+_DOWNLOAD_THREADS = 4
 
 
 @dataclass(frozen=True)
-class Photos:
-    """The BSDS500 photos, one download each; `registry` lists their paths and digests."""
+class PhotoCollection:
+    """The BSDS500 photos, downloaded one by one. `registry` lists their paths and SHA-256s."""
 
     folder: str = "backgrounds"
     registry: Path = _PHOTO_REGISTRY
@@ -110,12 +116,12 @@ class Photos:
         root, digests = data_dir / self.folder, self._digests()
 
         def get(name: str) -> None:
-            download([BSDS500 + name], f"sha256:{digests[name]}", root / name, bar=False)
+            download([BSDS500_URL + name], f"sha256:{digests[name]}", root / name, progress=False)
 
         if missing := [name for name in digests if not (root / name).exists()]:
             log.info("Fetching %d photos into %s", len(missing), root)
             get(missing[0])  # alone, so that being offline shows at once
-            thread_map(get, missing[1:], 4, "Photos")
+            thread_map(get, missing[1:], _DOWNLOAD_THREADS, "Photos")
 
     def files(self, data_dir: Path) -> list[Path]:
         paths = [data_dir / self.folder / name for name in self._digests()]
@@ -127,10 +133,10 @@ class Photos:
         return paths
 
 
-PHOTOS = Photos()
+PHOTOS = PhotoCollection()
 
 
 def obtain(collection: Collection, data_dir: Path) -> list[Path]:
-    """The collection's files, fetched first if need be."""
+    """Return the paths of a collection's images, after downloading it if it is missing."""
     collection.fetch(data_dir)
     return collection.files(data_dir)

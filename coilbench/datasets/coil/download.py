@@ -1,4 +1,4 @@
-"""Fetching files: to a temporary name, through a digest check, then renamed."""
+"""Downloading and unpacking files, so that an interruption leaves no partial result."""
 
 import logging
 import os
@@ -9,18 +9,19 @@ from pathlib import Path
 
 from coilbench.checks.errors import UserError
 
-CONNECT_SECONDS = 4
-READ_SECONDS = 20
+_TIMEOUTS = (4, 20)  # seconds to wait for a connection, and for more data
 
 log = logging.getLogger(__name__)
 
 
-def download(urls: Sequence[str], digest: str, target: Path, bar: bool = True) -> None:
-    """Make `target` the file with this `algorithm:hex` digest, from the first URL that has it.
+def download(urls: Sequence[str], digest: str, target: Path, progress: bool = True) -> None:
+    """Download a file to `target`, or verify `target` if it exists. Raises a `UserError`.
 
-    Where COILBENCH_MIRROR is set, the file is asked for by name there, and nowhere else.
+    urls : tried in order. If COILBENCH_MIRROR is set, only that server is asked, by file name.
+    digest : the hash that the file must have, as `algorithm:hex`
+    progress : whether to show a progress bar
     """
-    import pooch  # late: most runs download nothing
+    import pooch  # imported here, as most runs download nothing
 
     if target.exists():
         algorithm, expected = digest.split(":")
@@ -30,9 +31,8 @@ def download(urls: Sequence[str], digest: str, target: Path, bar: bool = True) -
     if mirror := os.environ.get("COILBENCH_MIRROR"):
         urls = [f"{mirror.rstrip('/')}/{target.name}"]
     pooch.get_logger().setLevel(logging.WARNING)
-    downloader = pooch.HTTPDownloader(
-        progressbar=bar and log.isEnabledFor(logging.INFO), timeout=(CONNECT_SECONDS, READ_SECONDS)
-    )
+    progress = progress and log.isEnabledFor(logging.INFO)
+    downloader = pooch.HTTPDownloader(progressbar=progress, timeout=_TIMEOUTS)
     failures = []
     for url in urls:
         try:
@@ -51,12 +51,12 @@ def download(urls: Sequence[str], digest: str, target: Path, bar: bool = True) -
 
 
 def unpack(archive: Path, target: Path) -> None:
-    """Make `target` the archive's top folder of the same name, in one step."""
+    """Extract the zip file's top folder that has `target`'s name to `target`, atomically."""
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".unpack-") as scratch:
         with zipfile.ZipFile(archive) as contents:
             contents.extractall(scratch)
         try:
             Path(scratch, target.name).rename(target)
         except OSError:
-            if not target.is_dir():  # otherwise another run was quicker
+            if not target.is_dir():  # if it exists, a concurrent run has unpacked it
                 raise

@@ -1,5 +1,6 @@
-"""Scenes with any number of COIL-20 objects, none included."""
+"""Detection scenes with zero to three COIL-20 objects, on photos."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,21 +12,22 @@ import numpy as np
 from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import EVEN, ODD, views
-from coilbench.datasets.generated.listed import Replaceable
+from coilbench.datasets.generated.base import VALIDATION_CAVEAT, GeneratedDataset, coil20_pieces
 from coilbench.datasets.generated.rwth import SCALES, TEST_SHAPE
 from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
 from coilbench.picture import Pose
-from coilbench.vision.compositing import PROCESSED_THRESHOLD
 
-MOST_OBJECTS = 3
+MAX_OBJECTS = 3
 
 
 @dataclass(kw_only=True)
-class CoilScenes(Replaceable):
-    """Trains on the clean odd views. Test scenes hold 0, 1, 2 and 3 even views in turn, on photos.
+class CoilScenes(GeneratedDataset):
+    """Trains on COIL-20's odd poses. Test scenes hold 0, 1, 2 and 3 even poses in turn.
 
-    occlusion : the share of each object that a patch of another photo covers
-    validation : for tuning; every other training pose is held out and put on the training photos
+    scenes : the number of test scenes
+    angles : whether the objects are upright or rotated by any angle
+    occlusion : the fraction of each object that a patch of another photo covers
+    validation : for tuning. Every second training pose is held out and pasted on training photos.
     """
 
     scenes: Annotated[int, Between(1, 100_000)] = 400
@@ -35,21 +37,21 @@ class CoilScenes(Replaceable):
 
     def generate(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng([seed, self.validation])
-        trained, tested = (ODD[::2], ODD[1::2]) if self.validation else (ODD, EVEN)
-        pieces = [Piece.of(view, PROCESSED_THRESHOLD) for view in views(data_dir, True, tested)]
-        photos = photo_backdrops(data_dir, self.photos)[not self.validation]
+        train_poses, test_poses = (ODD[::2], ODD[1::2]) if self.validation else (ODD, EVEN)
+        pieces = coil20_pieces(data_dir, test_poses)
+        photos = photo_backdrops(data_dir, self.photos)[0 if self.validation else 1]
         staging = Staging(TEST_SHAPE, photos, self.occlusion, photos)
         test = []
         for number in range(self.scenes):
-            objects = self._apart(pieces, number % (MOST_OBJECTS + 1), rng)
+            objects = self._place_objects(pieces, number % (MAX_OBJECTS + 1), rng)
             test.append(staging.scene(f"test/{number:05}.png", objects, rng))
-        caveat = "generated scenes of COIL-20 objects" + "; validation scenes" * self.validation
-        return Data(views(data_dir, True, trained), test, caveat)
+        caveat = "generated scenes of COIL-20 objects" + VALIDATION_CAVEAT * self.validation
+        return Data(views(data_dir, True, train_poses), test, caveat)
 
-    def _apart(
+    def _place_objects(
         self, pieces: Sequence[Piece], count: int, rng: np.random.Generator
     ) -> list[tuple[Piece, Pose]]:
-        """`count` random pieces whose boxes do not overlap."""
+        """Draw `count` pieces with poses, and start again until no two rotated boxes overlap."""
         while True:
             objects = []
             for index in rng.integers(len(pieces), size=count):
@@ -57,6 +59,6 @@ class CoilScenes(Replaceable):
                 pose = pieces[index].cutout.anywhere(TEST_SHAPE, rng.uniform(*SCALES), angle, rng)
                 objects.append((pieces[index], pose))
             boxes = [pose.corners().astype(np.float32) for _, pose in objects]
-            pairs = [(box, other) for n, box in enumerate(boxes) for other in boxes[:n]]
+            pairs = itertools.combinations(reversed(boxes), 2)
             if not any(cv2.intersectConvexConvex(*pair)[0] > 0 for pair in pairs):
                 return objects

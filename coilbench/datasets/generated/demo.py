@@ -1,4 +1,4 @@
-"""The demo: nine rendered toys, three shapes in three colours. It needs no download."""
+"""The demo dataset: nine rendered toys, three shapes in three colours. It needs no download."""
 
 import copy
 import itertools
@@ -16,18 +16,23 @@ from coilbench.datasets.base import Data, Rendered, Sample
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
 from coilbench.datasets.generated.turntable import COLOURS, SHAPES, Toy
 from coilbench.picture import Array, Picture
+from coilbench.vision.resizing import resize
 
 VIEWS = 36
 
-_THRESHOLD = 8  # the grey above which a view shows its toy
+_SCENE_SHAPE = (224, 288)
+_SCENE_SCALES = (0.7, 1.2)
+_THRESHOLD = 8  # the grey level above which a view's pixel belongs to the toy
 
 
 @dataclass
 class Demo:
-    """Each toy is seen every 10°; `train_views` of those train, and the others test.
+    """Each toy is seen every 10°.
 
-    scenes : "plain" or "clutter" turns every fourth test view into a larger scene, with the toy
-        at any place and angle. Those are grey; "colour" is "clutter" with the toy in its colours.
+    train_views : how many evenly spaced views of each toy train. The others test.
+    scenes : unless "none", the test set is every fourth test view, pasted into a larger scene at
+        any position and angle. "plain" and "clutter" scenes are greyscale. "colour" is "clutter"
+        with the toy in colour.
     """
 
     train_views: Annotated[int, Between(1, VIEWS - 1)] = 12
@@ -35,59 +40,55 @@ class Demo:
 
     def load(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng(seed)
-        chosen = evenly_spaced(range(VIEWS), self.train_views)
+        train_views = evenly_spaced(range(VIEWS), self.train_views)
         data = Data([], [], caveat="rendered demo images")
         for shape, colour in itertools.product(SHAPES, COLOURS):
             toy, label = Toy.make(shape, colour, rng), f"{colour}_{shape}"
             for view in range(VIEWS):
                 degrees = view * 360 // VIEWS
                 name = f"{label}__{degrees}.png"
-                image = Rendered(partial(_on_black, toy, degrees), f"demo {seed} {name}")
-                (data.train if view in chosen else data.test).append(
-                    Sample(name, label, image, 0.0)
-                )
+                image = Rendered(partial(toy.view, degrees), f"demo {seed} {name}")
+                samples = data.train if view in train_views else data.test
+                samples.append(Sample(name, label, image, 0.0))
         if self.scenes == "none":
             return data
-        backdrop = Backdrop.plain(0) if self.scenes == "plain" else Backdrop(scribbles, "scribbles")
-
-        def staged(views: list[Sample]) -> list[Sample]:
-            pieces, same = [Piece.of(view, _THRESHOLD) for view in views], copy.deepcopy(rng)
-            return Staging((224, 288), [backdrop]).scatter("test", pieces, (0.7, 1.2), False, same)
-
+        views = data.test[::4]
         if self.scenes != "colour":
-            return replace(data, test=staged(data.test[::4]))
-        planes = [staged([_channel(view, n) for view in data.test[::4]]) for n in range(3)]
-        return replace(data, test=list(map(_joined, *planes)))
+            return replace(data, test=self._scenes(views, rng))
+        # Scenes are greyscale, so each channel is pasted on its own, with the same random draws.
+        channels = [[_channel(view, index) for view in views] for index in range(3)]
+        scenes = [self._scenes(channel, copy.deepcopy(rng)) for channel in channels]
+        return replace(data, test=list(map(_merge_channels, *scenes)))
+
+    def _scenes(self, views: list[Sample], rng: np.random.Generator) -> list[Sample]:
+        backdrop = Backdrop.plain(0) if self.scenes == "plain" else Backdrop(scribbles, "scribbles")
+        pieces = [Piece.of(view, _THRESHOLD) for view in views]
+        return Staging(_SCENE_SHAPE, [backdrop]).random_scenes("test", pieces, _SCENE_SCALES, rng)
 
 
-def _channel(view: Sample, number: int) -> Sample:
-    """One of a view's three, above the threshold just where its grey is."""
+def _channel(view: Sample, index: int) -> Sample:
+    """Return one colour channel of a view, made to threshold to the same mask as the whole view."""
 
     def render() -> Picture:
         picture = view.image.read()
-        return Picture(
-            np.maximum(picture.rgb[..., number], _THRESHOLD + 1) * (picture.grey > _THRESHOLD)
-        )
+        mask = picture.grey > _THRESHOLD
+        return Picture(np.maximum(picture.rgb[..., index], _THRESHOLD + 1) * mask)
 
-    return replace(view, image=Rendered(render, f"{view.image.digest} {number}"))
+    return replace(view, image=Rendered(render, f"{view.image.digest} {index}"))
 
 
-def _joined(*planes: Sample) -> Sample:
+def _merge_channels(*channels: Sample) -> Sample:
     def render() -> Picture:
-        return Picture(np.dstack([plane.image.read().pixels for plane in planes]))
+        return Picture(np.dstack([channel.image.read().pixels for channel in channels]))
 
-    return replace(planes[0], image=Rendered(render, " ".join(p.image.digest for p in planes)))
+    return replace(channels[0], image=Rendered(render, " ".join(c.image.digest for c in channels)))
 
 
 def scribbles(shape: tuple[int, int], rng: np.random.Generator) -> Array:
-    """Clouds with strokes across them."""
-    clouds = cv2.resize(rng.uniform(20, 235, (7, 9)), shape[::-1], interpolation=cv2.INTER_CUBIC)
+    """Return a cluttered background, float32 of `shape` (h, w): smooth noise under random lines."""
+    canvas = resize(rng.uniform(20, 235, (7, 9)), shape[1], shape[0])
     for _ in range(60):
         start = rng.integers(shape[::-1])
         ends = start.tolist(), (start + rng.integers(-60, 61, 2)).tolist()
-        cv2.line(clouds, *ends, rng.uniform(0, 255), int(rng.integers(1, 9)))
-    return cv2.GaussianBlur(clouds, (0, 0), 0.8).astype(np.float32)
-
-
-def _on_black(toy: Toy, degrees: float) -> Picture:
-    return Picture(toy.view(degrees).pixels)
+        cv2.line(canvas, *ends, rng.uniform(0, 255), int(rng.integers(1, 9)))
+    return cv2.GaussianBlur(canvas, (0, 0), 0.8).astype(np.float32)

@@ -11,34 +11,31 @@ from coilbench.checks.errors import UserError
 from coilbench.checks.settings import Between
 from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample
-from coilbench.datasets.coil.coil20 import EVEN, ODD, POSES, views
-from coilbench.datasets.coil.collections import (
-    COIL20_PROCESSED,
-    COIL20_UNPROCESSED,
-    PHOTOS,
-    Collection,
-)
-from coilbench.datasets.generated.listed import Replaceable
+from coilbench.datasets.coil.coil20 import EVEN, ODD, POSES, Coil20, views
+from coilbench.datasets.coil.collections import PHOTOS, Collection
+from coilbench.datasets.generated.base import VALIDATION_CAVEAT, GeneratedDataset, coil20_pieces
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
-from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 
 TRAIN_SHAPE, TEST_SHAPE = (192, 192), (336, 448)
-SCALES = (0.6, 1.0)
+SCALES = (0.6, 1.0)  # the range of an object's size, relative to its COIL-20 view
 VALIDATION_SCALES = (0.35, 1.5)
-VALIDATION_GAINS = (0.8, 1.1)
+VALIDATION_GAINS = (0.8, 1.1)  # the range of the factor on a validation object's brightness
 CAVEAT = "regenerated COIL-RWTH, not the original images"
 
 
 @dataclass(kw_only=True)
-class CoilRwth(Replaceable):
-    """COIL-20 objects at a uniform position, angle and scale, on black or on photos.
+class CoilRwth(GeneratedDataset):
+    """COIL-20 objects at a uniformly random position, angle and scale, on black or on photos.
 
-    train_on : "scenes", `repeats` of each odd pose, or "coil20" for the clean views
-    test_on : scenes of the even "unprocessed" or "processed" poses; "coil20" for the unprocessed
-        images as they are; "validation" for tuning, which holds out every other training pose and
-        pastes it on the training photos, over a wider range of sizes and gains
+    train_on : "scenes" of the odd poses, or "coil20" for those views as they are
+    test_on : scenes of the even "unprocessed" or "processed" poses, or "coil20" for the unprocessed
+        views as they are. "validation" is for tuning: it holds out every second training pose, and
+        pastes it on the training backgrounds, over a wider range of scales and gains.
+    repeats : the number of training scenes of each view
+    lighting : whether each scene gets a random gain, offset and noise
     train_pose : train on this one pose index alone
-    segmented : cut-outs with transparency to add for each class, for `model.init=segmented`
+    segmented : how many cut-outs with transparency to add for each class, for
+        `model.init=segmented`
     """
 
     background: Literal["black", "photos"] = "black"
@@ -52,59 +49,56 @@ class CoilRwth(Replaceable):
     @property
     def needs(self) -> tuple[Collection, ...]:
         photos = (PHOTOS,) if self.background == "photos" and not self.photos else ()
-        return COIL20_PROCESSED, COIL20_UNPROCESSED, *photos
+        return *Coil20.needs, *photos
 
     def generate(self, data_dir: Path, seed: int) -> Data:
+        validation = self.test_on == "validation"
         train_backdrops = test_backdrops = [Backdrop.plain(0)]
         if self.background == "photos":
             train_backdrops, test_backdrops = photo_backdrops(data_dir, self.photos)
-        if self.test_on == "validation":
+        if validation:
             test_backdrops = train_backdrops
-        return Data(
-            self._train(
-                data_dir, Staging(TRAIN_SHAPE, train_backdrops, lighting=self.lighting), seed
-            ),
-            self._test(data_dir, Staging(TEST_SHAPE, test_backdrops, lighting=self.lighting), seed),
-            CAVEAT + ("; validation scenes" if self.test_on == "validation" else ""),
-        )
+        train = self._training_set(data_dir, train_backdrops, seed)
+        test = self._test_set(data_dir, test_backdrops, seed)
+        return Data(train, test, CAVEAT + VALIDATION_CAVEAT * validation)
 
-    def _train(self, data_dir: Path, staging: Staging, seed: int) -> list[Sample]:
+    def _training_set(self, data_dir: Path, backdrops: list[Backdrop], seed: int) -> list[Sample]:
         poses = ODD[::2] if self.test_on == "validation" else ODD
         if self.train_pose is not None:
             if self.train_pose not in poses:
                 raise UserError(f"dataset.train_pose must be one of {poses[0]}, {poses[1]}, ...")
             poses = range(self.train_pose, self.train_pose + 1)
-        clean = views(data_dir, True, poses)
         if self.train_on == "coil20":
-            return clean
-        pieces = [Piece.of(view, PROCESSED_THRESHOLD) for view in clean]
+            return views(data_dir, True, poses)
+        pieces = coil20_pieces(data_dir, poses)
         repeated = [piece for piece in pieces for _ in range(self.repeats)]
-        scenes = staging.scatter("train", repeated, SCALES, False, np.random.default_rng([seed, 0]))
+        staging = Staging(TRAIN_SHAPE, backdrops, lighting=self.lighting)
+        scenes = staging.random_scenes("train", repeated, SCALES, np.random.default_rng([seed, 0]))
         chosen = evenly_spaced(range(len(poses)), self.segmented)
-        return scenes + [_cut_out(n, p) for n, p in enumerate(pieces) if n % len(poses) in chosen]
+        return scenes + [_segmented(n, p) for n, p in enumerate(pieces) if n % len(poses) in chosen]
 
-    def _test(self, data_dir: Path, staging: Staging, seed: int) -> list[Sample]:
+    def _test_set(self, data_dir: Path, backdrops: list[Backdrop], seed: int) -> list[Sample]:
         if self.test_on == "coil20":
             return views(data_dir, False, EVEN)
+        staging = Staging(TEST_SHAPE, backdrops, lighting=self.lighting)
         if self.test_on == "validation":
             rng = np.random.default_rng([seed, 2])
-            pieces = [_dimmed(view, rng) for view in views(data_dir, True, ODD[1::2])]
-            return staging.scatter("validation", pieces, VALIDATION_SCALES, False, rng)
-        processed = self.test_on == "processed"
-        threshold = PROCESSED_THRESHOLD if processed else UNPROCESSED_THRESHOLD
-        pieces = [Piece.of(view, threshold) for view in views(data_dir, processed, EVEN)]
-        return staging.scatter("test", pieces, SCALES, False, np.random.default_rng([seed, 1]))
+            pieces = [_with_random_gain(piece, rng) for piece in coil20_pieces(data_dir, ODD[1::2])]
+            return staging.random_scenes("validation", pieces, VALIDATION_SCALES, rng)
+        pieces = coil20_pieces(data_dir, EVEN, processed=self.test_on == "processed")
+        return staging.random_scenes("test", pieces, SCALES, np.random.default_rng([seed, 1]))
 
 
-def _cut_out(number: int, piece: Piece) -> Sample:
+def _segmented(number: int, piece: Piece) -> Sample:
+    """Return a sample that shows the piece alone, on a transparent background."""
     image = Rendered(piece.cutout.picture, f"cut-out {piece.digest}")
     height, width = piece.cutout.layers.shape[:2]
     pose = piece.cutout.pose(width / 2, height / 2, 1, 0)
-    answer = Annotation(piece.label, piece.cutout.box(pose), pose)
-    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, annotations=(answer,))
+    annotation = Annotation(piece.label, piece.cutout.box(pose), pose)
+    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, (annotation,))
 
 
-def _dimmed(view: Sample, rng: np.random.Generator) -> Piece:
-    piece, gain = Piece.of(view, PROCESSED_THRESHOLD), rng.uniform(*VALIDATION_GAINS)
+def _with_random_gain(piece: Piece, rng: np.random.Generator) -> Piece:
+    gain = rng.uniform(*VALIDATION_GAINS)
     cutout = replace(piece.cutout, layers=piece.cutout.layers * np.array([gain, 1], "f4"))
     return Piece(piece.label, cutout, f"{piece.digest} {gain}")

@@ -1,8 +1,11 @@
-"""Seeded scenes as samples. Poses are drawn at once, and pixels are rendered on demand."""
+"""Generating greyscale scenes by pasting objects on backgrounds.
+
+Poses are drawn when a sample is listed. Its pixels are rendered on demand, from a seed of its own.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +16,16 @@ from coilbench.datasets.base import Rendered, Sample
 from coilbench.datasets.coil.collections import PHOTOS, obtain
 from coilbench.datasets.images import ImageFile, find_images
 from coilbench.picture import Array, Picture, Pose
-from coilbench.vision import compositing as compose
+from coilbench.vision import compositing
 from coilbench.vision.compositing import Cutout
 
-_PHOTO_SIDE = 640
+_MAX_PHOTO_SIDE = 640  # background photos are downscaled to this before they are cropped
+_OCCLUDER_DIVISOR = 7919  # divides a scene's seed, so that its occluder is not tied to its photo
 
 
 @dataclass(frozen=True)
 class Piece:
-    """An object to paste. `digest` stands for the image that it was cut from."""
+    """A labelled object to paste. `digest` identifies the image that it was cut from."""
 
     label: str
     cutout: Cutout
@@ -29,44 +33,48 @@ class Piece:
 
     @classmethod
     def of(cls, view: Sample, threshold: int) -> "Piece":
-        """From a view on black."""
+        """Cut out the object of a view on black: the pixels above the grey level `threshold`."""
         return cls(view.label, Cutout.of(view.image.read().grey, threshold), view.image.digest)
 
 
 @dataclass(frozen=True)
 class Backdrop:
-    """Paints a float32 background of a given shape. `digest` stands for what it paints from."""
+    """A source of backgrounds.
+
+    paint : takes a shape (h, w) and a random generator, and returns grey levels, float32 (h, w)
+    digest : identifies what `paint` draws from
+    """
 
     paint: Callable[[tuple[int, int], np.random.Generator], Array]
     digest: str
 
     @classmethod
-    def plain(cls, shade: float) -> "Backdrop":
-        """One grey."""
-        return cls(lambda shape, _: np.full(shape, shade, np.float32), f"grey {shade}")
+    def plain(cls, level: float) -> "Backdrop":
+        """Return a uniform background of this grey level."""
+        return cls(lambda shape, _: np.full(shape, level, np.float32), f"grey {level}")
 
     @classmethod
     def photo(cls, path: Path) -> "Backdrop":
-        """Random crops of a photo, which is decoded once."""
+        """Return a source of random crops of a photo, which is decoded once, on first use."""
         file = ImageFile(path)
-        grey = cache(lambda: file.read(_PHOTO_SIDE).grey)
-        return cls(lambda shape, rng: compose.crop_of(grey(), shape, rng), file.digest)
+        grey = cache(lambda: file.read(_MAX_PHOTO_SIDE).grey)
+        return cls(lambda shape, rng: compositing.crop_of(grey(), shape, rng), file.digest)
 
 
 def photo_backdrops(data_dir: Path, folder: str | None) -> tuple[list[Backdrop], list[Backdrop]]:
-    """Disjoint training and test photos: from BSDS500, or from the user's folder.
+    """Return background photos for training and for testing, with no photo in both.
 
-    A folder's `train` and `test` subfolders are used as such; otherwise its photos alternate.
+    folder : the user's photos, or None for BSDS500. If it has no `train` and `test` subfolders,
+        its photos go to the two sets alternately.
     """
     paths = obtain(PHOTOS, data_dir) if folder is None else find_images(Path(folder))
     root = Path(folder or data_dir / PHOTOS.folder)
     photos = [(path.relative_to(root).parts[0], Backdrop.photo(path)) for path in paths]
-    distinct = list({photo.digest: (part, photo) for part, photo in photos}.values())
-    train, test = (
-        [photo for part, photo in distinct if part == name] for name in ("train", "test")
-    )
+    unique = list({photo.digest: (subfolder, photo) for subfolder, photo in photos}.values())
+    train = [photo for subfolder, photo in unique if subfolder == "train"]
+    test = [photo for subfolder, photo in unique if subfolder == "test"]
     if not (train and test):
-        train, test = ([photo for _, photo in distinct[start::2]] for start in (0, 1))
+        train, test = ([photo for _, photo in unique[start::2]] for start in (0, 1))
     if not test:
         raise UserError(f"dataset.photos={folder} must hold at least two different photos.")
     return train, test
@@ -74,11 +82,13 @@ def photo_backdrops(data_dir: Path, folder: str | None) -> tuple[list[Backdrop],
 
 @dataclass(frozen=True)
 class Staging:
-    """How a set of scenes is made. A scene takes one of the backdrops at random.
+    """A generator of scenes.
 
-    occlusion : the share of each object that a patch of one of the `occluders` covers
-    lighting : whether each scene gets its own gain, offset and noise
-    light : gains across the scene from left to right, which fall on the objects
+    shape : a scene's height and width
+    backdrops : the backgrounds, of which each scene takes one at random
+    occlusion : the fraction of each object that a patch of one of the `occluders` covers
+    lighting : whether each scene gets a random gain, offset and noise
+    object_gains : gains on the objects, at evenly spaced columns from the left edge to the right
     """
 
     shape: tuple[int, int]
@@ -86,66 +96,68 @@ class Staging:
     occlusion: float = 0
     occluders: Sequence[Backdrop] = ()
     lighting: bool = False
-    light: tuple[float, ...] = (1,)
+    object_gains: tuple[float, ...] = (1,)
 
     def scene(
         self, name: str, objects: Sequence[tuple[Piece, Pose]], rng: np.random.Generator
     ) -> Sample:
-        """The sample of a scene, with its objects boxed."""
+        """Return a detection sample that shows each piece at its pose, annotated with its box."""
         seed = int(rng.integers(2**62))
-        backdrop = self.backdrops[seed % len(self.backdrops)]
-        occluder = (
-            self.occluders[seed // 7919 % len(self.occluders)] if self.occlusion else backdrop
-        )
-        recipe = (
-            *(self.shape, self.occlusion, self.lighting, self.light, seed),
-            *(backdrop.digest, occluder.digest, [(p.digest, pose) for p, pose in objects]),
-        )
-        image = Rendered(partial(self._render, objects, backdrop, occluder, seed), repr(recipe))
-        boxed = (
-            Annotation(p.label, p.cutout.box(at).clipped(self.shape[::-1]), at) for p, at in objects
-        )
-        return Sample(name, "", image, annotations=tuple(boxed))
+        occluder = backdrop = self.backdrops[seed % len(self.backdrops)]
+        if self.occlusion:
+            occluder = self.occluders[seed // _OCCLUDER_DIVISOR % len(self.occluders)]
 
-    def single(self, name: str, piece: Piece, pose: Pose, rng: np.random.Generator) -> Sample:
-        """The sample of a scene with one object, whose place no model is told."""
+        def render() -> Picture:
+            noise = np.random.default_rng(seed)
+            scene = backdrop.paint(self.shape, noise)
+            for piece, pose in objects:
+                scene = self._paste(scene, piece, pose, occluder, noise)
+            return compositing.finished(compositing.relit(scene, noise) if self.lighting else scene)
+
+        settings = self.shape, self.occlusion, self.lighting, self.object_gains, seed
+        inputs = backdrop.digest, occluder.digest, [(piece.digest, pose) for piece, pose in objects]
+        annotations = tuple(
+            Annotation(piece.label, piece.cutout.box(pose).clipped(self.shape[::-1]), pose)
+            for piece, pose in objects
+        )
+        return Sample(name, "", Rendered(render, repr(settings + inputs)), annotations=annotations)
+
+    def labelled_scene(
+        self, name: str, piece: Piece, pose: Pose, rng: np.random.Generator
+    ) -> Sample:
+        """Return a classification sample that shows one piece, whose position is for scoring only.
+
+        All the scenes of one piece are in the same group.
+        """
         scene = self.scene(name, [(piece, pose)], rng)
-        (answer,) = scene.annotations
-        return Sample(name, piece.label, scene.image, pose.angle, (answer,), piece.digest)
+        return Sample(name, piece.label, scene.image, pose.angle, scene.annotations, piece.digest)
 
-    def scatter(
+    def random_scenes(
         self,
-        part: str,
+        folder: str,
         pieces: Sequence[Piece],
         scales: tuple[float, float],
-        upright: bool,
         rng: np.random.Generator,
     ) -> list[Sample]:
-        """One scene for each piece, at a uniform position, scale and angle."""
+        """Return a `labelled_scene` of each piece, at a uniformly random position, angle and scale.
+
+        folder : the start of the samples' names, as in `folder`/00000.png
+        scales : the smallest and the largest scale
+        """
         samples = []
         for number, piece in enumerate(pieces):
-            scale, angle = rng.uniform(*scales), 0.0 if upright else rng.uniform(0, 360)
-            pose = piece.cutout.anywhere(self.shape, scale, angle, rng)
-            samples.append(self.single(f"{part}/{number:05}.png", piece, pose, rng))
+            pose = piece.cutout.anywhere(self.shape, rng.uniform(*scales), rng.uniform(0, 360), rng)
+            samples.append(self.labelled_scene(f"{folder}/{number:05}.png", piece, pose, rng))
         return samples
 
-    def _render(
-        self,
-        objects: Sequence[tuple[Piece, Pose]],
-        backdrop: Backdrop,
-        occluder: Backdrop,
-        seed: int,
-    ) -> Picture:
-        rng = np.random.default_rng(seed)
-        scene = backdrop.paint(self.shape, rng)
-        gains = np.interp(
-            np.linspace(0, 1, self.shape[1]), np.linspace(0, 1, len(self.light)), self.light
-        )
-        for piece, pose in objects:
-            layers = piece.cutout.placed(self.shape, pose)
-            layers[..., 0] *= gains
-            scene = compose.over(scene, layers)
-            if self.occlusion:
-                texture = occluder.paint(self.shape, rng)
-                scene = compose.occluded(scene, layers[..., 1], self.occlusion, texture, rng)
-        return compose.finished(compose.relit(scene, rng) if self.lighting else scene)
+    def _paste(
+        self, scene: Array, piece: Piece, pose: Pose, occluder: Backdrop, rng: np.random.Generator
+    ) -> Array:
+        layers = piece.cutout.placed(self.shape, pose)
+        knots = np.linspace(0, 1, len(self.object_gains))
+        layers[..., 0] *= np.interp(np.linspace(0, 1, self.shape[1]), knots, self.object_gains)
+        scene = compositing.over(scene, layers)
+        if not self.occlusion:
+            return scene
+        texture = occluder.paint(self.shape, rng)
+        return compositing.occluded(scene, layers[..., 1], self.occlusion, texture, rng)

@@ -1,4 +1,8 @@
-"""Masks that annotation files hold as pixels. They stay compressed until a model needs them."""
+"""`Mask`s that annotation files store as pixels. They stay compressed until they are drawn.
+
+Each one's `repr` goes into the dataset's digest, so renaming a class or field changes the digest.
+An `extent` is the width and height of the mask's image.
+"""
 
 import base64
 import hashlib
@@ -11,13 +15,13 @@ import numpy as np
 from PIL import Image
 
 from coilbench.annotation import Mask
-from coilbench.datasets.own.annotated import entry
+from coilbench.datasets.own.formats.common import parsing
 from coilbench.picture import Array
 
 
 @dataclass(frozen=True, eq=False)
 class RunLengths:
-    """COCO's run-length encoding. `where` names its entry, in case it is damaged."""
+    """COCO's run-length encoding. `where` names its annotation, for error messages."""
 
     digest: str
     counts: Any = field(repr=False)
@@ -26,14 +30,14 @@ class RunLengths:
 
     @classmethod
     def of(cls, counts: Any, extent: tuple[int, int], where: str) -> "RunLengths":
-        """From the `counts` of a segmentation, in an image of this width and height."""
+        """Wrap the `counts` of a COCO segmentation, which are not decoded yet."""
         return cls(_digest(repr(counts)), counts, extent, where)
 
     def drawn(self, shape: tuple[int, ...], zoom: float) -> Array:
         from supervision import rle_to_mask
 
-        with entry(self.where):
-            return _resized(rle_to_mask(self.counts, self.extent), shape)
+        with parsing(self.where):
+            return _resize_by_area(rle_to_mask(self.counts, self.extent), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ class Bitmap:
 
     @classmethod
     def of(cls, encoded: str, origin: tuple[int, int], extent: tuple[int, int]) -> "Bitmap":
-        """From the PNG in base64. Raises a `ValueError` if it is damaged."""
+        """Wrap a base64-encoded PNG. Raises a `ValueError` if it is damaged."""
         png = base64.b64decode(encoded)
         try:
             Image.open(io.BytesIO(png), formats=["PNG"]).verify()
@@ -58,12 +62,12 @@ class Bitmap:
     def drawn(self, shape: tuple[int, ...], zoom: float) -> Array:
         whole = Image.new("L", self.extent)
         whole.paste(Image.open(io.BytesIO(self.png)).convert("L"), self.origin)
-        return _resized(np.asarray(whole) > 0, shape)
+        return _resize_by_area(np.asarray(whole) > 0, shape)
 
 
 @dataclass(frozen=True, eq=False)
 class MaskUnion:
-    """The pixels of any of several masks."""
+    """The union of several masks."""
 
     parts: tuple[Mask, ...]
 
@@ -71,7 +75,7 @@ class MaskUnion:
         return np.logical_or.reduce([part.drawn(shape, zoom) for part in self.parts])
 
 
-def _resized(mask: Array, shape: tuple[int, ...]) -> Array:
+def _resize_by_area(mask: Array, shape: tuple[int, ...]) -> Array:
     levels = mask.astype(np.uint8) * 255
     return cv2.resize(levels, shape[1::-1], interpolation=cv2.INTER_AREA) > 127
 

@@ -1,0 +1,53 @@
+"""What the datasets that are generated from COIL-20 have in common."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from coilbench.datasets.base import Data
+from coilbench.datasets.checks import checked
+from coilbench.datasets.coil.coil20 import views
+from coilbench.datasets.coil.collections import COIL20_PROCESSED, PHOTOS, Collection
+from coilbench.datasets.generated.scenes import Piece
+from coilbench.datasets.own.folder import read_samples
+from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
+
+VALIDATION_CAVEAT = "; validation scenes"
+
+
+@dataclass(kw_only=True)
+class GeneratedDataset:
+    """A generated dataset, whose images a user who has the originals can replace.
+
+    train, test : CSV listings to use in place of the generated training set or test set
+    photos : a folder of background photos to use in place of BSDS500
+    """
+
+    train: str | None = None
+    test: str | None = None
+    photos: str | None = None
+
+    @property
+    def needs(self) -> tuple[Collection, ...]:
+        return (COIL20_PROCESSED,) if self.photos else (COIL20_PROCESSED, PHOTOS)
+
+    def generate(self, data_dir: Path, seed: int) -> Data:
+        """Return the generated training and test sets. Each subclass implements this."""
+        raise NotImplementedError
+
+    def load(self, data_dir: Path, seed: int) -> Data:
+        listed = "images from the given listing"
+        if self.train and self.test:
+            return checked(Data(read_samples(self.train), read_samples(self.test), listed))
+        data = self.generate(data_dir, seed)
+        caveat = f"{listed}; the rest {data.caveat}"
+        if self.train:
+            return checked(Data(read_samples(self.train), data.test, f"training {caveat}"))
+        if self.test:
+            return checked(Data(data.train, read_samples(self.test), f"test {caveat}"))
+        return data
+
+
+def coil20_pieces(data_dir: Path, poses: range, processed: bool = True) -> list[Piece]:
+    """Cut the objects out of the COIL-20 views that `views` lists for these arguments."""
+    threshold = PROCESSED_THRESHOLD if processed else UNPROCESSED_THRESHOLD
+    return [Piece.of(view, threshold) for view in views(data_dir, processed, poses)]
