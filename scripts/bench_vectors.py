@@ -1,4 +1,4 @@
-"""Benchmarks of the histogram models."""
+"""Benchmarks of the models on cue vectors. `bench.py` runs each public function by its name."""
 
 import sys
 import tempfile
@@ -15,48 +15,49 @@ from coilbench.compute.parallel import one_thread_libraries, thread_map
 from coilbench.datasets.coil.coil100 import Coil100
 from coilbench.datasets.coil.collections import COIL100, obtain
 from coilbench.features.shape import Derivatives
-from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
+from coilbench.models.usgmrf.kernel_search import KernelGrid, search_kernel
 from coilbench.models.usgmrf.sgmrf import A_GRID, B_GRID, RHO_GRID
-from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of, median_distances
+from coilbench.models.vector.leave_one_out import LeaveOneOut, best_index
 from coilbench.picture import Array
 
 CLASSES, VIEWS = 100, 12
 
 
 def search(data_dir: Path) -> Iterator[Figure]:
-    """The leave-one-out search on COIL-100's shape cue, against SciPy; both use all the cores."""
+    """The leave-one-out search on COIL-100's shape cue, against SciPy. Both use all cores."""
     pictures = [sample.image.read() for sample in Coil100().load(data_dir, 0).train]
     survey = Derivatives().survey()
     assert survey
     vectors = Derivatives().calibrated(survey.extract_batch(pictures)).extract_batch(pictures)
-    grid, trial = Grid(A_GRID, B_GRID, RHO_GRID), LeaveOneOut(np.arange(CLASSES + 1) * VIEWS)
+    grid, loo = KernelGrid(A_GRID, B_GRID, RHO_GRID), LeaveOneOut(np.arange(CLASSES + 1) * VIEWS)
     with one_thread_libraries():
-        search_kernel(vectors.astype("f4"), trial, Grid([1], B_GRID, [1]))  # loads the loops
-        ours, choice = timed(lambda: search_kernel(vectors.astype("f4"), trial, grid))
-        theirs, verdicts = timed(
-            lambda: np.array(thread_map(partial(_scipy_verdicts, vectors), A_GRID, None))
+        search_kernel(vectors.astype("f4"), loo, KernelGrid([1], B_GRID, [1]))  # warms up Numba
+        ours, (kernel, metrics) = timed(lambda: search_kernel(vectors.astype("f4"), loo, grid))
+        theirs, expected = timed(
+            lambda: np.array(thread_map(partial(_scipy_metrics, vectors, loo), A_GRID, None))
         )
-    same = best_of(verdicts) == best_of(choice.verdicts)
-    yield Figure(
-        "Search: speed-up over SciPy", theirs / ours, f"{theirs:.0f} s and {ours:.2f} s", least=20
-    )
-    yield Figure(
-        "Search: the same choice as SciPy", same, f"a = {choice.a}, b = {choice.b}", least=1
-    )
+    detail = f"{theirs:.0f} s and {ours:.2f} s"
+    yield Figure("Search: speed-up over SciPy", theirs / ours, detail, least=20)
+    same, detail = best_index(expected) == best_index(metrics), "a = {a}, b = {b}".format(**kernel)
+    yield Figure("Search: the same choice as SciPy", same, detail, least=1)
 
 
-def _scipy_verdicts(vectors: Array, a: float) -> list[list[tuple[float, float]]]:
-    """With no empty bin, each pair once, and the exponentials in float32."""
+def _scipy_metrics(vectors: Array, loo: LeaveOneOut, a: float) -> list[list[tuple[float, float]]]:
+    """The error and margin for one a and each (b, ρ), with SciPy and NumPy.
+
+    To be a fair baseline it skips empty bins, computes each pair once, and uses float32 for exp.
+    """
     own_class = np.eye(CLASSES, dtype=bool).repeat(VIEWS, axis=0)
     raised, rows = vectors[:, vectors.any(axis=0)] ** a, []
-    for b, median in zip(B_GRID, median_distances(vectors.astype("f4"), a, B_GRID), strict=True):
+    medians = loo.median_distances(vectors.astype("f4"), a, B_GRID)
+    for b, median in zip(B_GRID, medians, strict=True):
         distances = squareform((pdist(raised, "minkowski", p=b) ** b).astype("f4"))
         np.fill_diagonal(distances, np.inf)
         by_class = distances.reshape(CLASSES, VIEWS, -1)
-        least, row = by_class.min(axis=1), []
-        beyond = by_class - least[:, None]
+        nearest, row = by_class.min(axis=1), []
+        shifted = by_class - nearest[:, None]
         for rho in (np.array(RHO_GRID) / median).tolist():
-            sums = np.log(np.exp(-2 * rho * beyond).sum(axis=1)) - 2 * rho * least
+            sums = np.log(np.exp(-2 * rho * shifted).sum(axis=1)) - 2 * rho * nearest
             scores = sums.T - np.log(VIEWS - own_class)
             own, rival = scores[own_class], np.where(own_class, -np.inf, scores).max(axis=1)
             row.append((np.mean(own <= rival), np.mean((own - rival) / (abs(own) + abs(rival)))))
@@ -65,7 +66,7 @@ def _scipy_verdicts(vectors: Array, a: float) -> list[list[tuple[float, float]]]
 
 
 def whole_run(data_dir: Path) -> Iterator[Figure]:
-    """`coilbench run model=usgmrf` with an empty feature cache; the better of two each."""
+    """`coilbench run model=usgmrf` with an empty cache, against decoding alone. Best of two."""
     files = obtain(COIL100, data_dir)
     cold_run("dataset=demo")  # compiles the loops, as the first run after installing does
     with one_thread_libraries():
@@ -79,7 +80,7 @@ def whole_run(data_dir: Path) -> Iterator[Figure]:
 
 
 def help_time(data_dir: Path) -> Iterator[Figure]:
-    """The best of three each."""
+    """`coilbench --help` against importing pandas. Each takes the best of three runs."""
     ours = min(coilbench("--help").seconds for _ in range(3))
     theirs = min(process([sys.executable, "-c", "import pandas"]).seconds for _ in range(3))
     yield Figure(
@@ -91,7 +92,7 @@ def help_time(data_dir: Path) -> Iterator[Figure]:
 
 
 def large_photos(data_dir: Path) -> Iterator[Figure]:
-    """200 JPEG files of 4000 × 3000 pixels: 20 enlarged views each of ten objects."""
+    """Peak memory on 200 JPEG files of 4000 × 3000 pixels: ten objects with 20 enlarged views."""
     files = obtain(COIL100, data_dir)
     with tempfile.TemporaryDirectory() as root:
 
@@ -111,7 +112,7 @@ def large_photos(data_dir: Path) -> Iterator[Figure]:
 
 
 def ten_times(data_dir: Path) -> Iterator[Figure]:
-    """COIL-100 as class folders, once and in ten copies that differ in gain."""
+    """How a run scales: COIL-100 as class folders, once and as ten copies of different gain."""
     files = obtain(COIL100, data_dir)
     with tempfile.TemporaryDirectory() as root:
 
@@ -150,7 +151,7 @@ def ten_times(data_dir: Path) -> Iterator[Figure]:
 
 
 def against_dinov2(data_dir: Path) -> Iterator[Figure]:
-    """Both with an empty feature cache, on COIL-100 with 12 views."""
+    """`multi_cue` against DINOv2 on COIL-100 with 12 views, both with an empty feature cache."""
     ours, our_result = cold_run("features=multi_cue")
     theirs, their_result = cold_run("features=dinov2", "model=nearest", "model.metric=euclidean")
     detail = f"{theirs.seconds:.0f} s and {ours.seconds:.0f} s"

@@ -1,3 +1,5 @@
+"""The `stage` fixture, which composes test scenes for the detectors."""
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from coilbench.vision.compositing import Cutout, finished, over
 
 
 class Stage:
-    """Plants the toys' views in scenes."""
+    """Pastes grey views of the toy objects into scenes, at known poses."""
 
     def __init__(self, toys):
         self.greys = {
@@ -18,13 +20,18 @@ class Stage:
         self.labels = list(toys)
 
     def views(self, indices=(0,)):
+        """Training images and their labels: the views at these indices, for each toy."""
         return (
             [self.greys[label][n] for label in self.labels for n in indices],
             [label for label in self.labels for _ in indices],
         )
 
     def scene(self, objects, background=0, shape=(200, 260), seed=0):
-        """A grey scene and its poses. An object is (label, view, x, y, scale, angle)."""
+        """A grey scene, and the true pose of each object.
+
+        objects : each is (label, view, x, y, scale, angle)
+        background : a grey level, or None for clutter
+        """
         rng = np.random.default_rng(seed)
         scene = scribbles(shape, rng) if background is None else np.full(shape, background, "f4")
         poses = []
@@ -41,22 +48,19 @@ class Stage:
             for n in range(count):
                 place = *rng.uniform(60, 100, 2), rng.uniform(0.7, 1), rng.uniform(0, 360) * turned
                 objects = [(label, views[n % len(views)], *place)]
-                rows.append(
-                    (
-                        self.scene(objects, background, (160, 160), len(rows) + 100)[0],
-                        label,
-                        place[3],
-                    )
-                )
+                scene, _ = self.scene(objects, background, (160, 160), len(rows) + 100)
+                rows.append((scene, label, place[3]))
         return zip(*rows, strict=True)
 
     @staticmethod
     def answers(model, scenes, **counts):
+        """Each scene's detections that pass the model's default threshold."""
         decision = Decision(model.usual_confidence(), **counts)
         return [decision.answers(candidates) for candidates in model.detect(scenes)]
 
     @staticmethod
     def assert_found(found, label, pose, pixels=3.0, angle=True):
+        """Check a detection's label, position, size and angle against the ground truth."""
         assert found.label == label
         assert found.pose.distance(pose) < pixels
         assert found.pose.size == pytest.approx(pose.size, rel=pixels / 40)

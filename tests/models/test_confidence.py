@@ -1,4 +1,4 @@
-"""Confidences, and what scene models learn from boxes and backgrounds."""
+"""Confidence calibration, and what detectors learn from boxes and background images."""
 
 import numpy as np
 import pytest
@@ -11,10 +11,10 @@ from coilbench.annotation import Annotation, Polygons
 from coilbench.models.baselines.foreign import Foreign
 from coilbench.models.baselines.nearest import Nearest
 from coilbench.models.baselines.svm import SVM
-from coilbench.models.calibration import confidence_from_score, exclusive, fit_logistic
+from coilbench.models.calibration import cap_confidences, confidence_from_score, fit_logistic
 from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
-from coilbench.models.scene.examples import MOST_BOXED, Examples
+from coilbench.models.scene.examples import MAX_BOXED_PER_CLASS, Examples
 from coilbench.models.usgmrf import USGMRF
 from coilbench.models.usgmrf.sgmrf import SGMRF
 from coilbench.picture import Box, Picture
@@ -44,13 +44,13 @@ def test_unknown_classes_get_low_confidences(model, views):
 
 
 @pytest.mark.parametrize("model", [Nearest(), Foreign(LogisticRegression())], ids=repr)
-def test_labels_that_mean_nothing_earn_no_confidence(model):
+def test_random_labels_give_low_confidences(model):
     X, y = np.random.default_rng(0).random((300, 16)), np.arange(300) % 6
     confidences = [each[0].confidence for each in model.fit(X[:240], y[:240]).detect(X[240:])]
     assert np.mean(confidences) < 0.25
 
 
-def test_a_timid_classifiers_confidence_is_lifted_to_its_accuracy():
+def test_an_underconfident_classifier_is_calibrated_to_its_accuracy():
     (X, y), (queries, truth) = clusters(20, 0.5, 1), clusters(20, 0.5, 2)
     model = Foreign(LogisticRegression(C=30)).fit(X, y)
     found = [each[0] for each in model.detect(queries)]
@@ -59,19 +59,19 @@ def test_a_timid_classifiers_confidence_is_lifted_to_its_accuracy():
     assert np.mean([each.confidence for each in found]) == pytest.approx(accuracy, abs=0.1)
 
 
-def test_with_much_evidence_the_fit_is_logistic_regression():
+def test_with_many_samples_the_prior_does_not_matter():
     rng = np.random.default_rng(0)
-    evidence = rng.normal(size=(20_000, 2))
-    right = rng.logistic(size=20_000) < evidence @ (1, 2) - 0.5
-    theirs = LogisticRegression(C=1e9, tol=1e-8).fit(evidence, right)
-    expected = [*theirs.intercept_, *theirs.coef_[0]]
-    assert fit_logistic(evidence, right, (1, 5, 4)) == pytest.approx(expected, abs=0.01)
+    features = rng.normal(size=(20_000, 2))
+    correct = rng.logistic(size=20_000) < features @ (1, 2) - 0.5
+    reference = LogisticRegression(C=1e9, tol=1e-8).fit(features, correct)
+    expected = [*reference.intercept_, *reference.coef_[0]]
+    assert fit_logistic(features, correct, (1, 5, 4)) == pytest.approx(expected, abs=0.01)
 
 
 @given(st.lists(st.floats(0, 1), min_size=1))
-def test_one_objects_confidences_fall_and_sum_to_at_most_one(values):
-    cut = exclusive(np.array(values))
-    assert cut[0] == values[0] and (np.diff(cut) <= 0).all() and cut.sum() <= 1 + 1e-9
+def test_capped_confidences_never_rise_and_sum_to_at_most_one(values):
+    capped = cap_confidences(np.array(values))
+    assert capped[0] == values[0] and (np.diff(capped) <= 0).all() and capped.sum() <= 1 + 1e-9
 
 
 def test_even_very_high_scores_stay_in_order_at_six_digits():
@@ -81,7 +81,7 @@ def test_even_very_high_scores_stay_in_order_at_six_digits():
     assert confidences == sorted(set(confidences)) and confidences[2] == 0.5
 
 
-def test_a_box_is_cut_out_by_its_polygon_or_by_what_stands_out_in_it(stage):
+def test_a_boxed_object_is_cut_out_by_its_polygon_or_by_segmentation(stage):
     objects = [("red_tower", 0, 130, 100, 1, 40)]
     truth, (scene, _) = stage.scene(objects, 0)[0] > 10, stage.scene(objects, 30)
     box = Box.around(np.argwhere(truth)[:, ::-1] + 0.5).grown(0.5).scaled(2)
@@ -91,17 +91,19 @@ def test_a_box_is_cut_out_by_its_polygon_or_by_what_stands_out_in_it(stage):
         Annotation("a", box, mask=triangle),
         Annotation("b", box, ignored=True),
     ]
-    examples = Examples.of([Picture(scene, zoom=0.5)] * 2, [(), given], 1)
+    pictures = [Picture(scene, zoom=0.5)] * 2
+    examples = Examples.of(pictures, [(), given], pictures, 1)
     areas = [picture.visible.sum() for picture in examples.pictures]
     assert areas == pytest.approx([truth.sum(), box.width * box.height / 8], rel=0.1)
     assert (examples.labels, examples.origins, len(examples.backgrounds)) == (["a"] * 2, [1, 1], 1)
-    assert len(Examples.of([Picture(scene)], [given[1:2] * 99], 1).pictures) == MOST_BOXED
+    many = Examples.of([Picture(scene)], [given[1:2] * 99], [Picture(scene)], 1)
+    assert len(many.pictures) == MAX_BOXED_PER_CLASS
 
 
 @pytest.mark.parametrize(
     "model", [HolisticRobust(empty_scenes=2, rotation="none"), Keypoints()], ids=repr
 )
-def test_a_lookalike_in_the_backgrounds_is_no_longer_reported(stage, model):
+def test_background_images_suppress_a_false_positive_that_they_show(stage, model):
     def lookalike(seed):
         scene = stage.scene([("red_tower", 0, 130, 100, 1, 0)], None, seed=seed)[0]
         scene[:100] = scene[:100, ::-1]

@@ -1,3 +1,5 @@
+"""The holistic model against eq. 4, against an exhaustive search, and on planted objects."""
+
 import itertools
 import math
 
@@ -8,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from coilbench.models.holistic import search as searching
-from coilbench.models.holistic.background import Background
+from coilbench.models.holistic import search as search_module
+from coilbench.models.holistic.background import BackgroundDensity
+from coilbench.models.holistic.likelihood import SceneChannels
 from coilbench.models.holistic.model import Holistic
-from coilbench.models.holistic.references import References
-from coilbench.models.holistic.search import Effort, Scene, Search
+from coilbench.models.holistic.references import GaussianReferences
+from coilbench.models.holistic.search import HolisticSearch, SearchEffort
 from coilbench.picture import Picture, Pose
 
 KINDS = ["gaussian", "uniform", "histogram"]
@@ -21,12 +24,13 @@ ROUNDING = 1e-6
 COUNTS = np.bincount(np.random.default_rng(0).integers(20, 140, 5000), minlength=256)
 
 
-def references(rng, rectangles):
+def random_references(rng, rectangles):
+    """Three references of 4 × 4 cells, one for each class."""
     means = rng.uniform(0, 255, (3, 4, 4)).astype("f4")
     regions = np.ones_like(means)
     regions[1, 0] = regions[2, :, 3] = not rectangles
-    codes = np.arange(3)
-    return References(means, 0 * means, regions, np.zeros((3, 4)), codes, codes, np.zeros(3), codes)
+    ids, boxes = np.arange(3), np.zeros((3, 4))
+    return GaussianReferences(means, 0 * means, regions, boxes, ids, ids, np.zeros(3), ids)
 
 
 def equation_4(grey, background, mean, region, left, top, cell, quarters=0):
@@ -45,27 +49,32 @@ def equation_4(grey, background, mean, region, left, top, cell, quarters=0):
 @pytest.mark.parametrize("kind", KINDS)
 def test_backgrounds_are_normalised(kind):
     counts = np.rint(1e6 * norm.pdf(np.arange(256), 120, 20))
-    background = Background.estimate(counts, kind, 1, bins=24)
+    background = BackgroundDensity.estimate(counts, kind, 1, bins=24)
     assert np.exp(-background.costs).sum() == pytest.approx(1, abs=1e-6)
 
 
 def test_the_background_variance_has_a_floor():
-    assert Background.estimate(np.eye(256)[0] * 99, "gaussian", 25, 8).variance == 25
+    assert BackgroundDensity.estimate(np.eye(256)[0] * 99, "gaussian", 25, 8).variance == 25
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(seed=st.integers(0, 999), cell=st.sampled_from([1, 2, 4]), quarters=st.integers(0, 3))
 def test_scores_are_equation_4(kind, seed, cell, quarters):
     rng = np.random.default_rng(seed)
-    grey, own = rng.integers(0, 256, (24, 32), np.uint8), references(rng, rectangles=True)
-    background = Background.estimate(COUNTS, kind, 1, 16)
-    search = Search(own, 0, VARIANCE, False, Effort(4, None, 1.1, 24, 0, 8))
+    grey, references = (
+        rng.integers(0, 256, (24, 32), np.uint8),
+        random_references(rng, rectangles=True),
+    )
+    background = BackgroundDensity.estimate(COUNTS, kind, 1, 16)
+    search = HolisticSearch(
+        references, VARIANCE, SearchEffort(4, None, 1.1, 24, 0, 8), 0, search_angle=False
+    )
     left, top = cell * rng.integers(0, 3, 2)
     pose = np.array([left + 2 * cell, top + 2 * cell, 4 * cell, 90 * quarters], float)
-    found = search.scores(Scene(Picture(grey), background, VARIANCE), pose)
+    found = search.scores(SceneChannels(Picture(grey), background, VARIANCE), pose)
     expected = [
         equation_4(grey, background, mean, region, left, top, cell, quarters)
-        for mean, region in zip(own.means, own.regions, strict=True)
+        for mean, region in zip(references.means, references.regions, strict=True)
     ]
     np.testing.assert_allclose(found - background.costs[grey].sum(), expected, rtol=1e-4)
 
@@ -73,18 +82,25 @@ def test_scores_are_equation_4(kind, seed, cell, quarters):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_search_does_as_well_as_trying_every_hypothesis(seed):
     rng = np.random.default_rng(seed)
-    own, grey = references(rng, rectangles=seed % 2), rng.integers(20, 140, (16, 20), np.uint8)
-    grey[4:12, 6:14] = own.means[seed % 3].repeat(2, 0).repeat(2, 1)
-    background = Background.estimate(COUNTS, "gaussian", 1, 16)
+    references, grey = (
+        random_references(rng, rectangles=seed % 2),
+        rng.integers(20, 140, (16, 20), np.uint8),
+    )
+    grey[4:12, 6:14] = references.means[seed % 3].repeat(2, 0).repeat(2, 1)
+    background = BackgroundDensity.estimate(COUNTS, "gaussian", 1, 16)
     everything = {
         (n, left + 2 * cell, top + 2 * cell): equation_4(
-            grey, background, own.means[n], own.regions[n], left, top, cell
+            grey, background, references.means[n], references.regions[n], left, top, cell
         )
         for n, cell in itertools.product(range(3), (1, 2))
         for left, top in itertools.product(range(21 - 4 * cell), range(17 - 4 * cell))
     }
-    search = Search(own, 0, VARIANCE, False, Effort(4, None, 1.1, 24, 0.8, 24))
-    found = search.find(Scene(Picture(grey), background, VARIANCE), 0, np.tile([4.0, 8.0], (3, 1)))
+    search = HolisticSearch(
+        references, VARIANCE, SearchEffort(4, None, 1.1, 24, 0.8, 24), 0, search_angle=False
+    )
+    found = search.find(
+        SceneChannels(Picture(grey), background, VARIANCE), 0, np.tile([4.0, 8.0], (3, 1))
+    )
     best = max(everything, key=everything.get)
     assert (found.reference, *found.pose[:2]) == pytest.approx(best, abs=0.3)
     assert found.score - background.costs[grey].sum() >= everything[best] - 0.05
@@ -102,8 +118,8 @@ def test_planted_objects_are_recovered(stage, region, rotation, angle):
         stage.assert_found(found, label, pose)
 
 
-def searched(stage, **effort):
-    """The answers for 24 scenes, of views that were learnt and of views between them."""
+def detections(stage, **effort):
+    """The detections in 24 scenes, which show training views and views between them."""
     rng = np.random.default_rng(0)
     objects = [
         (k, v, *rng.uniform((80, 80, 0.65), (110, 110, 1.15)), 0)
@@ -115,32 +131,35 @@ def searched(stage, **effort):
     return [best for (best,) in found]
 
 
-def assert_as_good_as_exhaustive(ours, theirs):
-    """Both searches end in a climb, and climbs from starts a coarse cell apart may rest on
-    different maxima: one stripe further, or across the step from one sampled level to the next.
-    Either search may have the better one, by up to 3 %, so on average neither may lose.
+def assert_as_good_as_exhaustive(ours, exhaustive):
+    """Compare the default search's detections with those of the exhaustive one.
+
+    Both end by hill climbing, and starts that are a coarse cell apart may reach different local
+    maxima. So either score may be up to 3 % higher, but on average ours must not be lower.
     """
-    pairs = list(zip(ours, theirs, strict=True))
+    pairs = list(zip(ours, exhaustive, strict=True))
     assert all(a.label == b.label and a.pose.distance(b.pose) < b.pose.size / 12 for a, b in pairs)
     gaps = np.array([a.score / b.score - 1 for a, b in pairs])
     assert gaps.min() > -0.03 and gaps.mean() > -0.003
 
 
-def test_the_beam_loses_nothing(stage):
-    assert searched(stage) == searched(stage, beam=0)
+def test_beam_pruning_changes_no_detection(stage):
+    assert detections(stage) == detections(stage, beam=0)
 
 
 def test_the_coarse_scan_keeps_the_exhaustive_answer(stage, monkeypatch):
-    exhaustive = searched(stage, coarse_side=24, components=None, beam=0)
-    assert_as_good_as_exhaustive(searched(stage), exhaustive)
+    exhaustive = detections(stage, coarse_side=24, components=None, beam=0)
+    assert_as_good_as_exhaustive(detections(stage), exhaustive)
 
-    climb = searching._climb  # a planted fault: the climb no longer changes the span
-    monkeypatch.setattr(searching, "_climb", lambda *a: climb(*a[:5], a[5] * (1, 1, 0, 1), a[6]))
+    climb = search_module._hill_climb  # an injected bug: the climb no longer changes the span
+    monkeypatch.setattr(
+        search_module, "_hill_climb", lambda *a: climb(*a[:5], a[5] * (1, 1, 0, 1), a[6])
+    )
     with pytest.raises(AssertionError):
-        assert_as_good_as_exhaustive(searched(stage), exhaustive)
+        assert_as_good_as_exhaustive(detections(stage), exhaustive)
 
 
-def test_views_on_white_are_found_on_another_shade(stage):
+def test_views_on_white_are_found_on_a_dark_background(stage):
     views = [stage.scene([(label, 0, 130, 100, 1, 0)], 255)[0] for label in stage.labels]
     model = Holistic(background_from="scene").fit(views, stage.labels)
     scene, (pose,) = stage.scene([("blue_tent", 0, 100, 90, 0.8, 40)], 10)
@@ -171,8 +190,8 @@ def test_em_learns_from_unsegmented_scenes(stage, settings):
         assert found.pose.distance(pose) < pose.size / 4
 
 
-def test_a_variance_that_is_not_the_scores_own_makes_the_likelihood_fall(stage, monkeypatch):
-    """A planted fault: x² is averaged over the pixels of a rounded outline, not over the cells."""
+def test_the_likelihood_falls_if_the_variance_disagrees_with_the_score(stage, monkeypatch):
+    """An injected bug: x² is averaged over the square's whole pixels, not over the cells."""
 
     def rounded(scene, pose, side):
         x, y, span, angle = pose
@@ -180,14 +199,14 @@ def test_a_variance_that_is_not_the_scores_own_makes_the_likelihood_fall(stage, 
         inside = cv2.fillConvexPoly(np.zeros((160, 160), np.uint8), corners, 1)
         return float(np.mean(scene.channels[inside > 0, 0] ** 2))
 
-    monkeypatch.setattr(Scene, "mean_square", rounded)
+    monkeypatch.setattr(SceneChannels, "mean_square", rounded)
     scenes, labels, angles = stage.training_scenes(12, 0, turned=True, views=(0, 9))
     pictures = [Picture(scene, angle=angle) for scene, angle in zip(scenes, angles, strict=True)]
     model = Holistic(training="em", max_rounds=4, mixture_size=2).fit(pictures, labels)
     assert np.diff(model.chosen()["log_likelihoods"]).min() < -ROUNDING
 
 
-def test_a_known_scale_holds_in_training(stage):
+def test_em_keeps_a_known_scale(stage):
     scenes, poses = zip(*(stage.scene([(k, 0, 99, 99, 0.8, 0)]) for k in stage.labels), strict=True)
     poses = [pose for (pose,) in poses]
     pictures = [

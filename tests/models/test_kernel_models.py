@@ -16,11 +16,11 @@ from coilbench.models.baselines.nearest import Nearest
 from coilbench.models.baselines.svm import SVM
 from coilbench.models.usgmrf import USGMRF
 from coilbench.models.usgmrf.energy import log_energies
-from coilbench.models.usgmrf.kernel_search import Grid, search_kernel
+from coilbench.models.usgmrf.energy_grid import true_and_rival_scores
+from coilbench.models.usgmrf.kernel_search import KernelGrid, search_kernel
 from coilbench.models.usgmrf.sgmrf import RHO_GRID, SGMRF
-from coilbench.models.usgmrf.sweep import own_and_rival
-from coilbench.models.vector.distance import Distances
-from coilbench.models.vector.leave_one_out import LeaveOneOut, median_distances
+from coilbench.models.vector.distance import KernelDistance
+from coilbench.models.vector.leave_one_out import LeaveOneOut
 
 ENERGIES = ["per_view", "summed", "correlated", "product"]
 seeds = st.integers(0, 10**6)
@@ -58,28 +58,30 @@ def test_distances(seed, a, bs):
     X, _ = histograms(seed)
     X[:12, 3] = 0  # a bin that only the queries fill
     expected = np.stack([distance(X[:12], X[12:], a, b) for b in bs], axis=1)
-    np.testing.assert_allclose(Distances(X[:12], a).to(X[12:], bs), expected, rtol=2e-3, atol=1e-5)
+    np.testing.assert_allclose(
+        KernelDistance(X[:12], a)(X[12:], bs), expected, rtol=2e-3, atol=1e-5
+    )
 
 
 @given(seeds, st.sampled_from([0.1, 0.25]), st.integers(2, 20))
-def test_distances_for_many_orders_across_tiles_and_runs(seed, first, count):
+def test_distances_for_a_grid_of_b_across_tiles_and_prototype_groups(seed, first, count):
     X, _ = histograms(seed, (40, 30, 30), bins=23, noise=0.4)
     bs = first + 0.1 * np.arange(count)
     expected = np.stack([distance(X[:29], X[29:], 0.5, b) for b in bs], axis=1)
     np.testing.assert_allclose(
-        Distances(X[:29], 0.5).to(X[29:], bs), expected, rtol=2e-3, atol=1e-5
+        KernelDistance(X[:29], 0.5)(X[29:], bs), expected, rtol=2e-3, atol=1e-5
     )
 
 
 @given(seeds, st.sampled_from([list(RHO_GRID), [0.3, 5, 10, 1e4]]))
-def test_the_sweep_gives_the_own_and_the_best_other_energy(seed, rhos):
+def test_the_energy_grid_scores_the_true_class_and_its_best_rival(seed, rhos):
     rng, starts = np.random.default_rng(seed), np.array([0, 1, 6, 19, 23])
-    distances, truth = rng.random((23, 2, 150), "f4"), rng.integers(0, 4, 150)
+    distances, class_ids = rng.random((23, 2, 150), "f4"), rng.integers(0, 4, 150)
     terms = -2 * np.array(rhos)[:, None] * distances[:, :, None]
     means = np.array([logsumexp(t, axis=0) - np.log(len(t)) for t in np.split(terms, starts[1:-1])])
-    is_own = (np.arange(4)[:, None] == truth)[:, None, None]
-    expected = [np.where(among, means, -np.inf).max(axis=0) for among in (is_own, ~is_own)]
-    found = own_and_rival(distances, np.array([rhos] * 2, "f4"), starts, truth)
+    is_true = (np.arange(4)[:, None] == class_ids)[:, None, None]
+    expected = [np.where(among, means, -np.inf).max(axis=0) for among in (is_true, ~is_true)]
+    found = true_and_rival_scores(distances, np.array([rhos] * 2, "f4"), starts, class_ids)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=3e-5)
 
 
@@ -136,8 +138,8 @@ def test_the_correlated_energy_is_that_of_the_connection_matrix():
     assert np.exp(score.item()) == pytest.approx(state @ connections @ state / n, rel=1e-5)
 
 
-def verdict(scores, y):
-    """The class-balanced error and margin of scores (n, classes), over views that have company."""
+def error_and_margin(scores, y):
+    """The class-balanced error and margin of scores (n, classes), without one-view classes."""
     own = scores[range(len(y)), y]
     rival = np.where(np.eye(scores.shape[1])[y], -np.inf, scores).max(axis=1)
     classes = [y == k for k in set(y) if sum(y == k) > 1]
@@ -148,28 +150,28 @@ def verdict(scores, y):
 @pytest.mark.parametrize("sizes", [(8, 8, 8, 8), (3, 150, 1, 9)])
 def test_the_search_is_leave_one_out(sizes):
     X, y = histograms(1, sizes, noise=1.5)
-    grid = Grid([0.3, 1.0], [0.5, 1.0, 1.5], [0.25, 0.5, 1, 2, 4, 8, 100])
-    expected = {}
+    grid = KernelGrid([0.3, 1.0], [0.5, 1.0, 1.5], [0.25, 0.5, 1, 2, 4, 8, 100])
+    loo, expected = LeaveOneOut(np.cumsum([0, *sizes])), {}
     for a, b in itertools.product(grid.a, grid.b):
-        apart = distance(X, X, a, b) + np.diag(np.full(len(y), 1e30))
-        for rho in np.array(grid.rho) / median_distances(X, a, [b]):
+        distances = distance(X, X, a, b) + np.diag(np.full(len(y), 1e30))
+        for rho in np.array(grid.rho) / loo.median_distances(X, a, [b]):
             others = [np.maximum(sum(y == k) - (y == k), 1) for k in range(4)]
-            sums = [logsumexp(-2 * rho * apart[:, y == k], axis=1) for k in range(4)]
-            expected[a, b, rho] = verdict((sums - np.log(others)).T, y)
-    found = search_kernel(X, LeaveOneOut(np.cumsum([0, *sizes])), grid)
-    np.testing.assert_allclose(found.verdicts.reshape(-1, 2), list(expected.values()), atol=2e-4)
+            sums = [logsumexp(-2 * rho * distances[:, y == k], axis=1) for k in range(4)]
+            expected[a, b, rho] = error_and_margin((sums - np.log(others)).T, y)
+    kernel, found = search_kernel(X, loo, grid)
+    np.testing.assert_allclose(found.reshape(-1, 2), list(expected.values()), atol=2e-4)
     best = min(expected, key=lambda key: (round(expected[key][0], 9), -expected[key][1]))
-    assert (found.a, found.b, found.rho) == pytest.approx(best, rel=1e-4)
+    assert (kernel["a"], kernel["b"], kernel["rho"]) == pytest.approx(best, rel=1e-4)
 
 
 @pytest.mark.parametrize(
     "model", [SGMRF(), USGMRF([6, 6]), USGMRF([6, 6], "summed"), SVM()], ids=repr
 )
-def test_repeated_views_do_not_steer_the_search(model):
+def test_repeated_views_do_not_change_the_search(model):
     X, y = histograms(1, noise=1.5)
     once = model.fit(X, y).details()
     order = np.r_[0:24, 0:24, 0:24]
-    if isinstance(model, SVM):  # to which three copies of each view are three times the C
+    if isinstance(model, SVM):  # for an SVM, three copies of each view act like three times the C
         model = SVM(c_grid=[c / 3 for c in model.c_grid])
     grouped = model.fit(X[order], y[order], groups=order).details()
     for ours, expected in zip(grouped["surfaces"], once["surfaces"], strict=True):
@@ -181,7 +183,8 @@ def test_repeated_views_do_not_steer_the_search(model):
 def test_the_median_is_that_of_the_pairs():
     X, _ = histograms(0)
     pairs = distance(X, X, 0.5, 1.2)[np.triu_indices(len(X), 1)]
-    assert median_distances(X, 0.5, [1.2])[0] == pytest.approx(np.median(pairs), rel=1e-4)
+    (median,) = LeaveOneOut(np.array([0, len(X)])).median_distances(X, 0.5, [1.2])
+    assert median == pytest.approx(np.median(pairs), rel=1e-4)
 
 
 @pytest.mark.parametrize("energy", [*ENERGIES, "auto"])
@@ -215,7 +218,7 @@ def test_models_work_in_cross_val_score(model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_a_small_class_is_not_swamped(model):
+def test_a_small_class_is_not_outweighed_by_a_large_one(model):
     problems = [histograms(seed, (33, 300), noise=0.5) for seed in range(4)]
     found = [model.fit(X[30:], y[30:]).predict(X[:30]) == 0 for X, y in problems]
     assert np.mean(found) >= 0.9

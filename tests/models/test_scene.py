@@ -1,4 +1,4 @@
-"""What the scene models share."""
+"""The parts that the detectors share, and the behaviour that all of them must have."""
 
 import numpy as np
 import pytest
@@ -31,17 +31,15 @@ def test_the_scan_finds_the_best_windows(seed, count):
     windows = sliding_window_view(channels, (2, 4, 4)).reshape(21, 27, 32)
     scores = windows @ bank.basis @ bank.coefficients.T + bias
 
-    places = bank.scan(channels, allowed, 6, bias, groups, peaks=False)
-    at_places = scores[places.points[:, 1], places.points[:, 0]]
+    found = bank.scan(channels, allowed, 6, bias, groups, peaks=False)
+    at_found = scores[found.points[:, 1], found.points[:, 0]]
     for group in set(groups):
         expected = np.sort(scores[allowed][:, groups == group].max(axis=1))[::-1][:6]
-        np.testing.assert_allclose(places.scores[places.groups == group], expected, atol=1e-3)
+        np.testing.assert_allclose(found.scores[found.groups == group], expected, atol=1e-3)
+    np.testing.assert_array_equal(bank.best(found.codes, 3, bias)[0], np.argsort(-at_found)[:, :3])
+    own = np.where(found.groups[:, None] == groups, at_found, -np.inf).argmax(axis=1)
     np.testing.assert_array_equal(
-        bank.best(places.codes, 3, bias)[0], np.argsort(-at_places)[:, :3]
-    )
-    own = np.where(places.groups[:, None] == groups, at_places, -np.inf).argmax(axis=1)
-    np.testing.assert_array_equal(
-        bank.best_in_groups(places.codes, places.groups[:, None], 1, bias, groups)[0][:, 0], own
+        bank.best_in_groups(found.codes, found.groups[:, None], 1, bias, groups)[0][:, 0], own
     )
 
     best = np.pad(np.where(allowed, scores.max(axis=2), -np.inf), 1, constant_values=-np.inf)
@@ -59,19 +57,19 @@ def test_a_level_maps_back_to_the_scene(angle, cell):
     np.testing.assert_allclose(pyramid.to_scene(np.array([centre]) * cell), [[70, 40]], atol=0.15)
 
 
-def test_templates_turn_counter_clockwise():
+def test_templates_rotate_counter_clockwise():
     template = np.random.default_rng(0).random((1, 6, 6))
     np.testing.assert_allclose(
         rotate_templates(template, [90], 6)[0, 0], np.rot90(template[0]), atol=1e-5
     )
 
 
-@pytest.mark.parametrize("shade", [0, 40, 200, 255])
-def test_an_object_is_cut_from_a_plain_background_with_noise_and_shading(stage, shade):
+@pytest.mark.parametrize("background", [0, 40, 200, 255])
+def test_an_object_is_cut_from_a_plain_background_with_noise_and_shading(stage, background):
     objects = [("red_tower", 0, 120, 90, 1, 20)]
     truth = stage.scene(objects, 0)[0] > 20
     noise = np.random.default_rng(0).normal(0, 2, truth.shape) + np.linspace(-12, 12, 260)
-    picture = Picture(np.clip(stage.scene(objects, shade)[0] + noise, 0, 255).astype(np.uint8))
+    picture = Picture(np.clip(stage.scene(objects, background)[0] + noise, 0, 255).astype(np.uint8))
     mask = object_mask(picture)
     assert (mask & truth).sum() / (mask | truth).sum() > 0.92
 
@@ -106,7 +104,7 @@ def test_a_known_rotation_needs_angles(stage):
         Holistic(rotation="known").fit(*stage.views())
 
 
-def test_the_baseline_finds_a_shifted_and_turned_object(stage):
+def test_kernel_density_finds_a_shifted_and_rotated_object(stage):
     model = KernelDensity(rotation="known", train_rotation="none").fit(*stage.views())
     for label in stage.labels:
         scene, (pose,) = stage.scene([(label, 0, 90, 110, 1, 130)])

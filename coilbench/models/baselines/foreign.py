@@ -1,8 +1,8 @@
-"""Any scikit-learn classifier as a model."""
+"""The adapter that lets any scikit-learn classifier serve as a `Model`."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,23 +12,27 @@ from sklearn.base import clone
 
 from coilbench.checks.errors import UserError
 from coilbench.models.base import Model, ranked_detection
-from coilbench.models.calibration import exclusive, fit_logistic, logistic
+from coilbench.models.calibration import apply_logistic, cap_confidences, fit_logistic
 from coilbench.models.state import CLASSES, State, Stored
 from coilbench.picture import Array, Detection
 
-_FOLDS = 3
-_PRIOR = (0.0, 1.0)  # the classifier's own log-odds, or its margin
-_SUREST = 1e-4
+_CALIBRATION_FOLDS = 3
+_PRIOR = (0.0, 1.0)  # the intercept and slope that leave the classifier's own log-odds unchanged
+_MIN_PROBABILITY = 1e-4  # probabilities stay this far from 0 and 1, so that log-odds are finite
 
 
 @dataclass(eq=False, repr=False)
 class Foreign(Model):
-    """Wraps a classifier whose fitted state may not be plain arrays.
+    """Wraps a scikit-learn classifier, whose fitted state cannot be stored without pickle.
 
-    It is stored as its settings and its training vectors, and fitted again when it is next used.
-    So that this gives the same model, NumPy's global generator is seeded for each fit.
-    Its confidence is calibrated by cross-validation, and knows nothing of unknown objects.
-    Of a search such as `GridSearchCV`, only the classifier that it chose is stored.
+    A run therefore stores its settings and its training vectors, and it is fitted again on first
+    use. Each fit seeds NumPy's global generator, so that it gives the same classifier. Of a
+    parameter search such as `GridSearchCV`, only the best estimator is stored.
+
+    The confidence is calibrated by cross-validation on the known classes, so it does not reveal
+    unknown objects.
+
+    estimator : the unfitted classifier
     """
 
     estimator: Any
@@ -44,40 +48,37 @@ class Foreign(Model):
     }
 
     def fit(self, X: Array, y: Array, groups: Any = None) -> Self:
+        """Learn from vectors X (n, bins) and labels y (n,), with near-duplicate `groups` (n,)."""
         self._classes(y)
         self.vectors_, self.labels_ = np.asarray(X), np.asarray(y)
         by_group = "Group" in type(getattr(self.estimator, "cv", None)).__name__
         self._fitted = self._fit(self.estimator, **({"groups": groups} if by_group else {}))
         chosen = getattr(self._fitted, "best_params_", {})
-        self.parameters_ = {key: _plain(value) for key, value in chosen.items()}
-        self._chosen = clone(getattr(self._fitted, "best_estimator_", self.estimator))
-        if chosen:  # as it will be when the run is opened
-            self._fitted = self._fit(self._chosen)
+        self.parameters_ = {key: _json_scalar(value) for key, value in chosen.items()}
+        self._best = clone(getattr(self._fitted, "best_estimator_", self.estimator))
+        if chosen:  # refit now, to give the same answers as the stored run will
+            self._fitted = self._fit(self._best)
         self.calibrate(groups)
         return self
 
     def calibrate(self, groups: Any = None) -> None:
-        """Learn how often the classifier is right, from folds of the training vectors."""
+        """Fit a logistic map from the classifier's log-odds to its cross-validated accuracy."""
+        # Imported here, because every run imports this module and few need the splitter.
+        from sklearn.model_selection import StratifiedGroupKFold
+
         X, y = self.vectors_, self.labels_
         groups = np.arange(len(y)) if groups is None else groups
-        evidence, right = [np.zeros(0)], [np.zeros(0, bool)]
-        from sklearn.model_selection import (
-            StratifiedGroupKFold,
-        )  # late: every run imports this file
-
-        with warnings.catch_warnings(), _seeded(self.random_state):
-            warnings.simplefilter("ignore")  # of classes that are too small for the folds
-            try:
-                for train, test in StratifiedGroupKFold(_FOLDS).split(X, y, groups):
-                    labels, _, odds = _ranked(
-                        clone(self._classifier()).fit(X[train], y[train]), X[test], 1
-                    )
-                    learnt = np.isin(y[test], y[train])
-                    evidence.append(odds[learnt, 0])
-                    right.append((labels[:, 0] == y[test])[learnt])
-            except ValueError:  # too few views to hold any out: the prior stands
-                pass
-        self.weights_ = fit_logistic(np.hstack(evidence)[:, None], np.hstack(right), _PRIOR)
+        features, correct = [np.zeros(0)], [np.zeros(0, bool)]
+        # A ValueError means that there are too few views to hold any out. The prior then stands.
+        with warnings.catch_warnings(), _seeded(self.random_state), suppress(ValueError):
+            warnings.simplefilter("ignore")  # about classes with fewer views than folds
+            for train, test in StratifiedGroupKFold(_CALIBRATION_FOLDS).split(X, y, groups):
+                fitted = clone(self._classifier()).fit(X[train], y[train])
+                labels, _, odds = _ranked(fitted, X[test], 1)
+                known = np.isin(y[test], y[train])
+                features.append(odds[known, 0])
+                correct.append((labels[:, 0] == y[test])[known])
+        self.weights_ = fit_logistic(np.hstack(features)[:, None], np.hstack(correct), _PRIOR)
 
     def chosen(self) -> dict[str, Any]:
         return self.parameters_
@@ -92,13 +93,13 @@ class Foreign(Model):
         if not hasattr(self, "_fitted"):
             self._fitted = self._fit(self._classifier())
         labels, scores, odds = _ranked(self._fitted, np.asarray(X), top)
-        confidences = exclusive(logistic(odds[..., None], self.weights_))
+        confidences = cap_confidences(apply_logistic(odds[..., None], self.weights_))
         return [[ranked_detection(*row)] for row in zip(labels, scores, confidences, strict=True)]
 
     def _classifier(self) -> Any:
-        """Unfitted: what a search chose, or has yet to tune, or else the estimator itself."""
-        searches = hasattr(self.estimator, "refit") and hasattr(self.estimator, "estimator")
-        return getattr(self, "_chosen", self.estimator.estimator if searches else self.estimator)
+        """The unfitted classifier. For a search, it is the best one, or before `fit` the base."""
+        is_search = hasattr(self.estimator, "refit") and hasattr(self.estimator, "estimator")
+        return getattr(self, "_best", self.estimator.estimator if is_search else self.estimator)
 
     def _fit(self, estimator: Any, **extra: Any) -> Any:
         try:
@@ -112,22 +113,26 @@ class Foreign(Model):
 
 
 def as_model(estimator: Any, seed: int, n_jobs: int | None) -> Model:
-    """A copy with a seed wherever it had none. Any other classifier than a `Model` is wrapped."""
+    """Return an unfitted copy of a classifier as a `Model`, wrapping it if it is not one.
+
+    seed : fills in every `random_state` that is None, also in nested estimators
+    n_jobs : fills in a `Model`'s own `n_jobs`, if that is None
+    """
     if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
         raise UserError(f"The model {estimator!r} is not a scikit-learn estimator.")
-    copy, own = clone(estimator), isinstance(estimator, Model)
+    copy, is_model = clone(estimator), isinstance(estimator, Model)
     for key, value in copy.get_params().items():
         name = key.rpartition("__")[2]
-        if value is None and (name == "random_state" or (own and key == "n_jobs")):
+        if value is None and (name == "random_state" or (is_model and key == "n_jobs")):
             copy.set_params(**{key: seed if name == "random_state" else n_jobs})
-        elif name == "memory" and not own:  # a pipeline's cache of pickles
+        elif name == "memory" and not is_model:  # a pipeline would load pickles from this folder
             copy.set_params(**{key: None})
-    return copy if own else Foreign(copy, seed)
+    return copy if is_model else Foreign(copy, seed)
 
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """For splitters, feature scores and the like, which have no seed that a setting reaches."""
+    """Seed NumPy's global generator, for the parts of an estimator that have no `random_state`."""
     before = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     try:
@@ -137,10 +142,13 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _ranked(fitted: Any, X: Array, top: int) -> tuple[Array, Array, Array]:
-    """(n, top) each: the classes, with its own answer first, their scores, and their log-odds."""
+    """The top labels, their scores and their log-odds, each (n, top).
+
+    The label from `predict` comes first, even where another has a higher score.
+    """
     answers = np.asarray(fitted.predict(X))[:, None]
     scores, odds = _class_scores(fitted, X)
-    if scores.shape[1] != len(getattr(fitted, "classes_", ())):  # none, or one for each pair
+    if scores.shape[1] != len(getattr(fitted, "classes_", ())):  # no score for each class
         return answers, scores.max(axis=1, keepdims=True), np.zeros(answers.shape)
     classes = np.asarray(fitted.classes_)
     order = np.argsort(np.where(classes == answers, -np.inf, -scores), kind="stable")[:, :top]
@@ -148,9 +156,10 @@ def _ranked(fitted: Any, X: Array, top: int) -> tuple[Array, Array, Array]:
 
 
 def _class_scores(fitted: Any, X: Array) -> tuple[Array, Array]:
+    """Scores and log-odds. Without probabilities, the latter are margins over the best rival."""
     if hasattr(fitted, "predict_proba"):
         scores = fitted.predict_proba(X)
-        return scores, logit(np.clip(scores, _SUREST, 1 - _SUREST))
+        return scores, logit(np.clip(scores, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
     if not hasattr(fitted, "decision_function"):
         return np.zeros((len(X), 1)), np.zeros((len(X), 1))
     scores = fitted.decision_function(X)
@@ -159,6 +168,7 @@ def _class_scores(fitted: Any, X: Array) -> tuple[Array, Array]:
     return scores, scores - np.where(scores == first, second, first)
 
 
-def _plain(value: Any) -> Any:
+def _json_scalar(value: Any) -> Any:
+    """The value as a JSON scalar."""
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, str | int | float | None) else repr(value)

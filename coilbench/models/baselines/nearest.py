@@ -1,4 +1,4 @@
-"""Nearest neighbour: the baselines of the USG-MRF paper."""
+"""Nearest-neighbour classification: the baseline of the USG-MRF paper."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,16 +8,16 @@ from sklearn.utils import Tags
 
 from coilbench.checks.errors import UserError
 from coilbench.compute.compiled import kernel
-from coilbench.models.vector.prototypes import PrototypeModel, Scored, Scorer
+from coilbench.models.vector.prototypes import BlockScores, PrototypeModel, Scorer
 from coilbench.picture import Array
 
 
 @dataclass(eq=False, repr=False)
 class Nearest(PrototypeModel):
-    """The class of the most similar training vector.
+    """Chooses the class of the most similar training vector. The score is that similarity.
 
-    The score is -Σ (x-y)²/(x+y) for "chi2", Σ min(x, y) for "intersection", and -‖x-y‖ for
-    "euclidean".
+    metric : "chi2" scores -Σ (x-y)²/(x+y), "intersection" Σ min(x, y), and "euclidean" -‖x-y‖.
+        The first two compare histograms, and refuse negative values.
     """
 
     metric: Literal["chi2", "intersection", "euclidean"] = "chi2"
@@ -28,21 +28,22 @@ class Nearest(PrototypeModel):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.metric != "euclidean"
-        tags.classifier_tags.poor_score = self.metric == "intersection"  # unless sums are equal
+        # Intersection classifies well only if all vectors have the same sum.
+        tags.classifier_tags.poor_score = self.metric == "intersection"
         return tags
 
     def _check_vectors(self, vectors: Array) -> None:
         if self.metric != "euclidean" and vectors.min() < 0:
             raise UserError(
                 f"Negative values in data: model.metric={self.metric} compares histograms, and "
-                "these features are none. Use model.metric=euclidean."
+                "these features are not histograms. Use model.metric=euclidean."
             )
 
     def _scorer(self) -> Scorer:
-        prototypes, starts = self.prototypes_.astype(np.float64), self._starts[:-1]
+        prototypes, starts = self.prototypes_.astype(np.float64), self._class_starts[:-1]
         squares, sums = np.einsum("ij,ij->i", prototypes, prototypes), prototypes.sum(axis=1)
 
-        def score(block: Array) -> Scored:
+        def score(block: Array) -> BlockScores:
             queries = np.ascontiguousarray(block.T, np.float64)
             if self.metric == "euclidean":
                 distances = squares[:, None] + (queries**2).sum(axis=0) - 2 * prototypes @ queries
@@ -53,16 +54,18 @@ class Nearest(PrototypeModel):
             else:
                 similarity = _histogram_similarity(queries, prototypes, False)
                 distances = sums[:, None] + queries.sum(axis=0) - 2 * similarity  # Σ |x - y|
-            return Scored(np.maximum.reduceat(similarity, starts), similarity, distances[:, None])
+            scores = np.maximum.reduceat(similarity, starts)
+            return BlockScores(scores, similarity, distances[:, None])
 
         return score
 
 
 @kernel
 def _histogram_similarity(queries: Array, prototypes: Array, chi2: bool) -> Array:
-    """(n, q) from queries (bins, q) and prototypes (n, bins), visiting only non-zero bins.
+    """(n, q): -χ², or the intersection, of queries (bins, q) and prototypes (n, bins).
 
-    χ² = Σ (x + y) - 4 Σ xy / (x + y), and the last sum needs only the bins where y > 0.
+    Only a prototype's non-zero bins are visited. That is enough for χ² too, because
+    χ² = Σ (x + y) - 4 Σ xy / (x + y), and the last sum has no terms where y = 0.
     """
     result = np.zeros((len(prototypes), queries.shape[1]))
     totals = queries.sum(axis=0)

@@ -1,187 +1,204 @@
-"""Training from unsegmented scenes (section 2, "Training"). The hidden variables are the poses."""
+"""Training on unsegmented scenes by EM (section 2, "Training"). The poses are the hidden variables.
+
+The E-step finds the object's best pose in each scene by eq. 4. The M-step estimates the references
+from the regions at those poses, and the background density from the remaining pixels.
+"""
 
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from coilbench.compute.compiled import f32
 from coilbench.compute.parallel import thread_map
-from coilbench.models.holistic import mixture
-from coilbench.models.holistic.background import GREYS, Background
-from coilbench.models.holistic.estimate import (
-    ClassModel,
-    estimate_class,
-    pooled_variance,
-    vectors_of,
-)
-from coilbench.models.holistic.references import MARGIN, Cut
-from coilbench.models.holistic.search import Effort, Hypothesis, Scene, Search
+from coilbench.models.holistic import estimate
+from coilbench.models.holistic.background import GREYS, BackgroundDensity
+from coilbench.models.holistic.estimate import ClassDensity, RegionShape, TrainingPatch
+from coilbench.models.holistic.likelihood import SceneChannels
+from coilbench.models.holistic.mixture import split_components
+from coilbench.models.holistic.search import HolisticHypothesis, HolisticSearch, SearchEffort
 from coilbench.picture import Array, Picture, Pose
 
-_SINGLE_ROUNDS = 3  # before the first split
-_LEAST_SCENES, _SCENES_PER_COMPONENT = 24, 6  # of each class, while the mixture grows
-_TOLERANCE = 1e-4  # in log-likelihood per pixel
+_WARM_UP_ROUNDS = 2  # before the first split
+_MIN_SCENES, _SCENES_PER_COMPONENT = 24, 6  # of each class, used while the mixtures grow
+_TOLERANCE = 1e-4  # EM stops when the log-likelihood per pixel changes by less
+_SPAN_QUANTILE = 0.9  # scenes show an object at many spans, and this quantile counts as its own
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Alignment:
-    """What one scene's best hypothesis tells the next estimate."""
+class AlignedScene(NamedTuple):
+    """The E-step's result for one scene.
 
-    hypothesis: Hypothesis
-    cut: Cut
+    background_counts : (256,), the histogram of the pixels outside the object's square
+    log_likelihood : log p(X | hypothesis) of the whole scene
+    """
+
+    hypothesis: HolisticHypothesis
+    patch: TrainingPatch
     background_counts: Array
     log_likelihood: float
 
 
 @dataclass
-class EM:
-    """Alternates the search of eq. 4 in each scene with new estimates of all the densities.
+class EMTrainer:
+    """Call `initialise` and then `run`.
 
-    pictures, angles : every training scene, and its angle or None
-    by_class : each class's scenes, in the order in which they join the growing subsample
-    estimate_background : from the counts of the pixels outside the regions
-    span_range : as shares of the scene's shorter side
+    pictures, angles : every training scene, and its object's angle. The angles are all None where
+        they must be searched.
+    by_class : the indices of each class's scenes. The early rounds use only the first of them.
+    estimate_background : fits the background density to a histogram (256,)
+    span_range : the smallest and largest span, as shares of a scene's shorter side
+
+    The results are `densities` (one for each class), `variance`, `background`, its histogram
+    `background_counts`, and `rounds`, with a JSON record of each round.
     """
 
     pictures: Sequence[Picture]
     angles: Sequence[float | None]
     by_class: Sequence[Array]
-    estimate_background: Callable[[Array], Background]
+    estimate_background: Callable[[Array], BackgroundDensity]
     span_range: Sequence[float]
     side: int
-    region: str
+    region: RegionShape
     variance_floor: float
-    effort: Effort
+    effort: SearchEffort
     n_jobs: int | None
     rounds: list[dict[str, Any]] = field(default_factory=list)
-    aligned: dict[int, Alignment] = field(default_factory=dict)
+    aligned: dict[int, AlignedScene] = field(default_factory=dict)
 
-    def start(self, seeds: Sequence[Sequence[Cut]] | None) -> None:
-        """Initialise from a few segmented objects of each class, or from a constant grey.
+    def initialise(self, seeds: Sequence[Sequence[TrainingPatch]] | None) -> None:
+        """Take each class's segmented `seeds` as its first references, or else a constant grey.
 
-        The grey is the mean of the pixels that Otsu's threshold parts from the majority.
+        Otsu's threshold splits the grey levels in two. The side with more pixels is taken as the
+        background, and the mean of the other side as the object's constant grey.
         """
-        counts = [np.sum([_counts(self.pictures[i]) for i in c], axis=0) for c in self.by_class]
+        counts = [np.sum([_histogram(self.pictures[i]) for i in c], axis=0) for c in self.by_class]
         total = np.sum(counts, axis=0)
-        self.counts = total * _majority(total)
-        self.background = self.estimate_background(self.counts)
-        self.models = []
-        for code, of_class in enumerate(counts):
-            minority = of_class * ~_majority(of_class) + 1e-9
+        self._set_background(total * _otsu_majority(total))
+        self.densities = []
+        for class_id, class_counts in enumerate(counts):
+            minority = class_counts * ~_otsu_majority(class_counts) + 1e-9
             flat = np.full((self.side, self.side), minority @ GREYS / minority.sum(), f32)
-            cuts = seeds[code] if seeds else [Cut(flat, np.zeros_like(flat), 0, 1)]
-            views = np.zeros(len(cuts), int)
-            self.models.append(
-                estimate_class(code, cuts, views, None, self.background.mean, "square")
-            )
-        spread = float(total @ (GREYS - total @ GREYS / total.sum()) ** 2 / total.sum())
-        self.variance = pooled_variance(self.models, max(spread, self.variance_floor))
+            patches = seeds[class_id] if seeds else [TrainingPatch(flat, np.zeros_like(flat), 0, 1)]
+            views, grey = np.zeros(len(patches), int), self.background.mean
+            density = estimate.estimate_class(class_id, patches, views, None, grey, "square")
+            self.densities.append(density)
+        variance = float(total @ (GREYS - total @ GREYS / total.sum()) ** 2 / total.sum())
+        self.variance = estimate.pooled_variance(self.densities, max(variance, self.variance_floor))
 
     def run(self, components: int, max_rounds: int) -> None:
-        """Grow the mixtures by splitting, then iterate on all the scenes until nothing changes."""
-        first_components = max(len(model.references.means) for model in self.models)
-        splits = max(0, math.ceil(math.log2(components / first_components)))
-        schedule = [first_components] * (_SINGLE_ROUNDS - 1)
-        schedule += [min(first_components * 2**n, components) for n in range(1, splits + 1)]
+        """Double the mixtures up to `components` on a subsample, then iterate on all the scenes.
+
+        The last phase ends when the likelihood converges, or after `max_rounds`.
+        """
+        initial = max(len(density.references.means) for density in self.densities)
+        splits = max(0, math.ceil(math.log2(components / initial)))
+        schedule = [initial] * _WARM_UP_ROUNDS
+        schedule += [min(initial * 2**n, components) for n in range(1, splits + 1)]
         for count in schedule:
-            self._round(count, max(_LEAST_SCENES, _SCENES_PER_COMPONENT * count), rescan=True)
+            self._round(count, max(_MIN_SCENES, _SCENES_PER_COMPONENT * count), rescan=True)
         for number in range(max_rounds):
             self._round(components, None, rescan=number == 0 or components == 1)
-            last, before = (r["log_likelihood_per_pixel"] for r in self.rounds[:-3:-1])
+            before, last = (record["log_likelihood_per_pixel"] for record in self.rounds[-2:])
             if number and abs(last - before) < _TOLERANCE:
                 break
 
-    def kernel_densities(self) -> list[ClassModel]:
-        """Every aligned scene as a reference."""
-        return [self._estimate(code, scenes, None) for code, scenes in enumerate(self.by_class)]
+    def kernel_densities(self) -> list[ClassDensity]:
+        """After `run`: for each class, a kernel density with every scene's patch as a reference."""
+        return [self._estimate(k, scenes, None) for k, scenes in enumerate(self.by_class)]
 
-    def _round(self, components: int, most_scenes: int | None, rescan: bool) -> None:
-        used = [scenes[:most_scenes] for scenes in self.by_class]
-        turns = None in self.angles
-        searches = [
-            Search(model.references, self.background.mean, self.variance, turns, self.effort)
-            for model in self.models
-        ]
-        work = [(code, int(index)) for code, scenes in enumerate(used) for index in scenes]
-        label = f"EM round {len(self.rounds) + 1}"
-        found = thread_map(
-            lambda w: self._align(w[1], searches[w[0]], rescan), work, self.n_jobs, label
-        )
-        self.aligned.update(zip((index for _, index in work), found, strict=True))
-        pixels = sum(self.pictures[index].grey.size for _, index in work)
+    def _round(self, components: int, max_scenes: int | None, rescan: bool) -> None:
+        by_class = [scenes[:max_scenes] for scenes in self.by_class]
+        self._e_step(by_class, rescan)
+        self._m_step(by_class, components)
+
+    def _e_step(self, by_class: list[Array], rescan: bool) -> None:
+        """Align each scene with the references of its class, and record the likelihood."""
+        shared = self.variance, self.effort, self.background.mean, None in self.angles
+        searches = [HolisticSearch(density.references, *shared) for density in self.densities]
+        search_of = {int(i): searches[k] for k, scenes in enumerate(by_class) for i in scenes}
+        indices, number = list(search_of), len(self.rounds) + 1
+        align = partial(self._align, search_of, rescan)
+        found = thread_map(align, indices, self.n_jobs, f"EM round {number}")
+        self.aligned.update(zip(indices, found, strict=True))
+        pixels = sum(self.pictures[index].grey.size for index in indices)
         record = {
-            "round": len(self.rounds) + 1,
-            "scenes": len(work),
-            "references": sum(len(model.references.means) for model in self.models),
-            "log_likelihood_per_pixel": sum(a.log_likelihood for a in found) / pixels,
+            "round": number,
+            "scenes": len(indices),
+            "references": sum(len(density.references.means) for density in self.densities),
+            "log_likelihood_per_pixel": sum(scene.log_likelihood for scene in found) / pixels,
         }
         self.rounds.append(record)
         log.info(
             "EM round %d: %d scenes, %d references, log-likelihood %.4f per pixel", *record.values()
         )
 
-        self.counts = np.sum([alignment.background_counts for alignment in found], axis=0)
-        self.background = self.estimate_background(self.counts)
-        for code, scenes in enumerate(used):
-            members = np.array([self.aligned[index].hypothesis.reference for index in scenes])
-            vectors = vectors_of([self.aligned[index].cut for index in scenes], 0)
-            self.models[code] = self._estimate(
-                code, scenes, mixture.split(vectors, members, components)
-            )
-        self.variance = pooled_variance(self.models, self.variance_floor)
+    def _m_step(self, by_class: list[Array], components: int) -> None:
+        """Estimate all the densities again, splitting each mixture towards `components`."""
+        counts = [self.aligned[index].background_counts for index in np.concatenate(by_class)]
+        self._set_background(np.sum(counts, axis=0))
+        for class_id, scenes in enumerate(by_class):
+            assignments = np.array([self.aligned[index].hypothesis.reference for index in scenes])
+            vectors = estimate.patch_vectors([self.aligned[index].patch for index in scenes], 0)
+            assignments = split_components(vectors, assignments, components)
+            self.densities[class_id] = self._estimate(class_id, scenes, assignments)
+        self.variance = estimate.pooled_variance(self.densities, self.variance_floor)
 
-    def _estimate(self, code: int, scenes: Array, members: Array | None) -> ClassModel:
-        cuts = [self.aligned[index].cut for index in scenes]
-        model = estimate_class(code, cuts, scenes, members, self.background.mean, self.region)
-        # Scenes show an object at many spans. Its span in training is taken as their upper end.
-        spans = np.full(len(model.references.spans), np.quantile([cut.span for cut in cuts], 0.9))
-        return replace(model, references=replace(model.references, spans=spans))
+    def _set_background(self, counts: Array) -> None:
+        self.background_counts, self.background = counts, self.estimate_background(counts)
 
-    def _align(self, index: int, search: Search, rescan: bool) -> Alignment:
-        picture, angle = self.pictures[index], self.angles[index]
-        scene = Scene(picture, self.background, self.variance)
-        ends = np.multiply(self.span_range, min(picture.grey.shape))
-        spans = np.tile(
-            [picture.object_size * MARGIN] * 2 if picture.object_size else ends,
-            (len(search.weights), 1),
-        )
-        options = [search.find(scene, angle, spans)] if rescan or index not in self.aligned else []
+    def _estimate(self, class_id: int, scenes: Array, assignments: Array | None) -> ClassDensity:
+        patches, grey = [self.aligned[index].patch for index in scenes], self.background.mean
+        density = estimate.estimate_class(class_id, patches, scenes, assignments, grey, self.region)
+        density.references.spans[:] = np.quantile([p.span for p in patches], _SPAN_QUANTILE)
+        return density
+
+    def _align(
+        self, search_of: dict[int, HolisticSearch], rescan: bool, index: int
+    ) -> AlignedScene:
+        """Find the object in one scene: near its last pose, and anywhere if new or on `rescan`."""
+        picture, search, options = self.pictures[index], search_of[index], []
+        scene = SceneChannels(picture, self.background, self.variance)
+        span_range = np.multiply(self.span_range, min(picture.grey.shape))
+        if picture.object_size:
+            span_range = np.full(2, picture.object_size * estimate.SPAN_PER_SIZE)
+        spans = np.tile(span_range, (len(search.weights), 1))
+        if rescan or index not in self.aligned:
+            options.append(search.find(scene, self.angles[index], spans))
         if index in self.aligned:
             pose = self.aligned[index].hypothesis.pose
-            start = int(search.scores(scene, pose).argmax()), pose
-            options.append(search.improve(scene, [start], angle is None, spans))
+            reference = int(search.scores(scene, pose).argmax())
+            options.append(search.refine(scene, [(reference, pose)], spans))
         best = max(options, key=lambda hypothesis: hypothesis.score)
 
-        x, y, span, turn = best.pose.tolist()
-        corners = np.rint(Pose(x, y, span, span, turn).corners() - 0.5).astype(np.int32)
-        inside = cv2.fillConvexPoly(np.zeros(picture.grey.shape, np.uint8), corners, 1)
-        everywhere, within = _counts(picture), _counts(picture, inside)
+        x, y, span, angle = best.pose.tolist()
         mean = scene.cells(best.pose, self.side)[0]
-        detail = scene.mean_square(best.pose, self.side) - float(np.mean(mean**2))
-        cut = Cut(mean, np.zeros_like(mean), max(detail, 0), span)
-        return Alignment(
-            best, cut, everywhere - within, best.score - everywhere @ self.background.costs
-        )
+        cell_variance = scene.mean_square(best.pose, self.side) - float(np.mean(mean**2))
+        patch = TrainingPatch(mean, np.zeros_like(mean), max(cell_variance, 0), span)
+        corners = np.rint(Pose(x, y, span, span, angle).corners() - 0.5).astype(np.int32)
+        square = cv2.fillConvexPoly(np.zeros(picture.grey.shape, np.uint8), corners, 1)
+        counts = _histogram(picture)
+        log_likelihood = best.score - counts @ self.background.costs
+        return AlignedScene(best, patch, counts - _histogram(picture, square), log_likelihood)
 
 
-def _counts(picture: Picture, mask: Array | None = None) -> Array:
-    """(256,): the visible pixels by grey value."""
+def _histogram(picture: Picture, mask: Array | None = None) -> Array:
+    """(256,): the histogram of the visible pixels, inside the uint8 `mask` if there is one."""
     if picture.visible is not None:
         mask = picture.visible.astype(np.uint8) * (1 if mask is None else mask)
     return cv2.calcHist([picture.grey], [0], mask, [256], [0, 256]).ravel().astype(np.int64)
 
 
-def _majority(counts: Array) -> Array:
-    """bool (256,): the greys on the side of Otsu's threshold that has more pixels."""
+def _otsu_majority(counts: Array) -> Array:
+    """bool (256,): the grey levels on the side of Otsu's threshold that has more pixels."""
     shares = counts / max(counts.sum(), 1)
     below, moment = np.cumsum(shares), np.cumsum(shares * GREYS)
-    between = (moment[-1] * below - moment) ** 2 / np.maximum(below * (1 - below), 1e-12)
-    dark = between.argmax() >= GREYS
+    between_variance = (moment[-1] * below - moment) ** 2 / np.maximum(below * (1 - below), 1e-12)
+    dark = between_variance.argmax() >= GREYS
     return dark if shares[dark].sum() >= 0.5 else ~dark

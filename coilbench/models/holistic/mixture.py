@@ -1,53 +1,57 @@
-"""Gaussian mixtures with one pooled variance, under the maximum approximation."""
+"""Growing a Gaussian mixture by splitting its components.
+
+With one pooled variance and the maximum approximation, each vector belongs to its nearest mean, so
+EM for the mixture is k-means.
+"""
 
 import numpy as np
 
 from coilbench.picture import Array
 
-_PASSES = 6
+_ITERATIONS = 6  # of the power method, and at most of k-means
 
 
-def split(vectors: Array, members: Array, most: int) -> Array:
-    """Split components in two along their main axis, the most scattered first, up to `most`.
+def split_components(vectors: Array, assignments: Array, max_components: int) -> Array:
+    """Split each component in two along its principal axis, and refine the result by k-means.
 
     vectors : (n, d)
-    members : (n,), each vector's component
+    assignments : (n,), each vector's component
+    max_components : splitting stops at this number. The components with most scatter go first.
+
+    Returns the new assignments (n,), numbered from 0 without gaps.
     """
-    members = _renumbered(members)
-    count = members.max() + 1
-    parts = [np.flatnonzero(members == component) for component in range(count)]
-    centred = [vectors[part] - vectors[part].mean(axis=0) for part in parts]
+    assignments = _renumbered(assignments)
+    count = assignments.max() + 1
+    members = [np.flatnonzero(assignments == component) for component in range(count)]
+    centred = [vectors[indices] - vectors[indices].mean(axis=0) for indices in members]
     scatter = np.array([(offsets**2).sum() for offsets in centred])
-    for new, component in enumerate(
-        np.argsort(-scatter, kind="stable")[: max(0, most - count)], count
-    ):
+    to_split = np.argsort(-scatter, kind="stable")[: max(0, max_components - count)]
+    for new, component in enumerate(to_split, count):
         offsets = centred[component]
         axis = offsets[(offsets**2).sum(axis=1).argmax()]
-        for _ in range(_PASSES):
+        for _ in range(_ITERATIONS):
             axis = offsets.T @ (offsets @ axis)
             axis /= np.abs(axis).max() + 1e-30
-        members[parts[component][offsets @ axis > 0]] = new
-    return settle(vectors, members)
+        assignments[members[component][offsets @ axis > 0]] = new
+    return _k_means(vectors, assignments)
 
 
-def settle(vectors: Array, members: Array) -> Array:
-    """Alternate means and assignments until they rest. Empty components vanish."""
-    for _ in range(_PASSES):
-        members = _renumbered(members)
-        means = component_means(vectors, members)
+def component_means(values: Array, assignments: Array) -> Array:
+    """(components, ...): the mean of the values (n, ...) that are assigned to each component."""
+    return np.array([values[assignments == k].mean(axis=0) for k in range(assignments.max() + 1)])
+
+
+def _k_means(vectors: Array, assignments: Array) -> Array:
+    """Lloyd's algorithm from these assignments. Components that become empty are dropped."""
+    for _ in range(_ITERATIONS):
+        assignments = _renumbered(assignments)
+        means = component_means(vectors, assignments)
         nearest = (vectors @ means.T - (means**2).sum(axis=1) / 2).argmax(axis=1)
-        if (nearest == members).all():
+        if (nearest == assignments).all():
             break
-        members = nearest
-    return _renumbered(members)
+        assignments = nearest
+    return _renumbered(assignments)
 
 
-def component_means(values: Array, members: Array) -> Array:
-    """The mean of values (n, ...) in each component."""
-    return np.array(
-        [values[members == component].mean(axis=0) for component in range(members.max() + 1)]
-    )
-
-
-def _renumbered(members: Array) -> Array:
-    return np.unique(members, return_inverse=True)[1]
+def _renumbered(assignments: Array) -> Array:
+    return np.unique_inverse(assignments).inverse_indices

@@ -1,7 +1,9 @@
-"""The holistic model as an estimator."""
+"""The holistic model's estimator: its settings, and the steps of training and recognition."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -10,64 +12,80 @@ from coilbench.checks.errors import UserError
 from coilbench.checks.settings import Between, Count, Positive, UnitInterval
 from coilbench.compute.parallel import Memo, thread_map
 from coilbench.models.base import ranked_detection
-from coilbench.models.calibration import STORED_NEARNESS, Nearness
-from coilbench.models.holistic import mixture
-from coilbench.models.holistic.background import Background, Kind, border_counts
-from coilbench.models.holistic.em import EM
-from coilbench.models.holistic.estimate import (
-    ClassModel,
-    estimate_class,
-    joined,
-    pooled_variance,
-    vectors_of,
-)
-from coilbench.models.holistic.references import Cut, References, Unlikeness
-from coilbench.models.holistic.search import Effort, Hypothesis, Scene, Search
+from coilbench.models.calibration import CALIBRATION, DistanceCalibration
+from coilbench.models.holistic import estimate
+from coilbench.models.holistic.background import BackgroundDensity, DensityKind, border_histogram
+from coilbench.models.holistic.em import EMTrainer
+from coilbench.models.holistic.estimate import ClassDensity, RegionShape, TrainingPatch
+from coilbench.models.holistic.likelihood import SceneChannels
+from coilbench.models.holistic.mixture import split_components
+from coilbench.models.holistic.references import FIELDS, CorrelationDistance, GaussianReferences
+from coilbench.models.holistic.search import HolisticSearch, SearchEffort
 from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Detection, Picture
+from coilbench.vision.compositing import finished
 from coilbench.vision.segmentation.masks import class_masks
 
-_SHADE_STEP = 16  # references are prepared for backgrounds this many greys apart
-_TRAINING_CANDIDATES = 3
-_MOST_SEEDS = 4
-_LEAST_SPAN = 16  # pixels; a smaller region holds too little to tell objects apart
+# Training by EM. It searches each scene for one class only, and with less effort than recognition.
+_EM_CANDIDATES = 3
+_EM_SCALE_STEPS = 1.5  # one of its steps in scale is this many of recognition's
+_MAX_SEEDS = 4  # segmented objects of each class from which it starts
+
+# Recognition
+_GREY_STEP = 16  # a scene's background grey is rounded to this, so that scenes share one search
+_MIN_SPAN = 16  # pixels; a smaller region holds too little to tell objects apart
+_MAX_SPAN = 1.5  # times the scene's longer side
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Holistic(SceneModel):
-    """Bayes' rule over class, reference, position, scale and angle (eq. 3 and 4).
+    """Finds one object by Bayes' rule over class, reference, position, scale and angle (eq. 3).
 
-    Every pixel is explained, by the object's density inside its region and by the background's
-    outside. The score is the log of the likelihood ratio against the background alone.
+    The score is the log of the likelihood ratio between the best hypothesis and the background
+    alone. The package's docstring defines a cell and a span.
+
+    The densities:
+
+    density : "kernel" keeps every training image as a reference, and "mixture" keeps up to
+        `mixture_size` means for each class. "auto" is "kernel" for views and "mixture" for EM.
+    region : the object's region I₁. It is the "square" or the "rectangle" around the object, or the
+        rectangle "inscribed" in it, which holds none of the training images' background.
+    side : the number of cells along a reference's side
+    background, background_bins : the kind of background density, and a histogram's number of bins
+    background_from : estimate it from the "training" images, or from each "scene"'s own border
+    variance_floor, background_floor : the minimum σ₁² and σ₀², in squared grey levels
+
+    Training:
+
+    training : "views" segments each object from a plain background, and "em" needs no segmentation.
+        "auto" takes views if more than half of each class's images can be segmented.
+    init : EM starts from a "constant" grey, or from a few "segmented" objects
+    train_scale : whether EM must "search" each object's size, or the size is "known"
+    train_size_range : the spans that EM searches, as shares of a scene's shorter side
+    max_rounds : EM's limit on the rounds that use all the scenes
+
+    The search:
 
     scale_range : the smallest and largest object, relative to its size in training
-    training : "views" cuts each object from its plain background, "em" needs no segmentation,
-        and "auto" takes views where every class has them
-    density : "kernel" keeps every training image, "mixture" up to `mixture_size` means a class,
-        and "auto" is a kernel density of views or a mixture of scenes
-    region : the "square" or the "rectangle" around the object, or the rectangle "inscribed" in it,
-        which holds none of the training images' background
-    init, train_scale, train_size_range, max_rounds : for EM; see `em.EM`
-    background_from : estimate the background from the "training" images, or from the border of
-        the "scene" at hand
-    variance_floor, background_floor : the least σ₁² and σ₀², in greys²
-    side : a reference's, in cells
-    coarse_side, components, scale_step, angles : of the scan of the reduced scene
-    beam : skip windows whose bound is below this share of the best coarse score
-    candidates : coarse hypotheses to refine
+    coarse_side : the number of cells along a reference's side in the scan
+    components : the scan's number of principal components, or None for all. It doubles where the
+        angle is searched.
+    scale_step, angles : the factor between the scan's scales, and its number of angles
+    beam : the scan skips a window whose upper bound is below this share of the best score so far
+    candidates : the number of the scan's results that are refined
     """
 
     scale_range: Sequence[Scale] = (0.3, 2.0)
     training: Literal["auto", "views", "em"] = "auto"
     density: Literal["auto", "kernel", "mixture"] = "auto"
     mixture_size: Count = 64
-    region: Literal["square", "rectangle", "inscribed"] = "square"
+    region: RegionShape = "square"
     init: Literal["constant", "segmented"] = "constant"
     train_scale: Literal["search", "known"] = "search"
     train_size_range: Sequence[Annotated[float, Between(0.05, 1.5)]] = (0.35, 0.9)
     max_rounds: Count = 8
-    background: Kind = "gaussian"
+    background: DensityKind = "gaussian"
     background_bins: Annotated[int, Between(1, 256)] = 32
     background_from: Literal["training", "scene"] = "training"
     variance_floor: Positive = 100.0
@@ -84,152 +102,128 @@ class Holistic(SceneModel):
     stored_as = "coilbench/holistic"
     state: ClassVar[State] = {
         **SceneModel.state,
-        "references": Stored(
-            {
-                **dict.fromkeys(
-                    ("means", "clear", "regions"), Stored(np.floating, ("n", "r", "r"))
-                ),
-                **dict.fromkeys(("spans", "log_priors"), Stored(np.floating, ("n",))),
-                "boxes": Stored(np.floating, ("n", 4)),
-                "codes": Stored(np.integer, ("n",), "classes", grouped=True),
-                "views": Stored(np.integer, ("n",), "examples"),
-            }
-        ),
+        "references": Stored(FIELDS),
         "variance": Stored(float),
         "background_counts": Stored(np.integer, (256,)),
         "initial_mean": Stored(np.floating, ("r", "r")),
         "rounds": Stored(list),
-        "nearness": STORED_NEARNESS,
+        **CALIBRATION,
     }
 
     def given(self, training: bool) -> tuple[str, ...]:
         return super().given(training) + ("size",) * (training and self.train_scale == "known")
 
     def chosen(self) -> dict[str, Any]:
-        background = self._background(self.background_counts_)
+        background = self._background()
+        likelihoods = [record["log_likelihood_per_pixel"] for record in self.rounds_]
         return {
             "training": "em" if self.rounds_ else "views",
             "references": len(self.references_["means"]),
             "object_variance": self.variance_,
             "background_mean": background.mean,
             "background_variance": background.variance,
-            **(
-                {"log_likelihoods": [r["log_likelihood_per_pixel"] for r in self.rounds_]}
-                if self.rounds_
-                else {}
-            ),
+            **({"log_likelihoods": likelihoods} if likelihoods else {}),
         }
 
     def details(self) -> dict[str, Any]:
         return {"rounds": self.rounds_, "initial_mean": np.rint(self.initial_mean_).tolist()}
 
     def exhibits(self) -> list[Any]:
-        references = References(**self.references_)
-        means = references.on(self._background(self.background_counts_).mean)
-        pictures = [Picture(np.clip(np.rint(mean), 0, 255).astype(np.uint8)) for mean in means]
-        return [(str(self.classes_[k]), p) for k, p in zip(references.codes, pictures, strict=True)]
+        references = self._references()
+        labels = map(str, self.classes_[references.class_ids])
+        pictures = map(finished, references.composited(self._background().mean))
+        return list(zip(labels, pictures, strict=True))
 
     def calibrate(self) -> None:
-        """Learn the confidence from the references."""
-        unlikeness, codes = self._unlikeness(), self.references_["codes"]
-        nearness = Nearness.learn(
-            lambda views: unlikeness.to(unlikeness.greys[views]), codes, None, self.n_jobs
+        """Fit the confidence on the references."""
+        references = self._references()
+        distance = CorrelationDistance(references, self._background().mean)
+        self.calibration_ = DistanceCalibration.fit_state(
+            lambda views: distance(distance.patches[views]), references.class_ids, None, self.n_jobs
         )
-        self.nearness_ = vars(nearness)
 
-    def _unlikeness(self) -> Unlikeness:
-        shade = self._background(self.background_counts_).mean
-        return Unlikeness(References(**self.references_), shade)
+    def _references(self) -> GaussianReferences:
+        return GaussianReferences(*(self.references_[name] for name in FIELDS))
 
-    def _scales(self, picture: Picture) -> tuple[float, float]:
-        """`scale_range`, widened where this image was reduced otherwise than the training images.
+    def _background(self, counts: Array | None = None) -> BackgroundDensity:
+        """The density for a histogram (256,), by default that of the training backgrounds."""
+        counts = self.background_counts_ if counts is None else counts
+        floor, bins = self.background_floor, self.background_bins
+        return BackgroundDensity.estimate(counts, self.background, floor, bins)
 
-        It then holds both in the original pixels and in the reduced ones, so that a camera of
-        another resolution changes nothing.
-        """
-        ratio = picture.zoom / self.zoom_
-        return self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
+    def _effort(self) -> SearchEffort:
+        coarse_side = min(self.coarse_side, self.side)
+        return SearchEffort(
+            coarse_side, self.components, self.scale_step, self.angles, self.beam, self.candidates
+        )
 
-    def _learn(self, pictures: list[Picture], codes: Array) -> None:
+    # Training. `masks` holds the object's mask by the picture's index, where it could be segmented.
+    # `by_class` lists the indices of each class's pictures, and `views` those that have a mask.
+
+    def _learn(self, pictures: list[Picture], class_ids: Array) -> None:
         check_ranges(self, "scale_range", "train_size_range")
-        by_class = self._by_class(codes)
-        masks: dict[int, Array] = {}
+        by_class, masks = self._by_class(class_ids), {}
         if self.training != "em" or self.init == "segmented":
-            found = thread_map(
-                lambda c: class_masks([pictures[i] for i in c]), by_class, self.n_jobs
-            )
-            for indices, of_class in zip(by_class, found, strict=True):
-                masks |= {i: m for i, m in zip(indices, of_class, strict=True) if m is not None}
+            classes = [[pictures[index] for index in indices] for indices in by_class]
+            found = chain.from_iterable(thread_map(class_masks, classes, self.n_jobs))
+            masks = {i: m for i, m in zip(chain(*by_class), found, strict=True) if m is not None}
         views = [np.array([i for i in indices if i in masks], int) for indices in by_class]
         mostly_views = all(2 * len(v) > len(c) for v, c in zip(views, by_class, strict=True))
         if self.training == "views" or (self.training == "auto" and mostly_views):
-            models = self._from_views(pictures, masks, views)
-            for code, indices in enumerate(by_class):
-                self._note_unused(code, len(views[code]), len(indices))
+            densities = self._learn_from_views(pictures, masks, views)
+            for class_id, indices in enumerate(by_class):
+                self._note_unused(class_id, len(views[class_id]), len(indices))
         else:
-            models = self._from_scenes(pictures, masks, views, by_class)
-        self.references_ = vars(joined(models))
+            densities = self._learn_by_em(pictures, masks, views, by_class)
+        by_field = zip(*(density.references for density in densities), strict=True)
+        self.references_ = dict(zip(FIELDS, map(np.concatenate, by_field), strict=True))
         self.calibrate()
 
-    def _cuts(
+    def _learn_from_views(
         self, pictures: list[Picture], masks: dict[int, Array], views: list[Array]
-    ) -> list[list[Cut]]:
-        for label, indices in zip(self.classes_, views, strict=True):
-            if not len(indices):
-                raise UserError(
-                    f"The class '{label}' has no segmented object: no image with transparency, or "
-                    "with one object on a plain background.\nAdd one, or use model.training=em "
-                    "with model.init=constant."
-                )
-
-        def cut(index: int) -> Cut:
-            angle = self._angle(pictures[index], training=True) or 0.0
-            return Cut.of_view(pictures[index], masks[index], angle, self.side)
-
-        return [thread_map(cut, indices.tolist(), self.n_jobs) for indices in views]
-
-    def _from_views(
-        self, pictures: list[Picture], masks: dict[int, Array], views: list[Array]
-    ) -> list[ClassModel]:
+    ) -> list[ClassDensity]:
         self.background_counts_ = np.zeros(256, int)
         for index, mask in masks.items():
             if pictures[index].visible is None:
                 self.background_counts_ += np.bincount(pictures[index].grey[~mask], minlength=256)
-        self.background_counts_[0] += not self.background_counts_.any()  # cut-outs alone: black
-        shade, models = self._background(self.background_counts_).mean, []
-        for code, cuts in enumerate(self._cuts(pictures, masks, views)):
-            members = None
+        # Transparent images show no background. If there are no others, it is taken to be black.
+        self.background_counts_[0] += not self.background_counts_.any()
+        grey, densities = self._background().mean, []
+        for k, patches in enumerate(self._patches(pictures, masks, views)):
+            assignments = None
             if self.density == "mixture":
-                members, vectors = np.zeros(len(cuts), int), vectors_of(cuts, shade)
-                for _ in range((self.mixture_size - 1).bit_length()):
-                    members = mixture.split(vectors, members, self.mixture_size)
-            models.append(estimate_class(code, cuts, views[code], members, shade, self.region))
-        self.variance_ = pooled_variance(models, self.variance_floor)
+                assignments = np.zeros(len(patches), int)
+                vectors = estimate.patch_vectors(patches, grey)
+                for _ in range((self.mixture_size - 1).bit_length()):  # each split doubles it
+                    assignments = split_components(vectors, assignments, self.mixture_size)
+            density = estimate.estimate_class(k, patches, views[k], assignments, grey, self.region)
+            densities.append(density)
+        self.variance_ = estimate.pooled_variance(densities, self.variance_floor)
         self.rounds_: list[dict[str, Any]] = []
-        self.initial_mean_ = models[0].references.on(shade)[0]
-        return models
+        self.initial_mean_ = densities[0].references.composited(grey)[0]
+        return densities
 
-    def _from_scenes(
+    def _learn_by_em(
         self,
         pictures: list[Picture],
         masks: dict[int, Array],
         views: list[Array],
         by_class: list[Array],
-    ) -> list[ClassModel]:
+    ) -> list[ClassDensity]:
         seeds = None
         if self.init == "segmented":
-            count = min(_MOST_SEEDS, self.mixture_size)
-            cutouts = [
-                np.array([i for i in v if pictures[i].alpha is not None], int) for v in views
-            ]
-            few = [c if len(c) else v for c, v in zip(cutouts, views, strict=True)]
-            seeds = self._cuts(
-                pictures, masks, [v[:: max(1, len(v) // count)][:count] for v in few]
-            )
-            scenes = [np.setdiff1d(c, v) for c, v in zip(by_class, cutouts, strict=True)]
-            by_class = [s if len(s) else c for s, c in zip(scenes, by_class, strict=True)]
-        rng = np.random.default_rng(self.random_state)
-        em = EM(
+            # Cut-outs with an alpha channel are preferred as seeds. They are not scenes, so EM
+            # does not search them, unless their class has nothing else.
+            count, seed_views, scenes = min(_MAX_SEEDS, self.mixture_size), [], []
+            for indices, segmented in zip(by_class, views, strict=True):
+                cutouts = np.array([i for i in segmented if pictures[i].alpha is not None], int)
+                usable = cutouts if len(cutouts) else segmented
+                seed_views.append(usable[:: max(1, len(usable) // count)][:count])
+                others = np.setdiff1d(indices, cutouts)
+                scenes.append(others if len(others) else indices)
+            seeds, by_class = self._patches(pictures, masks, seed_views), scenes
+        rng, scale_step = np.random.default_rng(self.random_state), self.scale_step**_EM_SCALE_STEPS
+        em = EMTrainer(
             pictures,
             angles=[self._angle(picture, training=True) for picture in pictures],
             by_class=[rng.permutation(indices) for indices in by_class],
@@ -238,68 +232,81 @@ class Holistic(SceneModel):
             side=self.side,
             region=self.region,
             variance_floor=self.variance_floor,
-            effort=replace(
-                self._effort(), candidates=_TRAINING_CANDIDATES, scale_step=self.scale_step**1.5
-            ),
+            effort=replace(self._effort(), candidates=_EM_CANDIDATES, scale_step=scale_step),
             n_jobs=self.n_jobs,
         )
-        em.start(seeds)
-        self.initial_mean_ = em.models[0].references.on(em.background.mean)[0]
+        em.initialise(seeds)
+        self.initial_mean_ = em.densities[0].references.composited(em.background.mean)[0]
         em.run(self.mixture_size, self.max_rounds)
-        self.background_counts_, self.variance_, self.rounds_ = em.counts, em.variance, em.rounds
-        return em.kernel_densities() if self.density == "kernel" else em.models
+        self.variance_, self.rounds_ = em.variance, em.rounds
+        self.background_counts_ = em.background_counts
+        return em.kernel_densities() if self.density == "kernel" else em.densities
 
-    def _background(self, counts: Array) -> Background:
-        return Background.estimate(
-            counts, self.background, self.background_floor, self.background_bins
-        )
+    def _patches(
+        self, pictures: list[Picture], masks: dict[int, Array], views: list[Array]
+    ) -> list[list[TrainingPatch]]:
+        """The patches of each class's `views`. A class without any is refused."""
+        for label, indices in zip(self.classes_, views, strict=True):
+            if not len(indices):
+                raise UserError(
+                    f"The class '{label}' has no segmented object: no image with transparency, or "
+                    "with one object on a plain background.\nAdd one, or use model.training=em "
+                    "with model.init=constant."
+                )
 
-    def _effort(self) -> Effort:
-        coarse = min(self.coarse_side, self.side)
-        return Effort(
-            coarse, self.components, self.scale_step, self.angles, self.beam, self.candidates
-        )
+        def patch(index: int) -> TrainingPatch:
+            angle = self._angle(pictures[index], training=True) or 0.0
+            return estimate.segmented_patch(pictures[index], masks[index], angle, self.side)
 
-    def _prepare(self) -> Any:
-        references = References(**self.references_)
-        searches = Memo(
-            lambda shade, turns: Search(references, shade, self.variance_, turns, self._effort())
-        )
-        return searches, self._unlikeness()
+        return [thread_map(patch, indices.tolist(), self.n_jobs) for indices in views]
+
+    # Recognition
+
+    def _prepare(self) -> tuple[Memo, CorrelationDistance]:
+        """A search for each (background grey, search_angle), and the confidence's distance."""
+        references = self._references()
+        searches = Memo(partial(HolisticSearch, references, self.variance_, self._effort()))
+        return searches, CorrelationDistance(references, self._background().mean)
 
     def _find(self, picture: Picture, top: int) -> list[Detection]:
-        own = self.background_from == "scene"
-        counts = border_counts(picture.grey, picture.visible) if own else self.background_counts_
-        background, angle = self._background(counts), self._angle(picture)
-        shade = (
-            min(round(background.mean / _SHADE_STEP) * _SHADE_STEP, 255) if own else background.mean
-        )
-        search: Search = self._engine[0](shade, angle is None)
-        references = search.references
-        # A scene that is too small for the range still gets an answer, from the spans that fit.
-        largest = 1.5 * max(picture.grey.shape)
-        spans = np.outer(references.spans, self._scales(picture))
-        spans = np.clip(spans, min(_LEAST_SPAN, largest), largest)
-        scene = Scene(picture, background, self.variance_)
-        return [self._detection(search, scene, search.find(scene, angle, spans), top)]
+        (searches, distance), angle = self._engine, self._angle(picture)
+        if self.background_from == "scene":
+            background = self._background(border_histogram(picture.grey, picture.visible))
+            grey: float = min(round(background.mean / _GREY_STEP) * _GREY_STEP, 255)
+        else:
+            background = self._background()
+            grey = background.mean
+        search: HolisticSearch = searches(grey, angle is None)
+        scene, references = SceneChannels(picture, background, self.variance_), search.references
+        best = search.find(scene, angle, self._span_ranges(picture))
 
-    def _detection(self, search: Search, scene: Scene, best: Hypothesis, top: int) -> Detection:
-        """The best hypothesis, with the other classes by their best references at its pose."""
-        references, index = search.references, best.reference
-        scores = np.full(len(self.classes_), -np.inf)
-        np.maximum.at(
-            scores, references.codes, np.minimum(search.scores(scene, best.pose), best.score)
-        )
-        others = np.argsort(-scores, kind="stable")
-        ranked = np.r_[references.codes[index], others[others != references.codes[index]]][:top]
-        scores[ranked[0]] = best.score
-        distances = self._engine[1].to(scene.cells(best.pose, search.side)[0].reshape(1, -1))
-        nearness = Nearness(**self.nearness_)
-        return ranked_detection(
+        # The rival classes are ranked by their best reference at the winner's pose.
+        winner, scores = references.class_ids[best.reference], np.full(len(self.classes_), -np.inf)
+        if top > 1:
+            at_pose = np.minimum(search.scores(scene, best.pose), best.score)
+            np.maximum.at(scores, references.class_ids, at_pose)
+        order = np.argsort(-scores, kind="stable")
+        ranked, scores[winner] = np.r_[winner, order[order != winner]][:top], best.score
+        distances = distance(scene.cells(best.pose, search.side)[0].reshape(1, -1))
+        calibration = DistanceCalibration(**self.calibration_)
+        detection = ranked_detection(
             self.classes_[ranked],
             scores[ranked],
-            nearness.confidences(distances, references.codes, ranked[None])[0],
-            pose=references.box(index, best.pose),
-            box=references.upright_box(index, best.pose),
-            view=int(references.views[index]),
+            calibration.confidences(distances, references.class_ids, ranked[None])[0],
+            pose=references.object_pose(best.reference, best.pose),
+            box=references.object_box(best.reference, best.pose),
+            view=int(references.views[best.reference]),
         )
+        return [detection]
+
+    def _span_ranges(self, picture: Picture) -> Array:
+        """(n, 2): the smallest and largest span at which to look for each reference.
+
+        If this picture was reduced by another factor than the training images, `scale_range` is
+        widened to hold both for the original pixels and for the reduced ones. A camera with another
+        resolution then changes nothing. The spans are clipped, so even a tiny scene gets an answer.
+        """
+        ratio, largest = picture.zoom / self.zoom_, _MAX_SPAN * max(picture.grey.shape)
+        scales = self.scale_range[0] * min(ratio, 1), self.scale_range[1] * max(ratio, 1)
+        spans = np.outer(self.references_["spans"], scales)
+        return np.clip(spans, min(_MIN_SPAN, largest), largest)

@@ -1,34 +1,39 @@
-"""The search of eq. 4 for the hypothesis that best explains a whole scene.
+"""The coarse-to-fine search for the hypothesis with the highest likelihood (eq. 4).
 
-A hypothesis scores log p(X | hypothesis) - log p(X | background alone). Pixels outside the
-region I₁ cancel, which leaves
-
-    Σ over I₁ of [g(x) + (x·μ - μ²/2) / σ₁²],   g(x) = -log p(x | μ₀) - ½ log 2πσ₁² - x² / 2σ₁².
-
-That is linear in the two images x and g, so it is exact on their means over the reference's
-cells, times a cell's area. Where a region overhangs the scene, it meets the background's mean
-and gains nothing.
+1. `_scan` slides coarse copies of all references over a pyramid of the scene.
+2. `_shortlist` keeps the best results as candidates.
+3. `refine` improves each candidate's pose by hill climbing at the references' full resolution.
 """
 
 import math
 from dataclasses import dataclass
+from operator import attrgetter
 
 import cv2
 import numpy as np
 from scipy.linalg import block_diag
 
 from coilbench.compute.compiled import f32, kernel
-from coilbench.models.holistic.background import GREYS, Background
-from coilbench.models.holistic.references import References
+from coilbench.models.holistic.likelihood import SceneChannels, score_pose
+from coilbench.models.holistic.references import GaussianReferences
 from coilbench.models.scene.bank import RULED_OUT, TemplateBank, principal_axes
-from coilbench.models.scene.pyramid import Pyramid, geometric_scales
-from coilbench.picture import Array, Picture
-from coilbench.vision.warping import bilinear_sample, bilinear_weights, rotate_templates
+from coilbench.models.scene.pyramid import geometric_scales
+from coilbench.picture import Array
+from coilbench.vision.warping import rotate_templates
+
+# The number of candidates is divided by these, so that one setting scales the whole search.
+_TEMPLATES_DIVISOR = 12  # gives the number of templates that the scan keeps for each window
+_CLASS_DIVISOR = 4  # gives one class's quota, unless there are too few classes to fill the list
+_FINALISTS_DIVISOR = 16  # gives the number of poses at which all references are tried again
+
+_SPAN_TOLERANCE = 1.1  # a reference is tried at a finalist's pose this far outside its own range
+_SPAN_STEP = 0.04  # hill climbing's first step in the span, as a share of the span
+_STEP_SIZES, _MAX_SWEEPS = 4, 8  # hill climbing's step sizes, and its passes with each
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How hard to search; see `Holistic`."""
+class SearchEffort:
+    """The settings that trade the search's thoroughness for time. `Holistic` describes them."""
 
     coarse_side: int
     components: int | None
@@ -39,193 +44,169 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Hypothesis:
-    """A reference, its square's pose (x, y, span, angle), and the score."""
+class HolisticHypothesis:
+    """The index of a reference, its pose (x, y, span, angle), and its score there."""
 
     reference: int
     pose: Array
     score: float
 
 
-class Scene:
-    """A picture as the channels x, g and the most that a pixel can gain."""
+class HolisticSearch:
+    """Searches scenes for one set of references.
 
-    def __init__(self, picture: Picture, background: Background, variance: float) -> None:
-        most = background.costs - 0.5 * math.log(2 * math.pi * variance)
-        table = np.column_stack([GREYS, most - GREYS**2 / (2 * variance), most])
-        self.variance, shade = variance, background.mean
-        beyond = min(most[round(shade)], 0)
-        self.outside = (shade, beyond - shade**2 / (2 * variance), beyond)
-        self.channels = cv2.LUT(cv2.merge([picture.grey] * 3), table.astype(f32)[None])
-        if picture.visible is not None:
-            self.channels[~picture.visible] = self.outside
-        self._pyramid = Pyramid(self.channels)
-        self._levels: dict[float, Array] = {}
-
-    def fine_level(self, cell: float) -> tuple[Array, float]:
-        """A level, framed by the outside, with pixels just under `cell` wide; and their width."""
-        width = max(1.0, 2 ** (math.floor(4 * math.log2(cell) + 1e-9) / 4))
-        if width not in self._levels:
-            self._levels[width] = self.framed(self._pyramid.level(width), 1)
-        return self._levels[width], width
-
-    def turned_by(self, angle: float) -> Pyramid:
-        """The pyramid in which an object at this angle stands upright."""
-        return Pyramid(self.channels, angle, self.outside) if angle else self._pyramid
-
-    def framed(self, level: Array, depth: int) -> Array:
-        """The level with `depth` pixels of the outside around it."""
-        return cv2.copyMakeBorder(level, *[depth] * 4, cv2.BORDER_CONSTANT, value=self.outside)
-
-    def cells(self, pose: Array, side: int) -> Array:
-        """(2, side, side): x and g in the cells of a square."""
-        level, width = self.fine_level(pose[2] / side)
-        cells = np.empty((2, side, side), f32)
-        _sample(level, width, pose, cells)
-        return cells
-
-    def mean_square(self, pose: Array, side: int) -> float:
-        """The mean of x² in a square, from the same cells that its score is summed over."""
-        level, width = self.fine_level(pose[2] / side)
-        g, most = cells = np.empty((2, side, side), f32)
-        _sample(np.ascontiguousarray(level[..., 1:]), width, pose, cells)
-        return 2 * self.variance * float(np.mean(most - g, dtype=float))
-
-
-class Search:
-    """Coarse to fine: a scan of the reduced scene, then a climb from each survivor."""
+    variance : the object variance σ₁²
+    background_grey : the grey that shows through the references' transparent cells
+    search_angle : whether to search all angles. Otherwise `find` is given the angle.
+    """
 
     def __init__(
-        self, references: References, shade: float, variance: float, turns: bool, effort: Effort
+        self,
+        references: GaussianReferences,
+        variance: float,
+        effort: SearchEffort,
+        background_grey: float,
+        search_angle: bool,
     ) -> None:
         self.references, self.variance, self.effort = references, variance, effort
-        means, regions = references.on(shade), references.regions
-        self.side = means.shape[1]
+        means, regions = references.composited(background_grey), references.regions
+        self.side, self.search_angle = means.shape[1], search_angle
         self.weights = np.stack([regions * means / variance, regions], axis=1).astype(f32)
         self.offsets = (regions * means**2).sum(axis=(1, 2)) / (2 * variance)
-        self.angles = np.arange(effort.angles) * 360 / effort.angles if turns else np.zeros(1)
-        self._make_bank(variance)
+        self.angles = np.arange(effort.angles if search_angle else 1) * 360 / effort.angles
+        self.bank, self.bias = self._coarse_templates()
 
-    def _make_bank(self, variance: float) -> None:
-        coarse, turns = self.effort.coarse_side, len(self.angles) > 1
-        side = 2 * math.ceil(coarse * (math.sqrt(2) if turns else 1) / 2)
-        cross, region = (
-            rotate_templates(self.weights[:, n], self.angles, side, self.side / coarse).reshape(
-                -1, side**2
-            )
-            for n in range(2)
-        )
-        # The regions' own axes are kept whole: a small error in a region's edge would outweigh
-        # the differences between references.
-        outline, most = principal_axes(region, None), self.effort.components
-        pattern = principal_axes(cross - cross @ outline @ outline.T, most and most * (1 + turns))
-        axes = [np.linalg.qr(np.hstack([outline, pattern]))[0], outline]
-        codes = [cross @ axes[0], region @ axes[1]]
-        self.bank = TemplateBank(side, block_diag(*axes).astype(f32), np.hstack(codes))
-        # A coarse reference is what the axes keep of it, so its ‖μ‖² loses the rest.
-        lost = (cross**2).sum(axis=1) - (codes[0] ** 2).sum(axis=1)
-        self.bias = variance / 2 * (lost - (cross**2 / np.maximum(region, 1e-3)).sum(axis=1))
+    def find(self, scene: SceneChannels, angle: float | None, spans: Array) -> HolisticHypothesis:
+        """Return the best hypothesis in the scene.
 
-    def find(self, scene: Scene, angle: float | None, spans: Array) -> Hypothesis:
-        """The best hypothesis. `spans` (n, 2) holds each reference's least and greatest span."""
-        starts = self._scan(scene, angle or 0.0, spans)
-        return self.improve(scene, starts, angle is None, spans)
+        angle : the object's angle, or None if this search tries all angles
+        spans : (n, 2), each reference's smallest and largest span
+        """
+        results = self._scan(scene, angle or 0.0, spans)
+        return self.refine(scene, self._shortlist(results, angle or 0.0), spans)
 
-    def improve(
-        self, scene: Scene, starts: list[tuple[int, Array]], turns: bool, spans: Array
-    ) -> Hypothesis:
-        """Climb from each (reference, pose); then try every reference at the best poses."""
-        found = [self.climb(scene, *start, turns, spans) for start in starts]
-        found.sort(key=lambda hypothesis: -hypothesis.score)
-        width = max(1, self.effort.candidates // 16)
-        tried = {hypothesis.reference for hypothesis in found[:width]}
-        for leader in found[:width]:
-            scores = self.scores(scene, leader.pose)
-            scores[(leader.pose[2] < spans[:, 0] / 1.1) | (leader.pose[2] > spans[:, 1] * 1.1)] = (
-                RULED_OUT
-            )
-            for index in np.argsort(-scores, kind="stable")[:width].tolist():
+    def refine(
+        self, scene: SceneChannels, candidates: list[tuple[int, Array]], spans: Array
+    ) -> HolisticHypothesis:
+        """Hill-climb from each (reference, pose) of `candidates`, and return the best result.
+
+        The scan may have found the right place with the wrong reference. So all references are
+        scored at the best few poses, and the best new ones climb from there too.
+        """
+        found = [self._climb(scene, index, pose, spans[index]) for index, pose in candidates]
+        found.sort(key=attrgetter("score"), reverse=True)
+        count = max(1, self.effort.candidates // _FINALISTS_DIVISOR)
+        tried = {hypothesis.reference for hypothesis in found[:count]}
+        low, high = spans[:, 0] / _SPAN_TOLERANCE, spans[:, 1] * _SPAN_TOLERANCE
+        for pose in [finalist.pose for finalist in found[:count]]:
+            scores = self.scores(scene, pose)
+            scores[(pose[2] < low) | (pose[2] > high)] = RULED_OUT
+            for index in np.argsort(-scores, kind="stable")[:count].tolist():
                 if index not in tried:
                     tried.add(index)
-                    found.append(self.climb(scene, index, leader.pose, turns, spans))
-        return max(found, key=lambda hypothesis: hypothesis.score)
+                    found.append(self._climb(scene, index, pose, spans[index]))
+        return max(found, key=attrgetter("score"))
 
-    def scores(self, scene: Scene, pose: Array) -> Array:
+    def scores(self, scene: SceneChannels, pose: Array) -> Array:
         """(n,): the score of every reference at one pose."""
         sums = self.weights.reshape(len(self.weights), -1) @ scene.cells(pose, self.side).ravel()
         return (pose[2] / self.side) ** 2 * (sums - self.offsets) + self.references.log_priors
 
-    def climb(self, scene: Scene, index: int, pose: Array, turns: bool, spans: Array) -> Hypothesis:
-        """The nearest local maximum for one reference."""
-        pose = pose.copy()
-        pose[2] = min(max(pose[2], spans[index, 0]), spans[index, 1])
-        level, width = scene.fine_level(pose[2] / self.side)
-        shift = pose[2] / self.effort.coarse_side / 2
-        steps = np.array([shift, shift, pose[2] * 0.04, 120 / self.effort.angles * turns])
-        offset = float(self.offsets[index])
-        weights = self.weights[index]
-        start = pose.copy()
-        _climb(level, width, weights, offset, pose, steps, spans[index])
+    def _coarse_templates(self) -> tuple[TemplateBank, Array]:
+        """Reduce and rotate the references, and compress them by PCA.
 
-        def judged(at: Array) -> Hypothesis:
-            """On the level of its own span, so that the score depends on the pose alone."""
-            own = scene.fine_level(at[2] / self.side)
-            score = _score(*own, weights, offset, at, np.empty_like(weights))
-            return Hypothesis(index, at, score + float(self.references.log_priors[index]))
+        Returns a bank over the channels x and g, with one template for each reference and angle,
+        and each template's bias -Σ μ² / 2σ₁².
+        """
+        coarse, components = self.effort.coarse_side, self.effort.components
+        side = 2 * math.ceil(coarse * (math.sqrt(2) if self.search_angle else 1) / 2)
+        x_weights, regions = (
+            rotate_templates(channel, self.angles, side, self.side / coarse).reshape(-1, side**2)
+            for channel in self.weights.swapaxes(0, 1)
+        )
+        # The regions are not compressed, because a small error at a region's edge would outweigh
+        # the differences between references. Only the rest of the weights is.
+        region_axes = principal_axes(regions, None)
+        rest = x_weights - x_weights @ region_axes @ region_axes.T
+        rest_axes = principal_axes(rest, components and components * (1 + self.search_angle))
+        x_axes = np.linalg.qr(np.hstack([region_axes, rest_axes]))[0]
+        x_coefficients = x_weights @ x_axes
+        basis = block_diag(x_axes, region_axes).astype(f32)
+        bank = TemplateBank(side, basis, np.hstack([x_coefficients, regions @ region_axes]))
+        # The bias must be that of the compressed reference, so it omits what the projection lost.
+        lost = (x_weights**2).sum(axis=1) - (x_coefficients**2).sum(axis=1)
+        whole = (x_weights**2 / np.maximum(regions, 1e-3)).sum(axis=1)
+        return bank, self.variance / 2 * (lost - whole)
 
-        # A climb that ends on another level may turn out to have gone down.
-        return max(judged(pose), judged(start), key=lambda hypothesis: hypothesis.score)
-
-    def _scan(self, scene: Scene, angle: float, spans: Array) -> list[tuple[int, Array]]:
-        """The best coarse (reference, pose) pairs, no class taking more than a quarter."""
-        effort, turns = self.effort, len(self.angles)
-        pyramid = scene.turned_by(angle)
-        slack = math.sqrt(effort.scale_step) * 1.001
-        owners = np.repeat(self.references.codes - self.references.codes[0], turns)
-        each = max(1, effort.candidates // 12)  # references at each place
+    def _scan(self, scene: SceneChannels, angle: float, spans: Array) -> Array:
+        """Scan each scale, largest first. Returns rows of score, template, x, y and span."""
+        effort, bank, pyramid = self.effort, self.bank, scene.derotated(angle)
+        low, high = np.repeat(spans, len(self.angles), axis=0).T
+        slack = math.sqrt(effort.scale_step) * 1.001  # half a step, so that no range is missed
+        groups = np.repeat(self.references.class_ids, len(self.angles))
+        groups -= groups[0]  # EM searches with the references of a single class
+        per_window = max(1, effort.candidates // _TEMPLATES_DIVISOR)
         best, rows = 0.0, []
-        for span in geometric_scales(spans.min(), spans.max(), effort.scale_step):
-            fits = (spans[:, 0] <= span * slack) & (span <= spans[:, 1] * slack)
-            bias = np.where(np.repeat(fits, turns), self.bias, RULED_OUT)
+        for span in geometric_scales(low.min(), high.max(), effort.scale_step):
+            bias = np.where((low <= span * slack) & (span <= high * slack), self.bias, RULED_OUT)
             cell = span / effort.coarse_side
             level = pyramid.level(cell)
-            allowed = pyramid.inside(level, cell, span / 4)
-            padded = scene.framed(level, self.bank.side // 2)
-            grey, most = padded[..., 0], padded[..., 2]
-            if best > 0:
-                bounds = cell**2 * _window_sums(np.maximum(most, 0), self.bank.side)
-                allowed &= bounds > effort.beam * best
+            allowed = pyramid.inside(level, cell, span / 4)  # a square may overhang by a quarter
+            x, _, m = scene.padded(level, bank.side // 2).transpose(2, 0, 1)
+            if best > 0:  # beam pruning: no window can score more than its positive m add up to
+                allowed &= cell**2 * _window_sums(np.maximum(m, 0), bank.side) > effort.beam * best
             if not allowed.any():
                 continue
-            # A coarse cell is judged by its mean, as the fine cells may explain its detail.
-            channels = np.array([grey, most - grey * grey / f32(2 * self.variance)])
-            places = self.bank.scan(channels, allowed, 1 + each // 4, bias, owners)
-            templates, scores = self.bank.best_in_groups(
-                places.codes, places.groups[:, None], each, bias, owners
+            # This g uses the square of the cell's mean, not the mean of the squares. The detail
+            # inside a coarse cell is then not penalised, as the full reference may explain it.
+            channels = np.array([x, m - x * x / f32(2 * self.variance)])
+            # Each class keeps its best few windows, and each of those its best templates.
+            windows = bank.scan(channels, allowed, 1 + per_window // 4, bias, groups)
+            templates, scores = bank.best_in_groups(
+                windows.codes, windows.groups[:, None], per_window, bias, groups
             )
             scores = cell**2 * scores.ravel().astype(float)
-            points = np.repeat(pyramid.to_scene(places.points * cell), templates.shape[1], axis=0)
-            rows.append(
-                np.column_stack([scores, templates.ravel(), points, np.full(len(scores), span)])
-            )
+            points = np.repeat(pyramid.to_scene(windows.points * cell), per_window, axis=0)
+            rows.append(np.c_[scores, templates.ravel(), points, np.full(len(scores), span)])
             best = max(best, scores.max(initial=0))
-        return self._survivors(np.concatenate(rows), angle)
+        return np.concatenate(rows)
 
-    def _survivors(self, table: Array, angle: float) -> list[tuple[int, Array]]:
-        """From rows of score, template, x, y and span: each template's best, within the quotas."""
-        table = table[np.argsort(-table[:, 0], kind="stable")]
-        table = table[np.sort(np.unique(table[:, 1], return_index=True)[1])]
-        codes, wanted = self.references.codes, self.effort.candidates
-        room = np.full(codes.max() + 1, max(wanted // 4, wanted // len(np.unique(codes))))
-        starts: list[tuple[int, Array]] = []
-        for score, template, x, y, span in table:
-            if len(starts) == wanted or score < RULED_OUT / 1e6:
+    def _shortlist(self, results: Array, angle: float) -> list[tuple[int, Array]]:
+        """The scan's best results as (reference, pose): one for a template, a quota for a class."""
+        results = results[np.argsort(-results[:, 0], kind="stable")]
+        results = results[np.sort(np.unique(results[:, 1], return_index=True)[1])]
+        class_ids, count = self.references.class_ids, self.effort.candidates
+        quota = np.full(class_ids.max() + 1, count // min(_CLASS_DIVISOR, len(set(class_ids))))
+        candidates: list[tuple[int, Array]] = []
+        for score, template, x, y, span in results:
+            if len(candidates) == count or score < RULED_OUT / 1e6:
                 break
-            index, turn = divmod(int(template), len(self.angles))
-            if room[codes[index]]:
-                room[codes[index]] -= 1
-                starts.append((index, np.array([x, y, span, angle + self.angles[turn]])))
-        return starts
+            index, angle_index = divmod(int(template), len(self.angles))
+            if quota[class_ids[index]]:
+                quota[class_ids[index]] -= 1
+                candidates.append((index, np.array([x, y, span, angle + self.angles[angle_index]])))
+        return candidates
+
+    def _climb(
+        self, scene: SceneChannels, index: int, start: Array, span_range: Array
+    ) -> HolisticHypothesis:
+        """Move one reference from the pose `start` to the nearest local maximum of its score."""
+        start = start.copy()
+        start[2] = span = min(max(start[2], span_range[0]), span_range[1])
+        # The first steps are half a coarse cell, and a third of the scan's step in the angle.
+        shift, rotation = span / self.effort.coarse_side / 2, 120 / self.effort.angles
+        steps = np.array([shift, shift, span * _SPAN_STEP, rotation * self.search_angle])
+        weights, offset, end = self.weights[index], float(self.offsets[index]), start.copy()
+        _hill_climb(*scene.level_for(span / self.side), weights, offset, end, steps, span_range)
+
+        def rescored(pose: Array) -> HolisticHypothesis:
+            level = scene.level_for(pose[2] / self.side)
+            score = score_pose(*level, weights, offset, pose, np.empty_like(weights))
+            return HolisticHypothesis(index, pose, score + float(self.references.log_priors[index]))
+
+        # The climb stays on one pyramid level, but a score must depend on the pose alone. On the
+        # level that belongs to its new span, the end can turn out worse than the start.
+        return max(rescored(end), rescored(start), key=attrgetter("score"))
 
 
 def _window_sums(image: Array, side: int) -> Array:
@@ -235,60 +216,32 @@ def _window_sums(image: Array, side: int) -> Array:
 
 
 @kernel
-def _sample(level: Array, width: float, pose: Array, cells: Array) -> None:
-    side = cells.shape[1]
-    step, radians = pose[2] / side / width, math.radians(pose[3])
-    cos, sin = f32(step * math.cos(radians)), f32(step * math.sin(radians))
-    x, y = f32(pose[0] / width + 0.5), f32(pose[1] / width + 0.5)  # the frame, less half a pixel
-    middle = f32((side - 1) / 2)
-    for i in range(side):
-        for j in range(side):
-            u, v = f32(j) - middle, f32(i) - middle
-            row, column, right, down = bilinear_weights(
-                x + cos * u + sin * v, y - sin * u + cos * v, level.shape[0], level.shape[1]
-            )
-            cells[0, i, j] = bilinear_sample(level, row, column, right, down, 0)
-            cells[1, i, j] = bilinear_sample(level, row, column, right, down, 1)
-
-
-@kernel
-def _score(
-    level: Array, width: float, weights: Array, offset: float, pose: Array, cells: Array
-) -> float:
-    _sample(level, width, pose, cells)
-    total, values, factors = 0.0, cells.reshape(-1), weights.reshape(-1)
-    for n in range(len(values)):
-        total += values[n] * factors[n]
-    return (pose[2] / weights.shape[1]) ** 2 * (total - offset)
-
-
-@kernel
-def _climb(
+def _hill_climb(
     level: Array,
-    width: float,
+    step: float,
     weights: Array,
     offset: float,
     pose: Array,
-    steps: Array,
+    moves: Array,
     spans: Array,
 ) -> None:
-    """Move `pose` uphill along one axis at a time, halving the steps three times."""
+    """Coordinate ascent on `pose`, in place. The step sizes `moves` (4,) halve when it stalls."""
     cells = np.empty(weights.shape, f32)
-    best = _score(level, width, weights, offset, pose, cells)
-    for _ in range(4):
-        for _ in range(8):
+    best = score_pose(level, step, weights, offset, pose, cells)
+    for _ in range(_STEP_SIZES):
+        for _ in range(_MAX_SWEEPS):
             before = best
             for axis in range(4):
-                for step in (steps[axis], -steps[axis]):
+                for move in (moves[axis], -moves[axis]):
                     old = pose[axis]
-                    pose[axis] += step
+                    pose[axis] += move
                     pose[2] = min(max(pose[2], spans[0]), spans[1])
                     if pose[axis] != old:
-                        score = _score(level, width, weights, offset, pose, cells)
+                        score = score_pose(level, step, weights, offset, pose, cells)
                         if score > best:
-                            best, steps[axis] = score, step
+                            best, moves[axis] = score, move
                             break
                     pose[axis] = old
             if best == before:
                 break
-        steps /= 2
+        moves /= 2

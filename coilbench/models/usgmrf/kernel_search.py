@@ -1,4 +1,4 @@
-"""SG-MRF's search: one kernel's a, b and ρ, by leave-one-out."""
+"""Choosing one kernel's a, b and ρ (eq. 8) by a leave-one-out grid search with SG-MRF's energy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,54 +7,45 @@ import numpy as np
 
 from coilbench.compute.compiled import f32
 from coilbench.compute.parallel import thread_map
-from coilbench.models.usgmrf.sweep import own_and_rival
-from coilbench.models.vector.distance import Distances
-from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of
+from coilbench.models.usgmrf.energy_grid import true_and_rival_scores
+from coilbench.models.vector.distance import KernelDistance
+from coilbench.models.vector.leave_one_out import LeaveOneOut, best_index
 from coilbench.picture import Array
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The candidates for one kernel. `rho` is in units of 1 / the median distance if `relative`."""
+class KernelGrid:
+    """The candidate values for one kernel.
+
+    relative : whether `rho` is in units of 1 / the median distance, which depends on a and b
+    """
 
     a: Sequence[float]
     b: Sequence[float]
     rho: Sequence[float]
     relative: bool = True
 
-    def rhos(self, medians: Array) -> Array:
-        """(len(medians), len(rho)): the values of ρ itself."""
-        return np.asarray(self.rho) / (medians if self.relative else np.ones_like(medians))[:, None]
-
-
-@dataclass(frozen=True)
-class KernelChoice:
-    """The best (a, b, ρ) of a grid, and the verdicts (a, b, ρ, 2) on all of it."""
-
-    a: float
-    b: float
-    rho: float
-    verdicts: Array
-
 
 def search_kernel(
-    vectors: Array, trial: LeaveOneOut, grid: Grid, n_jobs: int | None = None
-) -> KernelChoice:
-    """Find the SG-MRF kernel with the least leave-one-out error on vectors (n, bins)."""
-    rhos = np.array([grid.rhos(trial.medians(vectors, a, grid.b)) for a in grid.a])
+    vectors: Array, loo: LeaveOneOut, grid: KernelGrid, n_jobs: int | None = None
+) -> tuple[dict[str, float], Array]:
+    """Find the kernel with the lowest leave-one-out error on the prototypes `vectors` (n, bins).
 
-    def verdicts_of(index: int) -> Array:
-        to = Distances(vectors, grid.a[index])
+    Returns its "a", "b" and absolute "rho", and the metrics (a, b, ρ, 2) of the whole grid.
+    """
+    medians = np.array([loo.median_distances(vectors, a, grid.b) for a in grid.a])
+    rhos = np.asarray(grid.rho) / (medians if grid.relative else np.ones_like(medians))[..., None]
 
-        def of_block(block: Array) -> Array:
-            distances = trial.distances(to, vectors, grid.b, block)
-            own, rival = own_and_rival(
-                distances, rhos[index].astype(f32), trial.starts, trial.codes[block]
-            )
-            return trial.judged(own, rival, block, averaged=True)
+    def metrics_for_a(index: int) -> Array:
+        distance, rhos_for_a = KernelDistance(vectors, grid.a[index]), rhos[index].astype(f32)
 
-        return np.sum(thread_map(of_block, trial.blocks, n_jobs), axis=0)
+        def block_metrics(block: Array) -> Array:
+            distances, class_ids = loo.distances(distance, vectors, grid.b, block), loo.class_ids
+            true, rival = true_and_rival_scores(distances, rhos_for_a, loo.starts, class_ids[block])
+            return loo.metrics(true, rival, block, averaged=True)
 
-    verdicts = np.array(thread_map(verdicts_of, range(len(grid.a)), 1, "Kernel search"))
-    a, b, rho = best_of(verdicts)
-    return KernelChoice(float(grid.a[a]), float(grid.b[b]), float(rhos[a, b, rho]), verdicts)
+        return np.sum(thread_map(block_metrics, loo.blocks, n_jobs), axis=0)
+
+    metrics = np.array(thread_map(metrics_for_a, range(len(grid.a)), 1, "Kernel search"))
+    a, b, rho = best_index(metrics)
+    return {"a": float(grid.a[a]), "b": float(grid.b[b]), "rho": float(rhos[a, b, rho])}, metrics

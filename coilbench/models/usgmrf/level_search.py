@@ -1,4 +1,7 @@
-"""USG-MRF's second search: the levels' ρs together, with α and the energy."""
+"""USG-MRF's second search: the ρs of all levels together, with α and the energy.
+
+A setting is a list of each cue's ρ × median distance, followed by α.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -9,110 +12,95 @@ import numpy as np
 
 from coilbench.compute.parallel import thread_map
 from coilbench.models.usgmrf.energy import Energy, log_energies
-from coilbench.models.vector.leave_one_out import LeaveOneOut, best_of, surface
+from coilbench.models.vector.leave_one_out import LeaveOneOut, best_index, error_surface
 from coilbench.picture import Array
 
-MOST_ROUNDS = 3
+_MAX_ROUNDS = 3  # of coordinate descent
 
 
 @dataclass(frozen=True)
 class LevelChoice:
-    """The best setting for one energy, its (error, margin), and the errors around it."""
+    """The best setting for one energy, its leave-one-out error, and the search's error surface."""
 
     energy: Energy
-    rhos: list[float]
-    alpha: float
-    verdict: Array
+    setting: Sequence[float]
+    error: float
     surface: dict[str, Any]
 
 
+@dataclass(frozen=True)
 class LevelSearch:
-    """Leave-one-out over the levels' ρs: every pair for two cues, one at a time for more.
+    """A leave-one-out search: exhaustive for up to two cues, and by coordinate descent for more.
 
-    distances : float32 (n, cues, q) for each of the trial's blocks
-    candidates : for each cue by name, its values of ρ × median, and the median
+    distances : float32 (n, cues, q) for each of `loo.blocks`
+    grids : the candidates for ρ × median, by the cue's name; a single candidate fixes the value
+    medians : (cues,), each cue's median distance
     """
 
-    def __init__(
-        self,
-        trial: LeaveOneOut,
-        distances: list[Array],
-        candidates: dict[str, tuple[Sequence[float], float]],
-        n_jobs: int | None,
-    ) -> None:
-        self.trial, self.distances, self.n_jobs = trial, distances, n_jobs
-        self.grids = {name: list(grid) for name, (grid, _) in candidates.items()}
-        self.medians = np.array([median for _, median in candidates.values()])
+    loo: LeaveOneOut
+    distances: list[Array]
+    grids: dict[str, Sequence[float]]
+    medians: Array
+    n_jobs: int | None
 
     def run(self, energies: Sequence[Energy], alphas: Sequence[float]) -> LevelChoice:
-        """The best setting of the energy with the least error; ties go to the earliest."""
-        search = self._every_combination if len(self.grids) <= 2 else self._in_rounds
-        choices = [search(e, list(alphas) if e == "correlated" else [0.0]) for e in energies]
-        return min(choices, key=lambda choice: round(choice.verdict[0], 9))
+        """Search each energy, and return the one with the lowest error. Ties go to the first."""
+        search = self._exhaustive if len(self.grids) <= 2 else self._coordinate_descent
+        choices = [search(e, alphas if e == "correlated" else [0.0]) for e in energies]
+        return min(choices, key=lambda choice: round(choice.error, 9))
 
-    def verdicts(self, energy: Energy, settings: Sequence[Sequence[float]]) -> Array:
-        """(len(settings), 2); a setting is each cue's ρ × median, then α."""
-        # The margin needs scores that are 0 for a perfect match, where Σ K² is the number of cues.
-        cues = len(self.grids)
+    def _metrics(self, energy: Energy, settings: Sequence[Sequence[float]]) -> Array:
+        """(len(settings), 2): the error and the margin of each setting."""
 
-        def of_block(index: int) -> list[Array]:
-            verdicts = []
-            for *relative, alpha in settings:
-                rhos = np.array(relative) / self.medians
-                scores, _ = log_energies(
-                    self.distances[index], rhos, energy, alpha, self.trial.starts
-                )
+        def block_metrics(index: int) -> list[Array]:
+            block, distances, metrics = self.loo.blocks[index], self.distances[index], []
+            true_class = self.loo.class_ids[block], np.arange(len(block))
+            for *relative_rhos, alpha in settings:
+                rhos = np.array(relative_rhos) / self.medians
+                scores, _ = log_energies(distances, rhos, energy, alpha, self.loo.starts)
                 if energy != "product":
-                    scores -= np.log1p((cues - 1) * (1 - alpha) / (1 + alpha))
-                block = self.trial.blocks[index]
-                verdicts.append(self.trial.verdict(scores, block, averaged=energy == "summed"))
-            return verdicts
+                    # The margin assumes that a perfect match, where each K is 1, scores 0.
+                    scores -= np.log1p((len(rhos) - 1) * (1 - alpha) / (1 + alpha))
+                true = scores[true_class]
+                scores[true_class] = -np.inf
+                metrics.append(self.loo.metrics(true, scores.max(0), block, energy == "summed"))
+            return metrics
 
-        return np.sum(thread_map(of_block, range(len(self.distances)), self.n_jobs), axis=0)
+        return np.sum(thread_map(block_metrics, range(len(self.distances)), self.n_jobs), axis=0)
 
-    def _every_combination(self, energy: Energy, alphas: list[float]) -> LevelChoice:
+    def _exhaustive(self, energy: Energy, alphas: Sequence[float]) -> LevelChoice:
         axes = {f"{name}: ρ × median": grid for name, grid in self.grids.items()} | {"α": alphas}
         settings = list(itertools.product(*axes.values()))
-        verdicts = self.verdicts(energy, settings)
-        (best,) = best_of(verdicts)
-        errors = surface("Levels", axes, verdicts.reshape(*map(len, axes.values()), 2))
-        return self._choice(energy, settings[best], verdicts[best], errors)
+        metrics = self._metrics(energy, settings)
+        (best,) = best_index(metrics)
+        surface = error_surface("Levels", axes, metrics[:, 0].reshape(*map(len, axes.values())))
+        return LevelChoice(energy, settings[best], metrics[best, 0], surface)
 
-    def _in_rounds(self, energy: Energy, alphas: list[float]) -> LevelChoice:
-        """Start from the best ρ × median common to all the cues, then move one value at a time.
+    def _coordinate_descent(self, energy: Energy, alphas: Sequence[float]) -> LevelChoice:
+        """Start from the best ρ × median that all cues share, then change one value at a time.
 
-        A value moves only for fewer errors: a wider margin alone would put all the weight on one
-        cue wherever the training set is easy.
+        A value changes only if the error falls. Following the margin as well would put all the
+        weight on one cue whenever the training set is easy.
         """
-        grids = [*self.grids.values(), alphas]
-        common = max(self.grids.values(), key=len)
-        starts = [
-            [*(grid[0] if len(grid) == 1 else value for grid in grids[:-1]), alphas[0]]
-            for value in common
-        ]
-        verdicts = self.verdicts(energy, starts)
-        (best,) = best_of(verdicts)
-        setting, verdict = starts[best], verdicts[best]
-        for _ in range(MOST_ROUNDS):
-            before, profiles = setting, []
-            for axis, grid in enumerate(grids):
+        names, grids = list(self.grids), list(self.grids.values())
+        full_grid = max(grids, key=len)
+        starts = [[*(g[0] if len(g) == 1 else rho for g in grids), alphas[0]] for rho in full_grid]
+        metrics = self._metrics(energy, starts)
+        (best,) = best_index(metrics)
+        setting, error = starts[best], metrics[best, 0]
+        for _ in range(_MAX_ROUNDS):
+            before, errors_by_axis = setting, []
+            for axis, grid in enumerate([*grids, alphas]):
                 moves = [[*setting[:axis], value, *setting[axis + 1 :]] for value in grid]
-                profiles.append(self.verdicts(energy, moves))
-                (best,) = best_of(profiles[-1])
-                if profiles[-1][best, 0] < verdict[0] - 1e-9:
-                    setting, verdict = moves[best], profiles[-1][best]
+                metrics = self._metrics(energy, moves)
+                errors_by_axis.append(metrics[:, 0])
+                (best,) = best_index(metrics)
+                if metrics[best, 0] < error - 1e-9:
+                    setting, error = moves[best], metrics[best, 0]
             if setting == before:
                 break
-        searched = [n for n, grid in enumerate(grids[:-1]) if len(grid) == len(common)]
-        axes: dict[str, Sequence[Any]] = {
-            "cue": [list(self.grids)[n] for n in searched],
-            "ρ × median": common,
-        }
-        errors = surface("Levels, one at a time", axes, np.array([profiles[n] for n in searched]))
-        return self._choice(energy, setting, verdict, errors)
-
-    def _choice(
-        self, energy: Energy, setting: Sequence[float], verdict: Array, errors: dict[str, Any]
-    ) -> LevelChoice:
-        rhos = (np.array(setting[:-1]) / self.medians).tolist()
-        return LevelChoice(energy, rhos, float(setting[-1]), verdict, errors)
+        searched = [axis for axis, grid in enumerate(grids) if len(grid) == len(full_grid)]
+        axes: dict[str, Any] = {"cue": [names[axis] for axis in searched], "ρ × median": full_grid}
+        errors = np.array([errors_by_axis[axis] for axis in searched])
+        surface = error_surface("Levels, one at a time", axes, errors)
+        return LevelChoice(energy, setting, error, surface)

@@ -1,7 +1,4 @@
-"""The distance of the generalised Gaussian kernel (eq. 8): d(x, y) = Σ |xᵃ - yᵃ|ᵇ.
-
-Queries lie along the last axis of every array, where the compiler can take eight at once.
-"""
+"""The distance of the generalised Gaussian kernel (eq. 8): d(x, y) = Σ |xᵃ - yᵃ|ᵇ."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -10,64 +7,63 @@ import numpy as np
 
 from coilbench.checks.settings import Between
 from coilbench.compute.compiled import f32, fast_exp, fast_log, kernel
-from coilbench.models.vector.stepped import raise_gaps, stepped
+from coilbench.models.vector.distance_grid import abs_difference_power, grid_distances
 from coilbench.picture import Array
 
-Exponent = Annotated[float, Between(0.01, 1)]
+ExponentA = Annotated[float, Between(0.01, 1)]
+ExponentB = Annotated[float, Between(0.01, 2)]
 
-_STEADY_BINS = 256  # beyond which float64 would double the time of a run's test
-
-
-def signed_power(values: Array, a: float) -> Array:
-    """float32 xᵃ, continued to negative x as -|x|ᵃ."""
-    return _signed_power(np.ascontiguousarray(values, f32), f32(a))
+_MAX_FLOAT64_BINS = 256  # on longer vectors, float64 would double the time of a run's test phase
 
 
-def _precise_power(values: Array, a: float) -> Array:
-    return np.ascontiguousarray(np.sign(values) * np.abs(values, dtype=float) ** a, f32)
+class KernelDistance:
+    """Computes distances from queries to fixed prototypes, for one a and any number of b.
 
+    A negative x, as in a network's embedding, is raised as -|x|ᵃ.
 
-class Distances:
-    """Distances to fixed prototypes (n, bins), for one `a` and any number of `b`.
-
-    steady : a query's result must not depend on its batch. With b = 2 it does in float32, in the
-        fifth digit, so up to `_STEADY_BINS` the powers and their product are taken in float64.
+    prototypes : (n, bins)
+    precise : use float64 for the powers and the matrix product, up to `_MAX_FLOAT64_BINS` bins. In
+        float32, a query's distance for b = 2 depends on its batch in the fifth digit.
     """
 
-    def __init__(self, prototypes: Array, a: float, steady: bool = False) -> None:
+    def __init__(self, prototypes: Array, a: float, precise: bool = False) -> None:
         self.a = a
-        self.used = prototypes.any(axis=0)  # most bins of a fine histogram are empty in all
-        precise = steady and prototypes.shape[1] <= _STEADY_BINS
-        self.power = _precise_power if precise else signed_power
-        self.prototypes = self.power(np.compress(self.used, prototypes, axis=1), a)
-        self.factors = self.prototypes.astype(float if precise else f32, copy=False)
-        self.squares = np.einsum("ij,ij->i", self.factors, self.factors)
+        self.precise = precise and prototypes.shape[1] <= _MAX_FLOAT64_BINS
+        self.used = prototypes.any(axis=0)  # most bins of a fine histogram are empty in every view
+        self.prototypes = self._power(np.compress(self.used, prototypes, axis=1))
+        self.matrix = self.prototypes.astype(float if self.precise else f32, copy=False)
+        self.squared_norms = np.einsum("ij,ij->i", self.matrix, self.matrix)
 
-    def to(self, queries: Array, bs: Sequence[float]) -> Array:
-        """float32 (n, len(bs), q) for queries (q, bins)."""
-        raised = self.power(queries, self.a)
-        shared = np.compress(self.used, raised, axis=1)
-        if list(bs) == [2]:
-            result = self.factors @ shared.T
+    def __call__(self, queries: Array, bs: Sequence[float]) -> Array:
+        """float32 (n, len(bs), q): the distances of the queries (q, bins), for each b of `bs`."""
+        raised = self._power(queries)
+        used = np.compress(self.used, raised, axis=1)
+        if list(bs) == [2]:  # ‖x‖² + ‖y‖² - 2 x·y, which is one matrix product
+            result = self.matrix @ used.T
             result *= -2
-            result += self.squares[:, None]
+            result += self.squared_norms[:, None]
             result += np.einsum("ij,ij->i", raised, raised, dtype=result.dtype)
             return np.maximum(result, 0, out=result).astype(f32, copy=False)[:, None]
-        alone = np.ascontiguousarray(raised[:, ~self.used].T)
+
+        # The bins that no prototype uses add the same to each, so they are summed only once.
+        used, unused = np.ascontiguousarray(used.T), np.ascontiguousarray(raised[:, ~self.used].T)
+        origin = np.zeros((1, len(unused)), f32)
         if len(bs) == 1:
-            nothing = np.zeros((1, len(alone)), f32), f32(bs[0]), np.zeros(len(queries), f32)
-            start = _summed(alone, *nothing)[0]
-            return _summed(np.ascontiguousarray(shared.T), self.prototypes, f32(bs[0]), start)[
-                :, None
-            ]
+            start = _distances(unused, origin, f32(bs[0]), np.zeros(len(queries), f32))[0]
+            return _distances(used, self.prototypes, f32(bs[0]), start)[:, None]
         steps = np.diff(bs)
         if not (np.allclose(steps, steps[0]) and steps[0] > 0):
-            return np.concatenate([self.to(queries, [b]) for b in bs], axis=1)
+            return np.concatenate([self(queries, [b]) for b in bs], axis=1)
         grid = f32(bs[0]), f32(steps[0]), len(bs)
-        result = stepped(np.ascontiguousarray(shared.T), self.prototypes, *grid)
-        if alone.any():
-            result += stepped(alone, np.zeros((1, len(alone)), f32), *grid)
+        result = grid_distances(used, self.prototypes, *grid)
+        if unused.any():
+            result += grid_distances(unused, origin, *grid)
         return result
+
+    def _power(self, x: Array) -> Array:
+        if self.precise:
+            return np.ascontiguousarray(np.sign(x) * np.abs(x, dtype=float) ** self.a, f32)
+        return _signed_power(np.ascontiguousarray(x, f32), f32(self.a))
 
 
 @kernel
@@ -82,13 +78,16 @@ def _signed_power(values: Array, a: float) -> Array:
 
 
 @kernel
-def _summed(queries: Array, prototypes: Array, b: float, start: Array) -> Array:
-    """(n, q): `start` plus Σ |x - y|ᵇ. A bin that is empty in a prototype costs one addition."""
+def _distances(queries: Array, prototypes: Array, b: float, start: Array) -> Array:
+    """(n, q): `start` (q,) plus Σ |x - y|ᵇ, for queries (bins, q) and prototypes (n, bins).
+
+    The terms for y = 0 are computed once, so an empty bin of a prototype costs only an addition.
+    """
     bins, width = queries.shape
     result = np.empty((len(prototypes), width), f32)
     terms, occupied = np.empty((bins + 1, width), f32), np.empty(bins, np.bool_)
     for k in range(bins):
-        raise_gaps(queries[k], f32(0), b, terms[k])
+        abs_difference_power(queries[k], f32(0), b, terms[k])
         occupied[k] = queries[k].any()
     for j in range(len(prototypes)):
         for q in range(width):
@@ -96,8 +95,8 @@ def _summed(queries: Array, prototypes: Array, b: float, start: Array) -> Array:
         for k in range(bins):
             y, row = prototypes[j, k], k
             if y != 0:
-                row = bins
-                raise_gaps(queries[k], y, b, terms[row])
+                row = bins  # the spare last row
+                abs_difference_power(queries[k], y, b, terms[row])
             elif not occupied[k]:
                 continue
             for q in range(width):
