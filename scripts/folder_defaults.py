@@ -1,7 +1,8 @@
-"""Which features suit a user's folder? Compares them on imitations of hand-held photos.
+"""Compares the feature sets on simulated hand-held photos, to choose `dataset=folder`'s default.
 
-Each of five folders has 20 objects of COIL-100. Only the 12 training views are used: four train
-and eight test. Every image gets its own exposure, white balance, zoom, tilt and shift.
+Each of five folders has 20 objects of COIL-100. Only each object's 12 training views are used: four
+to train and eight to test. Every image gets its own exposure, white balance, zoom, rotation and
+shift.
 """
 
 import tempfile
@@ -19,7 +20,7 @@ from coilbench.reports.markup import markdown_table
 
 
 def hand_held(rgb: Array, rng: np.random.Generator) -> Array:
-    """One view as a 200 × 160 snapshot."""
+    """Turn a view of 128 × 128 into a randomly framed and exposed photo of 200 × 160."""
     warp = cv2.getRotationMatrix2D((64, 64), rng.uniform(-15, 15), rng.uniform(0.8, 1.2))
     warp[:, 2] += rng.uniform(-12, 12, 2) + np.array([36, 16])
     moved = cv2.warpAffine(rgb, warp, (200, 160), borderValue=(26, 26, 26))

@@ -1,4 +1,4 @@
-"""Timing and memory of commands and functions, and the verdict on a target."""
+"""Helpers for the benchmarks: measuring time and memory, and comparing a figure with its target."""
 
 import json
 import os
@@ -14,7 +14,11 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Figure:
-    """A measured value, with the least or the most that it should be."""
+    """One measured value of a benchmark.
+
+    detail : the raw measurements behind the value, as text
+    least, most : the target's lower and upper bound, if it has them
+    """
 
     name: str
     value: float
@@ -24,11 +28,13 @@ class Figure:
 
     @property
     def met(self) -> bool:
+        """Whether the value meets its target."""
         return (self.least is None or self.value >= self.least) and (
             self.most is None or self.value <= self.most
         )
 
     def cells(self) -> list[str]:
+        """The row of the results table: name, value, target and detail."""
         target = "" if self.least is None else f"≥ {self.least:g}"
         target += "" if self.most is None else f"≤ {self.most:g}"
         return [
@@ -41,13 +47,13 @@ class Figure:
 
 @dataclass(frozen=True)
 class Usage:
-    """What a process took. `gigabytes` is its peak resident memory."""
+    """A process's wall-clock time and peak resident memory."""
 
     seconds: float
     gigabytes: float
 
 
-# A child starts with its parent's peak memory on record, so a small process stands between.
+# A child process inherits its parent's peak memory figure, so a small wrapper starts the command.
 _WRAPPER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -57,7 +63,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 def process(command: Sequence[object]) -> Usage:
-    """Run a command to its end."""
+    """Run a command and measure it. If it fails, exit with its error output."""
     words = [sys.executable, "-c", _WRAPPER, *map(str, command)]
     answer = subprocess.run(words, capture_output=True, text=True)
     if answer.returncode:
@@ -67,12 +73,12 @@ def process(command: Sequence[object]) -> Usage:
 
 
 def coilbench(*arguments: object) -> Usage:
-    """Run the installed command."""
+    """Run the installed `coilbench` command and measure it."""
     return process([Path(sys.executable).with_name("coilbench"), *arguments])
 
 
 def cold_run(*arguments: object, folder: Path | None = None) -> tuple[Usage, dict[str, Any]]:
-    """`coilbench run` with an empty feature cache, and its result.json."""
+    """Measure `coilbench run` with an empty feature cache. Also returns its result.json."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = folder or Path(scratch, "run")
         usage = coilbench(
@@ -85,13 +91,13 @@ def settle_allocator() -> None:
     """Make timings independent of what ran before in this process.
 
     Until glibc has freed one large block, it maps fresh pages for every image. That doubles the
-    time of OpenCV's SIFT, and hardly touches ours.
+    time of OpenCV's SIFT but hardly affects our models, which would bias the comparison.
     """
     bytearray(30_000_000)
 
 
 def timed(function: Callable[[], Any]) -> tuple[float, Any]:
-    """The seconds that a call takes, and its result."""
+    """Call a function, and return the seconds that it took and its result."""
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result

@@ -1,17 +1,21 @@
-"""The error that stands for a user's mistake."""
+"""The errors that report a user's mistake, and helpers that word their messages."""
 
 import difflib
 from collections.abc import Callable, Iterable
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message names the cause and the remedy."""
+    """A mistake that the user can fix. The message must name the cause and the remedy."""
 
 
 class UnusableImagesError(UserError):
-    """Training images that cannot serve. A model knows them by index, and its caller by name.
+    """Some training images cannot be used.
 
-    causes : for each one's index, what completes "the image ..."
+    A model knows images only by their index. Its caller knows their file names, and can put them
+    into the message with `naming`.
+
+    summary, remedy : the message's beginning and its last line
+    causes : by each image's index, the rest of a sentence that begins with the image's name
     """
 
     def __init__(self, summary: str, causes: dict[int, str], remedy: str) -> None:
@@ -22,22 +26,25 @@ class UnusableImagesError(UserError):
         return type(self), (self.summary, self.causes, self.remedy)
 
     def naming(self, name: Callable[[int], str]) -> str:
-        """The message, with each image called by its `name`."""
+        """Return the message, with `name(index)` in place of each image."""
         causes = short_list((f"{name(index)} {cause}" for index, cause in self.causes.items()), 3)
         return f"{self.summary}: {causes}.\n{self.remedy}"
 
 
-def short_list(names: Iterable[object], most: int = 5) -> str:
-    """Join the first few names, and count the rest."""
+def short_list(names: Iterable[object], limit: int = 5) -> str:
+    """Join the first `limit` names and count the rest, as in "a, b and 3 more"."""
     texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
 
 
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UserError:
-    """The error for a name that is not among `choices`, with the nearest one.
+    """Return the error for a `name` that is not among the `choices`, with a suggestion.
 
-    All the choices that end in the name are offered, as both papers' tables are for `table1`.
+    It suggests every choice that ends in `_name`, such as both papers' tables for "table1", or else
+    the choice with the most similar spelling.
+
+    kind : what the name should have been, such as "model"
     """
     choices = list(dict.fromkeys(choices))
     nearest = [choice for choice in choices if name and choice.endswith(f"_{name}")]

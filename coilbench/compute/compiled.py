@@ -3,8 +3,8 @@
 Numba calls the C library for `exp` and `log` one value at a time, which leaves seven of a
 vector unit's eight lanes idle. These are accurate to a few units in float32's last place.
 
-Numba's cache does not notice a change to this file in the loops that use it: delete the
-`__pycache__` folders after editing.
+Numba caches a compiled loop by its own source file only. After editing a compiled function that
+another file calls, delete the `__pycache__` folders.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,11 @@ import numba
 import numpy as np
 
 _OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy"}
-f32: Any = np.float32  # as Any, since inside the loops it stands for a plain machine float
+f32: Any = np.float32  # typed as Any, because inside a compiled loop it acts as a plain float
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a loop that releases the GIL and may assume finite values."""
+    """Decorator: compile and cache a loop. It releases the GIL, and assumes finite values."""
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
@@ -26,14 +26,15 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper into the loops that call it."""
+    """Decorator: compile a helper that is always inlined into the loops that call it."""
     return numba.njit(forceinline=True, **_OPTIONS)(function)
 
 
 @inline
 def fast_exp(x: Any) -> Any:
-    """exp(x) for float32 x below 88; anything under -80 gives exp(-80)."""
+    """exp(x) for float32 x below 88. Anything below -80 gives exp(-80)."""
     x = max(x, f32(-80))
+    # exp(x) = 2^twos · exp(r), with a small r for which a short Taylor series is enough.
     twos = np.floor(x * f32(1.4426950408889634) + f32(0.5))
     r = x - twos * f32(0.6931471805599453)
     tail = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
@@ -44,6 +45,7 @@ def fast_exp(x: Any) -> Any:
 @inline
 def fast_log(x: Any) -> Any:
     """log(x) for positive float32 x."""
+    # x = 2^twos · mantissa, and log(mantissa) = 2 artanh(s), which has a short series.
     bits = f32(x).view(np.int32)
     twos = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # leaves a mantissa from √½ to √2
     mantissa = np.int32(bits - (twos << 23)).view(f32)

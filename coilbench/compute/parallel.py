@@ -1,4 +1,4 @@
-"""Work spread over threads.
+"""Running work on several threads.
 
 The inner loops release the GIL, so threads share the data and still use every core. Work is
 always cut into the same pieces, which keeps results independent of the number of threads.
@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 
 
 def core_count(n_jobs: int | None) -> int:
-    """`n_jobs`, or for None or -1 the cores that this process may use."""
+    """The number of threads for `n_jobs`. None or -1 means every core that the process may use."""
     return joblib.cpu_count() if n_jobs is None or n_jobs < 1 else n_jobs
 
 
 def progress(label: str | None, total: int) -> tqdm:
-    """A progress bar that shows on a terminal, where coilbench's log is at INFO."""
+    """A progress bar. It shows only with a `label`, on a terminal, and if INFO is being logged."""
     shown = label is not None and log.isEnabledFor(logging.INFO)
     return tqdm(desc=label, total=total, leave=False, delay=1, disable=None if shown else True)
 
@@ -40,17 +40,25 @@ def thread_map(
     n_jobs: int | None,
     label: str | None = None,
 ) -> list[Result]:
-    """`[work(item) for item in items]` on `n_jobs` threads; an error stops the rest."""
+    """Return `[work(item) for item in items]`, computed on `n_jobs` threads.
+
+    The first error is raised, and the items that have not started are cancelled.
+
+    label : the title of a progress bar, or None to show none
+    """
     workers = min(core_count(n_jobs), len(items))
     results = []
     with progress(label, len(items)) as bar:
-        for result in map(work, items) if workers <= 1 else _ahead(work, items, workers):
+        for result in map(work, items) if workers <= 1 else _pooled(work, items, workers):
             results.append(result)
             bar.update()
     return results
 
 
-def _ahead(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+def _pooled(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
+    """Like `Executor.map`, but reads only a few items ahead, as they may be decoded lazily."""
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
@@ -65,7 +73,7 @@ def _ahead(work: Callable[[Item], Result], items: Sequence[Item], workers: int) 
 
 
 class Memo:
-    """A function's results by its arguments; threads that want the same one compute it once."""
+    """Memoises a function. Unlike with `functools.cache`, threads never compute a result twice."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function, self._lock = function, threading.Lock()
@@ -79,7 +87,7 @@ class Memo:
 
 
 class LazyMap(Sequence[Result]):
-    """`[function(item) for item in items]`, where each element is computed whenever it is read."""
+    """A lazy `[function(item) for item in items]`. An element is computed each time it is read."""
 
     def __init__(self, function: Callable[[Any], Result], items: Sequence[Any]) -> None:
         self._function, self._items = function, items
@@ -94,56 +102,48 @@ class LazyMap(Sequence[Result]):
 
 
 def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    """Consecutive slices of at most `size` items."""
+    """Split the items into consecutive slices of at most `size`."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def evenly_spaced(items: Sequence[Item], most: int) -> list[Item]:
-    """At most `most` of the items, spread over them all."""
-    count = min(most, len(items))
+def evenly_spaced(items: Sequence[Item], limit: int) -> list[Item]:
+    """Pick at most `limit` of the items, at even intervals from the first on."""
+    count = min(limit, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 
 
-class ThreadLimit:
-    """Holds a library to one thread, from the first caller's entry until the last one leaves.
+class _OneOpenCVThread:
+    """Limits OpenCV to one thread, from when the first caller enters until the last one leaves."""
 
-    limit : sets the limit, and returns a function that restores what was before
-    """
-
-    def __init__(self, limit: Callable[[], Callable[[], object]]) -> None:
-        self._limit, self._lock, self._callers = limit, threading.Lock(), 0
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._restore = self._limit()
+                self._before = cv2.getNumThreads()
+                cv2.setNumThreads(1)
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._restore()
+                cv2.setNumThreads(self._before)
 
 
-@ThreadLimit
-def _one_opencv_thread() -> Callable[[], object]:
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    return lambda: cv2.setNumThreads(before)
-
-
-_blas = threading.Lock()
+_one_opencv_thread, _blas_lock = _OneOpenCVThread(), threading.Lock()
 
 
 @contextmanager
 def one_thread_libraries() -> Iterator[None]:
-    """Hold BLAS and OpenCV to one thread each, so that `n_jobs` alone sets the load.
+    """Limit BLAS and OpenCV to one thread each, so that `n_jobs` alone sets the load.
 
-    Only the thread that set BLAS's limit can lift it, so callers that come meanwhile leave it be.
+    Calls may nest and overlap. Only the thread that set BLAS's limit can restore it, so a caller
+    that arrives in the meantime leaves BLAS alone.
     """
     with _one_opencv_thread, ExitStack() as stack:
-        if _blas.acquire(blocking=False):
-            stack.callback(_blas.release)
+        if _blas_lock.acquire(blocking=False):
+            stack.callback(_blas_lock.release)
             stack.enter_context(threadpool_limits(1))
         yield

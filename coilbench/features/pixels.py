@@ -1,4 +1,4 @@
-"""Grey values as the feature."""
+"""Raw grey values as a cue."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -9,14 +9,17 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Stored:
-    """One part of a fitted model.
+    """Declares one value of a fitted model.
 
-    kind : its type, or for an array the type of its elements, or for a dict its own parts
-    shape : an array's. A name stands for a length that is the same wherever the name appears.
-    indexes : the name of the length that its values lie below
-    grouped : its values rise, and leave out none below that length
-    equals : for a whole number, the name of the length that it repeats
-    attribute : where the model keeps it; by default its name, with a `_` after it
+    For example, `Stored(np.integer, ("views",), "classes")` is an integer array with an entry for
+    each view, and each entry is the index of a class.
+
+    kind : the value's type. For an array it is the dtype, and for a dict a `State` of its entries.
+    shape : an array's shape. A name stands for a length that must be the same wherever it appears.
+    indexes : a named length; the array's values must be valid indices below it
+    grouped : the indices must also be sorted, and each one below that length must occur
+    equals : a named length, which this integer must equal
+    attribute : the model's attribute that holds it; by default, its stored name followed by `_`
     """
 
     kind: "type | State"
@@ -28,15 +31,17 @@ class Stored:
 
 
 State = Mapping[str, Stored]
-"""A model's parts, by the names that they have in a run's files. These names never change."""
+"""A model's stored values, by their names in a run's files. These names must never change."""
 
 CLASSES: State = {"classes": Stored(np.generic, ("classes",))}
 
 
 def check_state(values: Mapping[str, Any], declared: State, lengths: dict[str, int]) -> None:
-    """Raise a `ValueError` unless the values are as declared: compiled loops trust them.
+    """Raise a `ValueError` unless the loaded `values` are as `declared`.
 
-    lengths : the named lengths met so far, to which those of `values` are added
+    The compiled loops do not check bounds, so a damaged file must be caught here.
+
+    lengths : the named lengths that are known so far. Those first seen in `values` are added.
     """
     for name, part in declared.items():
         if name not in values:
@@ -44,7 +49,7 @@ def check_state(values: Mapping[str, Any], declared: State, lengths: dict[str, i
         value = values[name]
         if isinstance(part.kind, Mapping):
             check_state(value, part.kind, lengths)
-        elif not (_has_kind(value, part) and _has_shape(value, part, lengths)):
+        elif not _has_type_and_shape(value, part, lengths):
             raise ValueError(f"its {name} does not fit the rest")
         elif part.equals and value != lengths[part.equals]:
             raise ValueError(f"its {name} does not fit its arrays")
@@ -52,16 +57,12 @@ def check_state(values: Mapping[str, Any], declared: State, lengths: dict[str, i
             raise ValueError(f"its {name} does not fit its {part.indexes}")
 
 
-def _has_kind(value: Any, part: Stored) -> bool:
+def _has_type_and_shape(value: Any, part: Stored, lengths: dict[str, int]) -> bool:
     assert isinstance(part.kind, type)
     if part.shape is None:
         return isinstance(value, int | float if part.kind is float else part.kind)
-    return isinstance(value, np.ndarray) and np.issubdtype(value.dtype, part.kind)
-
-
-def _has_shape(value: Any, part: Stored, lengths: dict[str, int]) -> bool:
-    if part.shape is None:
-        return True
+    if not (isinstance(value, np.ndarray) and np.issubdtype(value.dtype, part.kind)):
+        return False
     return len(part.shape) == value.ndim and all(
         length == (lengths.setdefault(wanted, length) if isinstance(wanted, str) else wanted)
         for wanted, length in zip(part.shape, value.shape, strict=True)
@@ -69,7 +70,6 @@ def _has_shape(value: Any, part: Stored, lengths: dict[str, int]) -> bool:
 
 
 def _is_index(values: Any, length: int, grouped: bool) -> bool:
-    inside = bool(((values >= 0) & (values < length)).all())
-    if not grouped:
-        return inside
-    return inside and len(np.unique(values)) == length and bool((np.diff(values) >= 0).all())
+    if grouped and (len(np.unique(values)) != length or (np.diff(values) < 0).any()):
+        return False
+    return bool(((values >= 0) & (values < length)).all())

@@ -28,7 +28,7 @@ orientations:
   bins: 18
   grid: 2
   sigma: 1.0
-suggests: # to the models; docs/studies.md says why
+suggests: # defaults for the models that use these cues; docs/studies.md has the reasons
   energy: auto
   wide_bins: 64
   a_grid: [0.25]

@@ -5,7 +5,7 @@ defaults:
   - override /dataset: coil20
 
 model:
-  _target_: coilbench.models.holistic.model.Holistic
+  _target_: coilbench.models.holistic.model.Holistic # docs/holistic.md explains the keys
   scale_range: ${oc.select:dataset.facts.scales,[0.3,2.0]}
 
   # The densities
@@ -23,7 +23,7 @@ model:
   training: ${oc.select:.from_facts.training.${oc.select:dataset.facts.training_images,mixed},auto} # views or em
   init: constant # or segmented
   train_scale: search # or known
-  train_size_range: [0.35, 0.9] # the region, as a share of a training scene's shorter side
+  train_size_range: [0.35, 0.9] # the object's square, as a share of a scene's shorter side
   max_rounds: 8
 
   # The search
@@ -34,6 +34,7 @@ model:
   beam: 0.8
   candidates: 96
 
+  # Maps the facts that a dataset states to the defaults above
   from_facts:
     background_from: {as_in_training: training}
     training: {scenes: em, views: views}

@@ -6,6 +6,6 @@ defaults:
 
 model:
   _target_: coilbench.models.baselines.kernel_density.KernelDensity
-  side: 32
-  angles: 36
-  variance_floor: 1.0
+  side: 32 # of the window, in pixels after resampling
+  angles: 36 # tried where the rotation is unknown
+  variance_floor: 1.0 # in squared grey levels

@@ -1,2 +1,2 @@
 _target_: coilbench.models.baselines.nearest.Nearest
-metric: chi2
+metric: chi2 # or intersection, euclidean

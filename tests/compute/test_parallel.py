@@ -17,7 +17,7 @@ def three_threads():
     before = cv2.getNumThreads()
     cv2.setNumThreads(3)
     with threadpool_limits(3):
-        yield limits()  # some builds of BLAS know only one thread
+        yield limits()  # some builds of BLAS are single-threaded
     cv2.setNumThreads(before)
 
 
@@ -40,7 +40,7 @@ def test_limits_are_restored_after_callers_that_overlap(three_threads):
     assert (inside, meanwhile, limits()) == ((1, {1}), 1, three_threads)
 
 
-def test_a_caller_in_python_keeps_its_limits(cli, toys, request):
+def test_predict_restores_the_callers_thread_limits(cli, toys, request):
     run = cli.run("dataset=demo", "model=nearest")
     before = request.getfixturevalue("three_threads")
     coilbench.load(run.folder).predict(toys["red_tower"][0])

@@ -1,3 +1,5 @@
+"""The cues against NumPy, SciPy and direct transcriptions of their definitions."""
+
 import colorsys
 import math
 
@@ -36,14 +38,14 @@ def test_the_colour_cube_is_numpys_histogram(pixels):
 
 
 @given(images, st.sampled_from([Chromaticity(), Derivatives(range=20, sigma=2)]))
-def test_a_picture_gives_the_same_in_any_batch(pixels, cue):
+def test_a_picture_gives_the_same_vector_in_any_batch(pixels, cue):
     alpha = np.where(pixels[..., 0] > 100, 255, 0).astype(np.uint8)
     others = [255 - pixels, pixels[..., 0].copy(), np.tile(pixels, (2, 1, 1))]
     pictures = [Picture(pixels), Picture(pixels, alpha), *map(Picture, others)]
     assert np.array_equal(cue.extract_batch(pictures), [cue.extract(each) for each in pictures])
 
 
-def test_a_subclass_that_has_its_own_extract_keeps_it_in_a_batch():
+def test_extract_batch_uses_an_overridden_extract():
     class Rooted(Chromaticity):
         def extract(self, picture):
             return np.sqrt(super().extract(picture))
@@ -87,7 +89,7 @@ def test_flat_images_give_finite_vectors(cue, colour):
     assert cue not in HISTOGRAMS or vector.sum() == pytest.approx(1)
 
 
-def test_hidden_pixels_are_not_counted():
+def test_transparent_pixels_are_not_counted():
     pixels, alpha = np.zeros((8, 8, 3), np.uint8), np.zeros((8, 8), np.uint8)
     pixels[:2], alpha[:2] = (255, 0, 0), 255
     assert Chromaticity().extract(Picture(pixels, alpha))[7 * 8] == 1

@@ -1,4 +1,9 @@
-"""The scan: every template against every window of a level, as two matrix products."""
+"""Sliding-window matching of many linear templates at once.
+
+The templates are compressed to k principal components. A scan is then two matrix products: one
+projects each window onto the k axes, which gives its code, and one multiplies the codes by the
+templates' coefficients.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +14,18 @@ from coilbench.compute.compiled import f32, fast_exp, fast_log, kernel
 from coilbench.picture import Array
 
 RULED_OUT = f32(-1e30)
-_WINDOWS, _TEMPLATES = 256, 240  # one block of each, with their product, fits the L2 cache
+"""A score or bias that can never win. It is finite, because the compiled loops assume that."""
+
+_WINDOWS, _TEMPLATES = 256, 240  # block sizes; two blocks and their product fit the L2 cache
 
 
 @dataclass(frozen=True)
 class TopWindows:
     """The best windows of a scan, best first within each group of templates.
 
-    scores, groups : (n,)
-    points : (n, 2), the windows' centres (x, y) in the level's pixels
-    codes : (n, k), the windows in the bank's basis
+    scores, groups : (n,), the best score of any template in the group, and that group
+    points : (n, 2), the windows' centres (x, y) in the scanned image's pixels
+    codes : (n, k), the windows projected onto the bank's basis
     """
 
     scores: Array
@@ -29,12 +36,13 @@ class TopWindows:
 
 @dataclass(frozen=True)
 class TemplateBank:
-    """Linear templates: a window w scores (w @ basis) @ coefficients[t] + bias[t].
+    """Linear templates. A window w scores (w @ basis) @ coefficients[t] + bias[t] for template t.
 
-    side : the window's, which is even
-    basis : float32 (channels × side², k). Rows of zeros cost no time.
+    side : the window's side, which must be even
+    basis : float32 (channels × side², k). Pixels whose row is all zero are skipped.
     coefficients : float32 (templates, k)
-    damping : (p, n); each window's code w @ basis is first divided by (its length + n)ᵖ
+    damping : (p, c) for contrast normalisation. Each code w @ basis is first divided by
+        (its norm + c)ᵖ, so p = 0 turns it off, and p = 1 is close to cosine similarity.
     """
 
     side: int
@@ -51,12 +59,13 @@ class TemplateBank:
         groups: Array | None = None,
         peaks: bool = True,
     ) -> TopWindows:
-        """The `keep` best windows for each group of templates.
+        """Score the windows of an image, and return the `keep` best for each group of templates.
 
-        channels : float32 (channels, h + side, w + side), a level padded by half a window
-        allowed : bool (h + 1, w + 1), the pixel corners at which to centre a window
-        groups : (templates,), each one's group; by default there is one
-        peaks : keep only windows that beat their eight neighbours
+        channels : float32 (channels, h + side, w + side), the image padded by half a window
+        allowed : bool (h + 1, w + 1), the pixel corners at which a window may be centred
+        bias : (templates,); by default 0. `RULED_OUT` excludes a template.
+        groups : (templates,), each template's group, such as its class; by default there is one
+        peaks : apply non-maximum suppression among each window's eight neighbours
         """
         bias = self._bias(bias)
         groups = np.zeros(len(bias), np.intp) if groups is None else groups
@@ -66,16 +75,17 @@ class TemplateBank:
         return TopWindows(*_scan(channels, allowed, offsets, *templates, keep, peaks))
 
     def best(self, codes: Array, count: int, bias: Array | None = None) -> tuple[Array, Array]:
-        """(n, count) each: the best templates for each code, best first, and their scores."""
+        """The `count` best templates for each code (n, k), and their scores: both (n, count)."""
         count = min(count, len(self.coefficients))
         return _best(codes, self.coefficients, self._bias(bias), count)
 
     def best_in_groups(
         self, codes: Array, among: Array, count: int, bias: Array | None, groups: Array
     ) -> tuple[Array, Array]:
-        """Like `best`, but each code takes only templates of its row of groups in `among`.
+        """Like `best`, but each code is compared only with the templates of some groups.
 
-        groups : (templates,), sorted
+        among : (n, any), the groups to try for each code
+        groups : (templates,), each template's group, in rising order
         """
         starts = np.searchsorted(groups, np.arange(max(groups[-1], among.max(initial=0)) + 2))
         among = np.ascontiguousarray(among)
@@ -83,7 +93,7 @@ class TemplateBank:
 
     @cached_property
     def _used(self) -> tuple[tuple[Array, ...], Array]:
-        """The channels, rows and columns of the pixels that count, and their rows of the basis."""
+        """The (channel, row, column) indices of the non-zero rows of `basis`, and those rows."""
         used = np.flatnonzero(self.basis.any(axis=1))
         shape = len(self.basis) // self.side**2, self.side, self.side
         return np.unravel_index(used, shape), self.basis[used]
@@ -92,12 +102,15 @@ class TemplateBank:
         return np.zeros(len(self.coefficients), f32) if bias is None else bias.astype(f32)
 
 
-def principal_axes(templates: Array, most: int | None) -> Array:
-    """float32 (d, k): at most `most` orthonormal axes that best span templates (n, d)."""
+def principal_axes(templates: Array, max_axes: int | None) -> Array:
+    """float32 (d, k): the principal axes of templates (n, d), by PCA without centring.
+
+    max_axes : the limit on k, or None to keep every axis along which the templates vary
+    """
     wide = len(templates) < templates.shape[1]
     gram = templates @ templates.T if wide else templates.T @ templates
     values, vectors = np.linalg.eigh(gram.astype(float))
-    kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:most]
+    kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1][:max_axes]
     if not len(kept):
         return np.eye(templates.shape[1], 1, dtype=f32)
     axes = templates.T @ (vectors[:, kept] / np.sqrt(values[kept])) if wide else vectors[:, kept]
@@ -117,6 +130,7 @@ def _scan(
     keep: int,
     peaks: bool,
 ) -> tuple[Array, Array, Array, Array]:
+    """The fields of `TopWindows`. `offsets` locates a window's pixels in the flat `channels`."""
     rows, columns = np.nonzero(allowed)
     groups = group_of.max() + 1
     codes = np.empty((len(rows), basis.shape[1]), f32)
@@ -127,10 +141,10 @@ def _scan(
         _gather(channels, rows[start:stop], columns[start:stop], offsets, windows)
         np.dot(windows[: stop - start], basis, codes[start:stop])
         for p in range(start, stop if damping[0] else start):
-            code, energy = codes[p], f32(0)
+            code, squared_norm = codes[p], f32(0)
             for k in range(len(code)):
-                energy += code[k] * code[k]
-            factor = fast_exp(f32(-damping[0]) * fast_log(np.sqrt(energy) + f32(damping[1])))
+                squared_norm += code[k] * code[k]
+            factor = fast_exp(f32(-damping[0]) * fast_log(np.sqrt(squared_norm) + f32(damping[1])))
             for k in range(len(code)):
                 code[k] *= factor
         for first in range(0, len(coefficients), _TEMPLATES):
@@ -140,20 +154,21 @@ def _scan(
                 for p in range(stop - start):
                     top[p] = max(top[p], scores[t, p] + offset)
 
-    chosen, owners = np.empty(groups * keep, np.intp), np.empty(groups * keep, np.intp)
+    chosen, chosen_groups = np.empty(groups * keep, np.intp), np.empty(groups * keep, np.intp)
     found, count = np.empty(groups * keep, f32), 0
     grid = np.full((allowed.shape[0] + 2, allowed.shape[1] + 2), RULED_OUT, f32)
     for group in range(groups):
-        for p in _leaders(best[group], rows, columns, grid, keep, peaks):
-            chosen[count], owners[count], found[count] = p, group, best[group, p]
+        for p in _top_indices(best[group], rows, columns, grid, keep, peaks):
+            chosen[count], chosen_groups[count], found[count] = p, group, best[group, p]
             count += 1
     chosen = chosen[:count]
     points = np.column_stack((columns[chosen], rows[chosen]))
-    return found[:count], owners[:count], points, codes[chosen]
+    return found[:count], chosen_groups[:count], points, codes[chosen]
 
 
 @kernel
 def _gather(channels: Array, rows: Array, columns: Array, offsets: Array, windows: Array) -> None:
+    """Copy the window at each (row, column) into a row of `windows`, as im2col does."""
     flat = channels.reshape(-1)
     for p in range(len(rows)):
         corner = np.uint64(rows[p] * channels.shape[2] + columns[p])
@@ -162,10 +177,10 @@ def _gather(channels: Array, rows: Array, columns: Array, offsets: Array, window
 
 
 @kernel
-def _leaders(
+def _top_indices(
     scores: Array, rows: Array, columns: Array, grid: Array, keep: int, peaks: bool
 ) -> Array:
-    """The indices of the `keep` highest scores, or of the highest local maxima."""
+    """The indices of the `keep` highest scores or local maxima. `grid` is scratch space."""
     if not len(scores):
         return np.empty(0, np.intp)
     if keep == 1:
@@ -191,13 +206,14 @@ def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[A
             block = coefficients[first : first + _TEMPLATES]
             scores, offsets = np.dot(codes[start : start + _WINDOWS], block.T), bias[first:]
             for p in range(len(scores)):
-                top, names = values[start + p], indices[start + p]
-                least, better = top[-1], np.int32(0)
+                top, ids = values[start + p], indices[start + p]
+                # A vectorised test first, as most blocks hold nothing that enters the list.
+                worst, better = top[-1], np.int32(0)
                 for t in range(len(block)):
-                    better |= np.int32(scores[p, t] + offsets[t] > least)
+                    better |= np.int32(scores[p, t] + offsets[t] > worst)
                 for t in range(len(block) if better else 0):
                     if scores[p, t] + offsets[t] > top[-1]:
-                        insert(top, names, scores[p, t] + offsets[t], first + t)
+                        insert(top, ids, scores[p, t] + offsets[t], first + t)
     return indices, values
 
 
@@ -219,10 +235,13 @@ def _best_in_groups(
 
 
 @kernel
-def insert(top: Array, names: Array, value: float, name: int) -> None:
-    """Put a value that beats the last into a falling list."""
-    place = len(top) - 1
-    while place and value > top[place - 1]:
-        top[place], names[place] = top[place - 1], names[place - 1]
-        place -= 1
-    top[place], names[place] = value, name
+def insert(top: Array, ids: Array, value: float, index: int) -> None:
+    """Insert `value` into the descending list `top`, and `index` at the same position of `ids`.
+
+    The last entry is dropped, so the caller must check that `value` beats it.
+    """
+    slot = len(top) - 1
+    while slot and value > top[slot - 1]:
+        top[slot], ids[slot] = top[slot - 1], ids[slot - 1]
+        slot -= 1
+    top[slot], ids[slot] = value, index

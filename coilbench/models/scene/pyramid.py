@@ -1,4 +1,4 @@
-"""A scene at many scales, turned so that an object at a known angle stands upright."""
+"""An image pyramid, derotated so that an object at a known angle is upright in it."""
 
 import math
 from collections.abc import Sequence
@@ -12,14 +12,18 @@ from coilbench.vision.resizing import downsample
 
 
 def geometric_scales(low: float, high: float, step: float) -> Array:
-    """Values from `high` down to `low`, no further than the factor `step` apart."""
+    """A geometric series from `high` down to `low`, whose ratio is at most `step`."""
     return np.geomspace(high, low, 1 + math.ceil(math.log(high / low) / math.log(step) - 1e-9))
 
 
 class Pyramid:
-    """Levels of a float32 image (h, w) or (h, w, channels); a level's `cell` is its pixel's width.
+    """Resamples a scene at any scale, from cached octaves.
 
-    fill : the value outside the scene, or None to mirror the scene
+    A level is named by its `cell`: the width of one of its pixels, in pixels of the scene.
+
+    image : float32 (h, w) or (h, w, channels)
+    angle : the object's angle. The scene is rotated back by it, on a canvas that holds all of it.
+    fill : each channel's value in the canvas's corners, or None to reflect the scene there
     """
 
     def __init__(self, image: Array, angle: float = 0, fill: Sequence[float] | None = None) -> None:
@@ -40,31 +44,32 @@ class Pyramid:
         self._octaves = [image]
 
     def level(self, cell: float) -> Array:
-        """Each pixel is the mean of `cell` × `cell` pixels of the scene."""
+        """The derotated scene, with each pixel the mean of `cell` × `cell` of its own."""
         octave = max(0, math.floor(math.log2(cell / 1.5)))
         while len(self._octaves) <= octave:
             self._octaves.append(downsample(self._octaves[-1], 2))
         return downsample(self._octaves[octave], cell / 2**octave)
 
     def to_scene(self, points: Array) -> Array:
-        """(n, 2): points of the turned scene, in the scene's own coordinates."""
+        """Map points (n, 2) of the derotated scene at full size back to the original scene."""
         return points @ self.rotation.T + self.origin
 
     def inside(self, level: Array, cell: float, margin: float) -> Array:
-        """bool (h + 1, w + 1): the level's pixel corners that are `margin` inside the scene.
+        """bool (h + 1, w + 1): which of a level's pixel corners lie well inside the scene.
 
-        The margin shrinks where the scene is too small for it.
+        margin : their minimum distance from the scene's border, in the scene's pixels. It shrinks
+            if the scene is so small that no corner would be left.
         """
-        reach = np.maximum(self.extent / 2 - margin, 1.5 * cell)
-        return _within(*level.shape[:2], self.rotation * cell, self.origin - self.extent / 2, reach)
+        limit = np.maximum(self.extent / 2 - margin, 1.5 * cell)
+        return _within(*level.shape[:2], self.rotation * cell, self.origin - self.extent / 2, limit)
 
 
 @kernel
-def _within(height: int, width: int, axes: Array, origin: Array, reach: Array) -> Array:
+def _within(height: int, width: int, axes: Array, origin: Array, limit: Array) -> Array:
     result = np.empty((height + 1, width + 1), np.bool_)
     for i in range(height + 1):
         for j in range(width + 1):
             x = origin[0] + axes[0, 0] * j + axes[0, 1] * i
             y = origin[1] + axes[1, 0] * j + axes[1, 1] * i
-            result[i, j] = (abs(x) <= reach[0]) & (abs(y) <= reach[1])
+            result[i, j] = (abs(x) <= limit[0]) & (abs(y) <= limit[1])
     return result
