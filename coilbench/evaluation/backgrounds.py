@@ -1,4 +1,4 @@
-"""Photos of nothing known, as further training images."""
+"""Adding the photos of `model.backgrounds`, which show no known object, to the training sets."""
 
 import logging
 from dataclasses import replace
@@ -16,9 +16,14 @@ log = logging.getLogger(__name__)
 
 
 def with_backgrounds(
-    parts: Partition, folder: Path, bits: int | None, n_jobs: int | None
+    partition: Partition, folder: Path, bits: int | None, n_jobs: int | None
 ) -> Partition:
-    """No fold learns one that is a near-duplicate of an image that it tests."""
+    """Return the partition with a folder's photos as training images without objects.
+
+    A fold does not get a photo that is a near-duplicate of one of its test images.
+
+    bits : the bit depth of 16-bit files that do not state theirs
+    """
     paths = [p for p in find_images(folder) if not is_drawing(p)] if folder.is_dir() else []
     if not paths:
         raise UserError(
@@ -31,17 +36,14 @@ def with_backgrounds(
     if len(photos) < len(paths):
         log.info("%d of the %d backgrounds are used", len(photos), len(paths))
 
-    def enlarged(fold: Fold) -> Fold:
-        unlabelled = [Sample(each.name, "", each.image) for each in fold.test]
-        firsts, originals, _ = find_duplicates(photos, unlabelled, n_jobs)
-        tested = {firsts[index] for index in originals if index is not None}
-        if given_away := [
-            p.name for p, first in zip(photos, firsts, strict=True) if first in tested
-        ]:
-            log.info(
-                "Not learnt for the test, which has the same views: %s", short_list(given_away)
-            )
-        return Fold(fold.train + [p for p in photos if p.name not in given_away], fold.test)
+    def extended(fold: Fold) -> Fold:
+        # Without their labels, all the test images are compared with the photos.
+        test = [Sample(each.name, "", each.image) for each in fold.test]
+        clusters, originals, _ = find_duplicates(photos, test, n_jobs)
+        tested = {clusters[index] for index in originals if index is not None}
+        if leaks := [photo.name for n, photo in enumerate(photos) if clusters[n] in tested]:
+            log.info("Backgrounds not used, as they show a test view: %s", short_list(leaks))
+        return Fold(fold.train + [photo for photo in photos if photo.name not in leaks], fold.test)
 
-    folds = list(map(enlarged, parts.folds))
-    return replace(parts, folds=folds, refit=parts.refit and parts.refit + photos)
+    folds = list(map(extended, partition.folds))
+    return replace(partition, folds=folds, refit=partition.refit and partition.refit + photos)

@@ -1,4 +1,4 @@
-"""Seeded damage to the test images of any dataset."""
+"""Corrupting the test images of any dataset, to measure a model's robustness."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,32 +14,37 @@ from coilbench.picture import Picture
 
 @dataclass(frozen=True)
 class Corruption:
-    """A gain, then a patch of one random grey over a share of the image, then Gaussian noise.
+    """A change of brightness, then an occluding patch, then Gaussian noise.
 
-    The patch has the image's proportions and lies anywhere inside it. Noise is in greys, is
-    independent in each channel, and is added at the size at which the image is read.
+    noise : the standard deviation in grey levels. The noise is independent in each channel, and is
+        added at the size at which the image is read.
+    occlusion : the fraction of the image's area that a patch of one random grey covers. The patch
+        has the image's aspect ratio, and lies anywhere inside it.
+    brightness : the factor by which all pixel values are multiplied
     """
 
     noise: Annotated[float, Between(0, 255)] = 0
     occlusion: UnitInterval = 0
     brightness: Annotated[float, Between(0, 10)] = 1
 
-    def apply(self, parts: Partition, seed: int) -> Partition:
+    def apply(self, partition: Partition, seed: int) -> Partition:
+        """Return the partition with test images that are corrupted whenever they are read."""
         if self == Corruption():
-            return parts
+            return partition
 
-        def damaged(test: list[Sample]) -> list[Sample]:
-            return [replace(s, image=_Corrupted(s.image, self, seed)) for s in test]
+        def corrupted(sample: Sample) -> Sample:
+            return replace(sample, image=_CorruptedSource(sample.image, self, seed))
 
-        folds = [Fold(train, damaged(test)) for train, test in parts.folds]
-        return replace(parts, folds=folds, caveat=parts.caveat_with("corrupted test images"))
+        folds = [Fold(train, list(map(corrupted, test))) for train, test in partition.folds]
+        caveat = partition.caveat_with("corrupted test images")
+        return replace(partition, folds=folds, caveat=caveat)
 
-    def damage(self, picture: Picture, rng: np.random.Generator) -> Picture:
-        """The damaged copy of one picture."""
+    def corrupt(self, picture: Picture, rng: np.random.Generator) -> Picture:
+        """Return a corrupted copy of one picture."""
         pixels = picture.pixels * np.float32(self.brightness)
-        whole = np.array(pixels.shape[:2])
-        height, width = np.round(whole * math.sqrt(self.occlusion)).astype(int)
-        top, left = rng.integers(0, whole - (height, width) + 1)
+        shape = np.array(pixels.shape[:2])
+        height, width = np.round(shape * math.sqrt(self.occlusion)).astype(int)
+        top, left = rng.integers(0, shape - (height, width) + 1)
         pixels[top : top + height, left : left + width] = rng.integers(256)
         if self.noise:
             pixels += self.noise * rng.standard_normal(pixels.shape, np.float32)
@@ -47,7 +52,9 @@ class Corruption:
 
 
 @dataclass(frozen=True)
-class _Corrupted:
+class _CorruptedSource:
+    """A `Source` whose corruption depends only on the seed and the image's content."""
+
     source: Source
     corruption: Corruption
     seed: int
@@ -58,4 +65,4 @@ class _Corrupted:
 
     def read(self, side: int | None = None) -> Picture:
         rng = np.random.default_rng([self.seed, *self.source.digest.encode()])
-        return self.corruption.damage(self.source.read(side), rng)
+        return self.corruption.corrupt(self.source.read(side), rng)

@@ -1,4 +1,4 @@
-"""Boxed objects as images of their own, for a model that names what fills an image."""
+"""Cropping annotated boxes into images of their own, for models that only classify."""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -8,14 +8,15 @@ from coilbench.datasets.base import Sample, Source
 from coilbench.evaluation.parts import Fold, Partition
 from coilbench.picture import Box, Picture
 
-_LONGEST_SIDE = 4096  # at which an image is read to be cut up
+_MAX_SCENE_SIDE = 4096  # pixels; a larger image is reduced before it is cropped
+_CACHED_SCENES = 4  # a few suffice, as the crops of one image are read one after another
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Crop:
-    """The part of an image that a box covers."""
+    """A `Source` for the part of an image that a box covers. The box is in original pixels."""
 
     source: Source
     box: Box
@@ -25,42 +26,49 @@ class Crop:
         return f"{self.source.digest} {tuple(self.box)}"
 
     def read(self, side: int | None = None) -> Picture:
-        whole = _decoded(_Scene(self.source.digest, self.source))
-        return whole.part(*self.box.scaled(whole.zoom).slices(whole.pixels.shape)).shrunk(side)
+        scene = _read_scene(_SourceByDigest(self.source.digest, self.source))
+        return scene.part(*self.box.scaled(scene.zoom).slices(scene.pixels.shape)).shrunk(side)
 
 
-def as_crops(parts: Partition) -> Partition:
-    """Each boxed object as a sample. An image of nothing has no crop, and teaches no class."""
+def as_crops(partition: Partition) -> Partition:
+    """Return the partition with each boxed object as a sample, and labelled images as they are.
 
-    def learnt(samples: list[Sample]) -> list[Sample]:
-        return [crop for sample in samples if sample.labels for crop in _crops(sample)]
-
-    boxed = any(sample.boxed for fold in parts.folds for sample in fold.test)
-    if empty := sum(not sample.labels for sample in parts.refit or parts.folds[0].train):
+    Images without objects are dropped from training. They are dropped from the test sets too if
+    those have boxes.
+    """
+    folds, refit = partition.folds, partition.refit
+    if empty := sum(not sample.labels for sample in refit or folds[0].train):
         log.info(
             "%d images without an object are not learnt, as this model takes no background", empty
         )
-    folds = [Fold(learnt(train), learnt(test) if boxed else test) for train, test in parts.folds]
-    return replace(parts, folds=folds, refit=parts.refit and learnt(parts.refit))
+    boxed = any(sample.boxed for fold in folds for sample in fold.test)
+    folds = [Fold(_crops(train), _crops(test) if boxed else test) for train, test in folds]
+    return replace(partition, folds=folds, refit=refit and _crops(refit))
 
 
-def _crops(sample: Sample) -> list[Sample]:
-    if not sample.boxed:
-        return [sample]
-    group = sample.group or sample.image.digest
-    return [
-        Sample(sample.name, each.label, Crop(sample.image, each.box), group=group)
-        for each in sample.annotations
-        if each.box and not each.ignored
-    ]
+def _crops(samples: list[Sample]) -> list[Sample]:
+    crops = []
+    for sample in samples:
+        if sample.boxed:
+            group = sample.group or sample.image.digest  # one image's crops belong together
+            crops += [
+                Sample(sample.name, each.label, Crop(sample.image, each.box), group=group)
+                for each in sample.annotations
+                if each.box and not each.ignored
+            ]
+        elif sample.labels:
+            crops.append(sample)
+    return crops
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _SourceByDigest:
+    """A cache key that compares images by content, as a `Source` need not be hashable."""
+
     digest: str
     source: Source = field(compare=False)
 
 
-@lru_cache(4)  # an image's crops are read one after another
-def _decoded(scene: _Scene) -> Picture:
-    return scene.source.read(_LONGEST_SIDE)
+@lru_cache(_CACHED_SCENES)
+def _read_scene(key: _SourceByDigest) -> Picture:
+    return key.source.read(_MAX_SCENE_SIDE)

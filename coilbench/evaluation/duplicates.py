@@ -1,6 +1,11 @@
-"""Finding the near-duplicates among a class's images, in time that grows as n log n."""
+"""Finding the near-duplicates among many images, in time that grows as n log n.
 
-from collections.abc import Iterator, Sequence
+Random projection trees and a Fourier descriptor shortlist a few neighbours of each image, and
+`same_view` verifies those. See docs/methods/near-duplicates.md.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,21 +13,24 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from coilbench.compute.parallel import one_thread_libraries, progress, thread_map
 from coilbench.datasets.base import Sample
-from coilbench.evaluation.likeness import SIDE, Thumbnail, same_view
+from coilbench.evaluation.same_view import SIDE, Thumbnail, same_view
 from coilbench.picture import Array
 
-_LEAF = 512  # images whose signatures are all compared
-_TREES = 8
-_REACH = 0.25  # the furthest that two signatures of one view lie apart
-_MOST_TRIES = 3
+_LEAF_SIZE = 512  # within a leaf, all pairs of descriptors are compared
+_TREES = 8  # two neighbours that one tree separates get a further chance in each other tree
+_MAX_DISTANCE = 0.25  # between the descriptors of two images of one view
+
+# Verification is the slow step. An image gives up after a few failures, or on a neighbour that is
+# further away than the nearest failure's distance × the ratio + the margin.
+_MAX_FAILURES, _FAILURE_RATIO, _FAILURE_MARGIN = 3, 1.5, 0.02
 
 
 class Duplicates(NamedTuple):
-    """What `find_duplicates` found. A cluster is a chain of near-duplicates, as in a video.
+    """The result of `find_duplicates`. A cluster is a chain of near-duplicates, as in a video.
 
-    clusters : for each sample, the index of the first sample of its cluster
-    originals : for each of the others, the index of a sample that it repeats, or None
-    other_clusters : as `clusters`, among the others
+    clusters : for each of `samples`, the index of the first sample in its cluster
+    originals : for each of `others`, the index of a near-duplicate among `samples`, or None
+    other_clusters : the same as `clusters`, for `others`
     """
 
     clusters: list[int]
@@ -35,131 +43,132 @@ def find_duplicates(
 ) -> Duplicates:
     """Find the near-duplicates within `samples`, within `others`, and between the two.
 
-    Images are compared within each class. Scenes are compared with each other, and with the images
-    of their objects' classes. `others`, such as a test set, never join two clusters of `samples`.
+    Images with a label are compared within their class. Scenes are compared with each other, and
+    with the images of their objects' classes. `others`, such as a test set, never link two clusters
+    of `samples`.
     """
     everything, count = [*samples, *others], len(samples)
     clusters, originals = DisjointSet(range(len(everything))), dict[int, int]()
-    of_scenes: dict[str, Thumbnail] = {}  # which may come up in several albums
+    scene_thumbnails: dict[str, Thumbnail] = {}  # kept, as a scene is searched with several classes
 
     def thumbnail(sample: Sample) -> Thumbnail:
-        made = of_scenes.get(sample.image.digest) or Thumbnail.of(sample.image.read(4 * SIDE))
-        return made if sample.label else of_scenes.setdefault(sample.image.digest, made)
+        image = sample.image
+        made = scene_thumbnails.get(image.digest) or Thumbnail.of(image.read(4 * SIDE))
+        return made if sample.label else scene_thumbnails.setdefault(image.digest, made)
 
-    def search(members: list[int]) -> None:
-        digests = [everything[index].image.digest for index in members]
-        distinct = {digest: everything[i] for digest, i in zip(digests, members, strict=True)}
-        made = thread_map(thumbnail, list(distinct.values()), n_jobs)
-        thumbnails = list(map(dict(zip(distinct, made, strict=True)).__getitem__, digests))
-        own = sum(index < count for index in members)
-        album = _Album(digests, thumbnails, own)
-        of_others = _Album(digests[own:], thumbnails[own:], len(members) - own)
-        firsts = [*album.groups(), *(own + first for first in of_others.groups())]
-        for index, first in zip(members, firsts, strict=True):
-            clusters.merge(index, members[first])
-        for index, match in zip(members[own:], album.originals(), strict=True):
-            if match < own:
-                originals.setdefault(index, members[match])
+    def search_among(members: list[int]) -> None:
+        images = [everything[index] for index in members]
+        digests = [sample.image.digest for sample in images]
+        search = _DuplicateSearch(digests, thread_map(thumbnail, images, n_jobs))
+        first_other = sum(index < count for index in members)
+        search.cluster(range(first_other))
+        for index, original in search.originals(first_other).items():
+            originals.setdefault(members[index], members[original])
+        search.cluster(range(first_other, len(members)))
+        for index, root in zip(members, search.roots, strict=True):
+            clusters.merge(index, members[root])
 
-    albums = _albums(everything)
-    with progress("Looking for duplicates", sum(map(len, albums))) as bar, one_thread_libraries():
-        for members in albums:
+    sets = _comparison_sets(everything)
+    with progress("Looking for duplicates", sum(map(len, sets))) as bar, one_thread_libraries():
+        for members in sets:
             if len(members) > 1:
-                search(members)
+                search_among(members)
             bar.update(len(members))
-    seen: dict[int, int] = {}
-    firsts = [seen.setdefault(clusters[index], index) for index in range(len(everything))]
+    roots = [clusters[index] for index in range(len(everything))]
     return Duplicates(
-        firsts[:count],
+        first_occurrences(roots[:count]),
         [originals.get(index) for index in range(count, len(everything))],
-        [first - count for first in firsts[count:]],
+        first_occurrences(roots[count:]),
     )
 
 
-def _albums(samples: Sequence[Sample]) -> list[list[int]]:
-    albums: dict[str, list[int]] = {sample.label: [] for sample in samples}
+def first_occurrences(keys: Iterable[Hashable]) -> list[int]:
+    """For each key, the index at which it first occurs: "abac" gives [0, 1, 0, 3]."""
+    firsts: dict[Hashable, int] = {}
+    return [firsts.setdefault(key, index) for index, key in enumerate(keys)]
+
+
+def _comparison_sets(samples: Sequence[Sample]) -> list[list[int]]:
+    """The indices of the images to compare: a set for each label, and one of all the scenes."""
+    by_label: dict[str, list[int]] = {sample.label: [] for sample in samples}
     for index, sample in enumerate(samples):
-        for label in {sample.label, *sample.labels} & albums.keys():
-            albums[label].append(index)
-    return list(albums.values())
+        for label in {sample.label, *sample.labels} & by_label.keys():
+            by_label[label].append(index)
+    return list(by_label.values())
 
 
-class _Album:
-    """The images of one class: the first `own` form groups, and the rest are held against them."""
+class _DuplicateSearch:
+    """The search within one set of images, which it knows by their indices.
 
-    def __init__(self, digests: Sequence[str], thumbnails: Sequence[Thumbnail], own: int) -> None:
-        self.digests, self.thumbnails, self.own = digests, thumbnails, own
-        self.signatures = np.array([image.signature() for image in self.thumbnails])
-        self.misses: list[dict[int, float]] = [{} for _ in digests]  # distances, by group
-        self.firsts = np.arange(own)  # of each one's group, once `groups` has found them
+    roots : (images,) for each image, the image that stands for its cluster; at first, itself
+    failures : for each image, the roots against which it failed verification, with the distances
+    """
 
-    def groups(self) -> list[int]:
-        """For each of the first `own` images, the first of its group."""
-        own = self.own
-        groups, copies = DisjointSet(range(own)), dict(zip(self.digests, range(own), strict=False))
-        for index in range(own):
-            groups.merge(index, copies[self.digests[index]])
-        for leaf in self._leaves(own) if own > 1 else ():
-            names = np.array([groups[index] for index in leaf])
+    def __init__(self, digests: Sequence[str], thumbnails: Sequence[Thumbnail]) -> None:
+        self.digests, self.thumbnails = digests, thumbnails
+        self.descriptors = np.array([thumbnail.descriptor() for thumbnail in thumbnails])
+        self.roots = np.arange(len(digests))
+        self.failures: dict[int, dict[int, float]] = defaultdict(dict)
+
+    def cluster(self, images: range) -> None:
+        """Link the near-duplicates among these images, and record that in `roots`."""
+        self.failures.clear()
+        clusters = DisjointSet(images)
+        copies = {self.digests[index]: index for index in images}
+        for index in images:
+            clusters.merge(index, copies[self.digests[index]])
+        for leaf in self._leaves(images):
+            ids = np.array([clusters[index] for index in leaf])
             for row, index in enumerate(leaf):
-                while (match := self._match(index, leaf[names != names[row]])) is not None:
-                    groups.merge(index, match)
-                    names[names == names[leaf == match]] = names[row]
-        firsts: dict[int, int] = {}
-        self.firsts = np.array([firsts.setdefault(groups[index], index) for index in range(own)])
-        return self.firsts.tolist()
+                while (match := self._match(index, leaf[ids != ids[row]])) is not None:
+                    clusters.merge(index, match)
+                    ids[ids == ids[leaf == match]] = ids[row]
+        self.roots[images] = [clusters[index] for index in images]
 
-    def originals(self) -> list[int]:
-        """For each image after the first `own`, one of those that it repeats, or else itself."""
-        own = self.own
-        found = {index: index for index in range(own, len(self.digests))}
-        for leaf in self._leaves(len(self.digests)) if found and own else ():
-            for index in leaf[leaf >= own]:
-                if found[index] == index:
-                    match = self._match(index, leaf[leaf < own])
-                    found[index] = index if match is None else match
-        return list(found.values())
+    def originals(self, count: int) -> dict[int, int]:
+        """Map the images after the first `count` to a near-duplicate among those, if any."""
+        originals: dict[int, int] = {}
+        for leaf in self._leaves(range(len(self.digests))):
+            for index in leaf[leaf >= count]:
+                match = None if index in originals else self._match(index, leaf[leaf < count])
+                if match is not None:
+                    originals[index] = match
+        return originals
 
-    def _leaves(self, count: int) -> Iterator[Array]:
-        by_content = sorted(range(count), key=self.digests.__getitem__)  # names must not matter
-        return _neighbourhoods(self.signatures, np.array(by_content))
+    def _leaves(self, images: range) -> Iterator[Array]:
+        """Small sets of the images, such that close descriptors very likely share one.
+
+        They are the leaves of trees that halve the set along the line through two random images.
+        """
+        rng = np.random.default_rng(0)
+        by_content = np.array(sorted(images, key=self.digests.__getitem__))  # not by file name
+        pending = [by_content] * (1 if len(images) <= _LEAF_SIZE else _TREES)
+        while pending:
+            node = pending.pop()
+            if len(node) <= _LEAF_SIZE:
+                yield node
+            else:
+                first, second = self.descriptors[rng.choice(node, 2, replace=False)]
+                order = np.argsort(self.descriptors[node] @ (first - second), kind="stable")
+                pending += np.array_split(node[order], 2)
 
     def _match(self, index: int, candidates: Array) -> int | None:
-        """One of the few candidates with the closest signatures that shows the same view.
+        """Verify the candidates nearest to an image, and return the first near-duplicate.
 
-        A group gets one try, so that its copies do not crowd out the others.
+        Only the nearest image of each cluster in `roots` is tried, so that the many copies of one
+        view do not use up the attempts.
         """
-        distances = np.linalg.norm(self.signatures[candidates] - self.signatures[index], axis=1)
-        misses = self.misses[index]
+        distances = np.linalg.norm(self.descriptors[candidates] - self.descriptors[index], axis=1)
         rows = np.argsort(distances, kind="stable")
-        nearest_of_each = np.unique(self.firsts[candidates[rows]], return_index=True)[1]
-        for row in rows[np.sort(nearest_of_each)[:_MOST_TRIES]]:
+        nearest_of_each = np.unique(self.roots[candidates[rows]], return_index=True)[1]
+        for row in rows[np.sort(nearest_of_each)[:_MAX_FAILURES]]:
             other, distance = int(candidates[row]), float(distances[row])
-            closer = [each for each in misses.values() if each <= distance]
-            reach = min(_REACH, 1.5 * min(closer, default=distance) + 0.02)
-            if distance > reach or len(closer) >= _MOST_TRIES:
+            nearer = [failed for failed in self.failures[index].values() if failed <= distance]
+            limit = _FAILURE_RATIO * min(nearer, default=distance) + _FAILURE_MARGIN
+            if distance > min(limit, _MAX_DISTANCE) or len(nearer) >= _MAX_FAILURES:
                 break
-            if (group := int(self.firsts[other])) not in misses:
+            if (root := int(self.roots[other])) not in self.failures[index]:
                 if same_view(self.thumbnails[index], self.thumbnails[other]):
                     return other
-                misses[group] = distance
-                if index < self.own:
-                    self.misses[other][index] = distance
+                self.failures[index][root] = self.failures[other][index] = distance
         return None
-
-
-def _neighbourhoods(signatures: Array, members: Array) -> Iterator[Array]:
-    """Small sets of members, such that close signatures very likely share one.
-
-    They are the leaves of several trees, each of which halves the set along random directions.
-    """
-    rng = np.random.default_rng(0)
-    pending = [members] * (1 if len(members) <= _LEAF else _TREES)
-    while pending:
-        part = pending.pop()
-        if len(part) <= _LEAF:
-            yield part
-        else:
-            ends = signatures[rng.choice(part, 2, replace=False)]
-            order = np.argsort(signatures[part] @ (ends[0] - ends[1]), kind="stable")
-            pending += np.array_split(part[order], 2)

@@ -1,4 +1,4 @@
-"""Training a model and testing it, in plain Python."""
+"""Training and testing a model from Python, without configs or output files."""
 
 import logging
 import statistics
@@ -8,35 +8,38 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import one_thread_libraries, progress
 from coilbench.datasets.base import Dataset, Sample
 from coilbench.datasets.checks import classes_of
+from coilbench.evaluation import BOX_FIGURES
+from coilbench.evaluation.compatibility import check_compatible
 from coilbench.evaluation.crops import as_crops
 from coilbench.evaluation.objectives import Objective, objective_for
 from coilbench.evaluation.outcome import Outcome
-from coilbench.evaluation.pairing import check_pairing
 from coilbench.evaluation.parts import Fold, Partition
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.trainer import Trainer
 from coilbench.features.base import Cue, Pipeline
+from coilbench.features.pixels import Pixels
 from coilbench.inference.decision import Decision
-from coilbench.inference.encoder import Encoder, bytes_of
-from coilbench.inference.recogniser import Recogniser, check_counts
+from coilbench.inference.encoder import Encoder
+from coilbench.inference.recogniser import Recogniser, check_min_objects
 from coilbench.io.files import user_folder
 from coilbench.models.baselines.foreign import as_model
 
-SPREAD_FIGURES = ("error_percent", "ap50", "ap", "precision", "recall")
-
-_KEPT_TEST_BYTES = 512 * 2**20
+_KEPT_TEST_BYTES = 512 * 2**20  # of encoded test images that stay in memory during training
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """figures : as in a run's result.json. Over several folds, they pool all the test images.
+    """The result of `evaluate`.
+
+    figures : the figures of a run's result.json. With several folds, they pool all test images.
     outcomes : one for each test image
-    recogniser : the model that was tested, or where images were held out, one that learnt all
+    recogniser : the model that was tested, or if images were held out, one refitted on all images
     """
 
     figures: dict[str, Any]
@@ -46,7 +49,7 @@ class Evaluation:
 
 def evaluate(
     dataset: Dataset,
-    features: Pipeline | Cue,
+    features: Pipeline | Cue | None,
     model: Any,
     *,
     split: Split | None = None,
@@ -55,110 +58,127 @@ def evaluate(
     data_dir: Path | None = None,
     n_jobs: int | None = None,
 ) -> Evaluation:
-    """Fit a copy of a `Model`, or of any scikit-learn classifier, and score it.
+    """Load and split a dataset, fit a copy of the model, and score it on the test images.
 
-    Nothing is written, and no config is read.
+    features : a cue, or a pipeline of several. For a detector, which takes the images themselves,
+        None means `Pixels()`.
+    model : a `Model`, or any scikit-learn classifier
+    split : by default the dataset's own test set, or without one the hold-out of `Split()`
+    decision : which candidates count as answers; by default, those at the model's own threshold
+    seed : the seed of the dataset, of the split and of a scikit-learn classifier
+    data_dir : the folder of downloaded datasets; by default, the one that the command uses
+    n_jobs : the number of threads; by default, one for each core
     """
+    model = as_model(model, seed, n_jobs)
+    if features is None:
+        if model.takes != "images":
+            raise UserError("This model classifies vectors, so it needs features, not None.")
+        features = Pixels()
     pipeline = features if isinstance(features, Pipeline) else Pipeline({"cue": features})
-    trainer = Trainer(pipeline, as_model(model, seed, n_jobs), n_jobs)
+    trainer = Trainer(pipeline, model, n_jobs)
     with trainer.timed("load"):
         data = dataset.load(user_folder("data", data_dir), seed)
-        parts = (split or Split()).parts(data, seed, n_jobs)
-    return evaluate_parts(parts, trainer, decision or Decision())
+        partition = (split or Split()).parts(data, seed, n_jobs)
+    return evaluate_parts(partition, trainer, decision or Decision())
 
 
 def evaluate_parts(
-    parts: Partition, trainer: Trainer, decision: Decision, protocol: Decision | None = None
+    partition: Partition, trainer: Trainer, decision: Decision, protocol: Decision | None = None
 ) -> Evaluation:
-    """The same for samples that are already split.
+    """Train and test on each fold of a partition, and then refit if images were held out.
 
-    protocol : what is known of the test images alone, such as that each holds one object
+    decision : the run's decision, which the returned recogniser keeps
+    protocol : defaults for the decision that hold for the test images only, such as that each has
+        exactly one object
     """
-    check_counts(decision, trainer.model)
+    check_min_objects(decision, trainer.model)
     if trainer.model.takes == "vectors":
-        parts = as_crops(parts)
-    check_pairing(parts, trainer.model)
-    objective = objective_for([sample for fold in parts.folds for sample in fold.test])
-    asked = decision.over(protocol or Decision())
+        partition = as_crops(partition)
+    check_compatible(partition, trainer.model)
+    folds, refit = partition.folds, partition.refit
+    objective = objective_for([sample for fold in folds for sample in fold.test])
+    test_decision = decision.with_defaults(protocol or Decision())
     outcomes: list[Outcome] = []
-    records = []
+    fold_figures = []
     with one_thread_libraries():
-        for number, fold in enumerate(parts.folds, 1):
-            prefix = f"Fold {number} of {len(parts.folds)}: " if len(parts.folds) > 1 else ""
+        for number, fold in enumerate(folds, 1):
+            prefix = f"Fold {number} of {len(folds)}: " if len(folds) > 1 else ""
             log.info("%s%d training and %d test images", prefix, *map(len, fold))
-            recogniser, of_fold = _tested(fold, trainer, objective, asked)
-            outcomes += [replace(outcome, fold=number) for outcome in of_fold]
-            records.append({**objective.figures(of_fold), **_learnt(fold.train, recogniser)})
-        figures = {"objective": objective.name, **records[0]}
-        if len(records) > 1:
-            figures |= objective.figures(outcomes) | _over_folds(records)
-        figures["decision"] = vars(recogniser.decide(asked))
-        if parts.refit:
-            log.info("Refitting on all %d images", len(parts.refit))
-            del recogniser
-            encoder = trainer.encoder(parts.refit)
-            recogniser = Recogniser(encoder, trainer.fit(encoder, parts.refit, "refit"))
-            figures["refit"] = _learnt(parts.refit, recogniser)
-    figures |= {"caveat": parts.caveat, "left_out": parts.left_out, "seconds": trainer.seconds}
+            recogniser, tested = _run_fold(fold, number, trainer, objective, test_decision)
+            outcomes += tested
+            fold_figures.append(objective.figures(tested) | _fit_figures(fold.train, recogniser))
+        figures = {"objective": objective.name, **fold_figures[0]}
+        if len(folds) > 1:
+            figures |= objective.figures(outcomes) | _cross_validation_figures(fold_figures)
+        figures["decision"] = vars(recogniser.decide(test_decision))
+        if refit:
+            log.info("Refitting on all %d images", len(refit))
+            del recogniser  # to free its memory for the refit
+            encoder = trainer.encoder(refit)
+            recogniser = Recogniser(encoder, trainer.fit(encoder, refit, "refit"))
+            figures["refit"] = _fit_figures(refit, recogniser)
+    figures.update(caveat=partition.caveat, left_out=partition.left_out, seconds=trainer.seconds)
     return Evaluation(figures, outcomes, replace(recogniser, decision=decision))
 
 
-def _tested(
-    fold: Fold, trainer: Trainer, objective: Objective, asked: Decision
+def _run_fold(
+    fold: Fold, number: int, trainer: Trainer, objective: Objective, decision: Decision
 ) -> tuple[Recogniser, list[Outcome]]:
+    """Fit a model on a fold's training set, and return it with its outcomes on the test set."""
     with trainer.timed("features"):
         encoder = trainer.encoder(fold.train)
-        inputs = _test_inputs(encoder, fold.test, trainer.model.given(training=False))
+        batches = _encode_test_set(encoder, fold.test, trainer.model.given(training=False))
     recogniser = Recogniser(encoder, trainer.fit(encoder, fold.train))
-    decision, found = recogniser.decide(asked), []
+    decision, detections = recogniser.decide(decision), []
     with trainer.timed("predict"), progress("Testing", len(fold.test)) as bar:
-        for get in inputs:
-            found += recogniser.candidates(get())
-            bar.update(len(found) - bar.n)
-    at_any_confidence = replace(decision, min_confidence=0)
+        for get_batch in batches:
+            detections += recogniser.candidates(get_batch())
+            bar.update(len(detections) - bar.n)
+    without_threshold = replace(decision, min_confidence=0)  # which still applies `max_objects`
     outcomes = []
-    for sample, candidates in zip(fold.test, found, strict=True):
-        answers = decision.answers(candidates)
+    for sample, detected in zip(fold.test, detections, strict=True):
+        candidates, answers = without_threshold.answers(detected), decision.answers(detected)
         view = fold.train[answers[0].view] if answers and answers[0].view is not None else None
-        listed = at_any_confidence.answers(candidates)
-        outcomes.append(
-            Outcome(sample, listed, answers, objective.pairs(sample, answers), view=view)
-        )
+        pairs = objective.pairs(sample, answers)
+        outcomes.append(Outcome(sample, candidates, answers, pairs, number, view))
     return recogniser, outcomes
 
 
-def _test_inputs(
+def _encode_test_set(
     encoder: Encoder, test: Sequence[Sample], given: Sequence[str]
 ) -> list[Callable[[], Any]]:
-    """Encode the test set now, so that a bad file shows before the long work.
+    """Encode the test images before training, so that a bad file is reported early.
 
-    What does not fit the memory budget is encoded again, or read from the cache, later.
+    Returns a function for each batch, which gives its model inputs once. Batches beyond the memory
+    budget are not kept: their function encodes them again, or reads the feature cache.
     """
-    getters: list[Callable[[], Any]] = []
-    held = 0
+    batches: list[Callable[[], Any]] = []
+    total_bytes = 0
     with progress("Test images", len(test)) as bar:
-        for part in encoder.batches(test):
-            inputs = encoder.encode(part, given)
-            held += bytes_of(inputs)
-            once = [inputs].pop  # which lets go of them
-            getters.append(
-                once if held <= _KEPT_TEST_BYTES else partial(encoder.encode, part, given)
-            )
-            bar.update(len(part))
-    return getters
+        for samples in encoder.batches(test):
+            inputs = encoder.encode(samples, given)
+            arrays = [each.pixels for each in inputs] if isinstance(inputs, list) else [inputs]
+            total_bytes += sum(array.nbytes for array in arrays)
+            if total_bytes <= _KEPT_TEST_BYTES:
+                batches.append([inputs].pop)  # `pop` releases the batch once it has been used
+            else:
+                batches.append(partial(encoder.encode, samples, given))
+            bar.update(len(samples))
+    return batches
 
 
-def _learnt(train: Sequence[Sample], recogniser: Recogniser) -> dict[str, Any]:
+def _fit_figures(train: Sequence[Sample], recogniser: Recogniser) -> dict[str, Any]:
     counts = {"n_train": len(train), "n_classes": len(classes_of(train))}
     return {**counts, "parameters": recogniser.model.chosen()}
 
 
-def _over_folds(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def _cross_validation_figures(fold_figures: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Each fold's figures without those by class, and the spread of the main ones."""
     spread = {}
-    for name in SPREAD_FIGURES:
-        values = [record[name] for record in records if record.get(name) is not None]
+    for name in ("error_percent", *BOX_FIGURES):
+        values = [figures[name] for figures in fold_figures if figures.get(name) is not None]
         if len(values) > 1:
             mean, std = statistics.fmean(values), statistics.stdev(values)
             spread[name] = {"mean": mean, "std": std, "min": min(values), "max": max(values)}
-    folds = [{key: v for key, v in record.items() if key != "classes"} for record in records]
+    folds = [{key: v for key, v in each.items() if key != "classes"} for each in fold_figures]
     return {"folds": folds, "spread": spread}

@@ -1,7 +1,8 @@
-"""95 % confidence intervals of a rate, where the unit of evidence is the group of images.
+"""95 % confidence intervals of a rate, where the independent unit is the group of images.
 
 The shots of one burst, the photos of one session and the crops of one image tend to be right or
-wrong together, so counting them as independent would make an interval far too narrow.
+wrong together, so counting them as independent would make an interval far too narrow. See
+docs/methods/confidence-intervals.md.
 """
 
 import math
@@ -15,10 +16,10 @@ _Z_95 = statistics.NormalDist().inv_cdf(0.975)
 
 
 def error_interval(wrong: Array, groups: Array) -> list[float]:
-    """The interval of an error rate, in percent.
+    """The interval of an error rate, as [low, high] in percent.
 
-    wrong : bool (images,)
-    groups : (images,) the number of each image's group, from 0
+    wrong : bool (images,) whether each image was answered wrongly
+    groups : int (images,) the group of each image, numbered from 0
     """
     sizes, errors, rate = np.bincount(groups), np.bincount(groups, wrong), float(wrong.mean())
     cluster_robust_variance = float(((errors - rate * sizes) ** 2).sum()) / len(wrong) ** 2
@@ -26,19 +27,19 @@ def error_interval(wrong: Array, groups: Array) -> list[float]:
 
 
 def grouped_wilson_interval(rate: float, variance: float, weights: Array) -> list[float]:
-    """Wilson's score interval for grouped data, in percent. It spans two intervals.
+    """Wilson's score interval for grouped data, as [low, high] in percent.
 
-    One has the effective sample size that the measured variance implies. The other has the groups
-    as its trials, and so allows for a rare group that is all wrong or all right and was not drawn.
-    Both are the plain Wilson interval where each group is one image, or where the groups are of
-    equal size and each is all right or all wrong.
+    The result spans two intervals. One has the effective sample size that the measured variance
+    implies. The other has the groups as its trials, and so allows for a rare group that is all
+    wrong or all right and was not drawn. Both are the plain Wilson interval if each group is one
+    image, or if the groups are of equal size and each is all right or all wrong.
 
-    rate : from 0 to 1
-    variance : of that estimate, between samples of as many groups
+    rate : the estimate, from 0 to 1
+    variance : the variance of that estimate between test sets with as many groups
     weights : (groups,) how much each group counts in the rate, on any scale
     """
-    groups = float(weights.sum() ** 2 / (weights**2).sum())  # Kish's effective number
-    ends = _wilson(rate, variance, groups)
+    effective_groups = float(weights.sum() ** 2 / (weights**2).sum())  # Kish's formula
+    ends = _wilson(rate, variance, effective_groups)
     if variance > 0 and 0 < rate < 1:
         ends += _wilson(rate, variance, rate * (1 - rate) / variance)
     low, high = max(min(ends), 0.0), min(max(ends), 1.0)

@@ -1,47 +1,37 @@
-"""Scoring answers against the truth."""
+"""Scoring answers against the ground truth, as classification or as detection.
+
+An objective pairs each image's answers with its objects (`pairs`), and computes the figures of
+result.json from all the outcomes (`figures`). The ground truth decides which objective applies, and
+neither knows the model.
+"""
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, Protocol
+from typing import Any
 
 from natsort import natsorted
 
 from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
-from coilbench.evaluation.average_precision import OVERLAPS, Tally, box_figures, matches, tallies
-from coilbench.evaluation.outcome import (
-    Outcome,
-    Pair,
-    displacements,
-    error_figures,
-    group_ids,
-    percent,
-)
+from coilbench.evaluation.average_precision import ClassMatches, box_figures, matches_by_class
+from coilbench.evaluation.matching import IOU_THRESHOLDS, match_detections
+from coilbench.evaluation.outcome import Outcome, Pair, error_figures, group_ids, percent
 from coilbench.evaluation.ranking import Ranking
 from coilbench.picture import Detection
 
-
-class Objective(Protocol):
-    """Scores answers against the truth. The truth's kind picks it, and it knows no model."""
-
-    name: str
-
-    def pairs(self, sample: Sample, answers: Sequence[Detection]) -> list[Pair]:
-        """Which answer stands for which of an image's objects."""
-
-    def figures(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
-        """The figures of result.json."""
+_MAX_POSITION_ERROR = 0.25  # of an object's size, for it to count in `located_percent`
 
 
-class ByLabel:
-    """The truth names the objects, so as many of the surest answers must name them.
+class ClassificationObjective:
+    """For ground truth that is labels: an image's n labels must be its n most confident answers.
 
-    Where it names none, any answer is wrong.
+    In an image without a label, any answer is wrong.
     """
 
     name = "classification"
 
     def pairs(self, sample: Sample, answers: Sequence[Detection]) -> list[Pair]:
+        """Pair answers with objects of their class, and then what is left over in order."""
         missed = list(sample.objects)
         pairs: list[Pair] = []
         wrong = []
@@ -54,54 +44,63 @@ class ByLabel:
         return [*pairs, *zip_longest(missed, wrong)]
 
     def figures(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+        """The error rate, and the localisation figures if objects and answers have positions."""
         figures = error_figures(outcomes)
         if "position_error_px" in figures:
-            near = [off <= size / 4 for outcome in outcomes for off, size in displacements(outcome)]
-            figures["located_percent"] = percent(sum(near), len(outcomes))
-            placed = [o for o in outcomes if o.sample.label and o.sample.annotations]
-            figures |= _box_figures(tallies(placed), placed)
+            errors = [each for outcome in outcomes for each in outcome.position_errors()]
+            located = sum(error <= _MAX_POSITION_ERROR * size for error, size in errors)
+            figures["located_percent"] = percent(located, len(outcomes))
+            positioned = [o for o in outcomes if o.sample.label and o.sample.annotations]
+            figures |= _overall_box_figures(matches_by_class(positioned), positioned)
         return figures
 
 
-class ByBox:
-    """The truth has boxes, so an answer must have an object's class and overlap it by half."""
+class DetectionObjective:
+    """For ground truth with boxes: an answer must match an object of its class at IoU 0.5."""
 
     name = "detection"
 
     def pairs(self, sample: Sample, answers: Sequence[Detection]) -> list[Pair]:
-        truth = sample.annotations
-        found = matches(answers, truth, OVERLAPS[:1])[0].tolist()
+        """Pair answers with objects by IoU. Ignored regions and their answers are left out."""
+        objects = sample.annotations
+        matches = match_detections(answers, objects, IOU_THRESHOLDS[:1])[0].tolist()
         pairs: list[Pair] = [
-            (truth[index] if index >= 0 else None, answer)
-            for index, answer in zip(found, answers, strict=True)
+            (objects[index] if index >= 0 else None, answer)
+            for index, answer in zip(matches, answers, strict=True)
         ]
-        pairs += [(true, None) for index, true in enumerate(truth) if index not in found]
+        pairs += [(true, None) for index, true in enumerate(objects) if index not in matches]
         return [(true, answer) for true, answer in pairs if not (true and true.ignored)]
 
     def figures(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
-        by_class = tallies(outcomes)
+        """The error rate, and the box figures overall and for each class."""
+        by_class = matches_by_class(outcomes)
         return {
             **error_figures(outcomes),
-            **_box_figures(by_class, outcomes),
+            **_overall_box_figures(by_class, outcomes),
             "classes": {label: box_figures([by_class[label]]) for label in natsorted(by_class)},
         }
 
 
-def _box_figures(by_class: dict[str, Tally], outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """`box_figures` of all the classes together, with the interval of AP50."""
-    figures = box_figures(by_class.values())
-    interval = Ranking.of(by_class).interval(group_ids(outcomes)) if figures["n_objects"] else None
-    return figures | {"ap50_interval_95": interval}
+Objective = ClassificationObjective | DetectionObjective
 
 
 def objective_for(test: Sequence[Sample]) -> Objective:
-    """The one that fits the truth of these samples."""
+    """Detection if the test samples have boxes, and otherwise classification. A mix is refused."""
     boxed = next((sample for sample in test if sample.boxed), None)
     if boxed is None:
-        return ByLabel()
-    if bare := next((sample for sample in test if sample.objects and not sample.boxed), None):
+        return ClassificationObjective()
+    if unboxed := next((sample for sample in test if sample.objects and not sample.boxed), None):
         raise UserError(
-            f"In the test set {boxed.name} has boxes, and {bare.name} has a label alone, so they "
-            "cannot be scored alike.\nGive every test object a box, or none."
+            f"In the test set {boxed.name} has boxes, and {unboxed.name} has a label alone, so "
+            "they cannot be scored alike.\nGive every test object a box, or none."
         )
-    return ByBox()
+    return DetectionObjective()
+
+
+def _overall_box_figures(
+    by_class: dict[str, ClassMatches], outcomes: Sequence[Outcome]
+) -> dict[str, Any]:
+    """`box_figures` of all the classes together, with the confidence interval of AP50."""
+    figures = box_figures(by_class.values())
+    interval = Ranking.of(by_class).interval(group_ids(outcomes)) if figures["n_objects"] else None
+    return figures | {"ap50_interval_95": interval}

@@ -1,4 +1,4 @@
-"""What a split makes of a dataset."""
+"""The result of splitting a dataset."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from coilbench.datasets.base import Sample
 
 
 class Fold(NamedTuple):
-    """Samples to learn from, and others to test that on."""
+    """A training set and its test set."""
 
     train: list[Sample]
     test: list[Sample]
@@ -15,12 +15,13 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Partition:
-    """One fold, or several of a cross-validation.
+    """A dataset as one fold, or as the folds of a cross-validation.
 
-    caveat : printed beside every figure
-    refit : what the model that is kept learns from, where the test sets were held out of that
-    left_out : for each unused test image by name, the training image that it would give away
-    pool : all the samples from which these were drawn, where the dataset left the split to us
+    caveat : a warning to print beside every figure, such as "a subsample"
+    refit : if test images were held out, all the samples. The stored model is fitted on these.
+    left_out : maps the name of each test image that is not scored to that of the training image
+        which is its near-duplicate or in its group
+    pool : all the dataset's samples, or none if the dataset vouches for its own split
     """
 
     folds: list[Fold]
@@ -30,4 +31,5 @@ class Partition:
     pool: list[Sample] = field(default_factory=list)
 
     def caveat_with(self, remark: str) -> str:
+        """The caveat with a further remark appended."""
         return "; ".join(filter(None, [self.caveat, remark]))

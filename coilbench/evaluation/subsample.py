@@ -1,4 +1,4 @@
-"""A seeded part of any dataset."""
+"""Reducing any dataset to a random subset of its classes and images."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -15,48 +15,53 @@ from coilbench.evaluation.parts import Fold, Partition
 class Subsample:
     """Keeps at most `classes` classes, and at most `train` and `test` images of each.
 
-    Annotated scenes count as one class, and empty images as another. In a scene, an object of a
-    class that is not kept is clutter.
+    For the limits on images, all annotated scenes count as one class, and empty images as another.
+    In a scene, the objects of a dropped class lose their annotations and become clutter.
     """
 
     classes: Count | None = None
     train: Count | None = None
     test: Count | None = None
 
-    def apply(self, parts: Partition, seed: int) -> Partition:
+    def apply(self, partition: Partition, seed: int) -> Partition:
+        """Return the reduced partition. Classes that have test images are kept first."""
         if self == Subsample():
-            return parts
+            return partition
         rng = np.random.default_rng([seed, 1])
-        labels = sorted(classes_of(s for fold in parts.folds for s in fold.train))
-        tested = {sample.label for fold in parts.folds for sample in fold.test}
+        labels = sorted(classes_of(sample for fold in partition.folds for sample in fold.train))
+        tested = {sample.label for fold in partition.folds for sample in fold.test}
         shuffled = [labels[index] for index in rng.permutation(len(labels))]
-        kept = set(sorted(shuffled, key=lambda label: label not in tested)[: self.classes])
+        classes = set(sorted(shuffled, key=lambda label: label not in tested)[: self.classes])
 
-        def thinned(samples: list[Sample], most: int | None) -> list[Sample]:
-            return _thin(
-                [_within(s, kept) for s in samples if s.labels & kept or not s.labels], most, rng
-            )
+        def reduced(samples: list[Sample], limit: int | None) -> list[Sample]:
+            kept = [_restrict(s, classes) for s in samples if s.labels & classes or not s.labels]
+            return _limit_per_class(kept, limit, rng)
 
         folds = [
-            Fold(thinned(f.train, self.train), thinned(f.test, self.test)) for f in parts.folds
+            Fold(reduced(train, self.train), reduced(test, self.test))
+            for train, test in partition.folds
         ]
-        left = {sample.name: sample for fold in folds for sample in fold.train + fold.test}
-        refit = list(left.values()) if parts.refit else None
-        return replace(parts, folds=folds, refit=refit, caveat=parts.caveat_with("a subsample"))
+        by_name = {sample.name: sample for fold in folds for sample in fold.train + fold.test}
+        refit = list(by_name.values()) if partition.refit else None
+        caveat = partition.caveat_with("a subsample")
+        return replace(partition, folds=folds, refit=refit, caveat=caveat)
 
 
-def _within(sample: Sample, classes: set[str]) -> Sample:
-    """An ignored region has no class, and stays."""
+def _restrict(sample: Sample, classes: set[str]) -> Sample:
+    """The sample with only these classes annotated. An ignored region without a class stays."""
     kept = (each for each in sample.annotations if each.label in classes or not each.label)
     return replace(sample, annotations=tuple(kept))
 
 
-def _thin(samples: list[Sample], most: int | None, rng: np.random.Generator) -> list[Sample]:
-    groups: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+def _limit_per_class(
+    samples: list[Sample], limit: int | None, rng: np.random.Generator
+) -> list[Sample]:
+    """At most `limit` samples of each class, taken group by group in a random order of groups."""
+    classes: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, sample in enumerate(samples):
-        groups[sample.label, not sample.objects][sample.group or index].append(index)
+        classes[sample.label, not sample.objects][sample.group or index].append(index)
     kept: list[int] = []
-    for by_group in groups.values():
-        members = list(by_group.values())
-        kept += [i for group in rng.permutation(len(members)) for i in members[group]][:most]
+    for by_group in classes.values():
+        groups = list(by_group.values())
+        kept += [index for n in rng.permutation(len(groups)) for index in groups[n]][:limit]
     return [samples[index] for index in sorted(kept)]

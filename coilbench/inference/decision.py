@@ -1,4 +1,4 @@
-"""From a model's candidates to answers."""
+"""Selecting the answers among a model's candidates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +10,11 @@ from coilbench.picture import Detection
 
 @dataclass(frozen=True)
 class Decision:
-    """Turns ranked candidates into answers. It serves a run and `predict`, and knows no model.
+    """The rule that turns ranked candidates into answers, in a run and in `predict` alike.
 
     The answers are the candidates whose confidence reaches `min_confidence`, but at least the first
-    `min_objects` and at most the first `max_objects`. None leaves a value to another decision (see
-    `over`), and in the end sets no bound.
+    `min_objects` and at most the first `max_objects`. A value of None is unset: `with_defaults` can
+    fill it in, and otherwise it imposes no limit.
     """
 
     min_confidence: UnitInterval | None = None
@@ -23,24 +23,30 @@ class Decision:
 
     def __post_init__(self) -> None:
         check_settings(self, "decision.")
-        if self._crossed(self.min_objects, self.max_objects):
-            raise UserError("The least number of objects cannot exceed the greatest.")
+        if _contradict(self.min_objects, self.max_objects):
+            raise UserError("The minimum number of objects cannot exceed the maximum.")
 
     def answers(self, candidates: Sequence[Detection]) -> list[Detection]:
-        sure = sum(each.confidence >= (self.min_confidence or 0) for each in candidates)
-        return list(candidates[: max(sure, self.min_objects or 0)][: self.max_objects])
+        """Select the answers among one image's candidates, which come most confident first."""
+        confident = sum(each.confidence >= (self.min_confidence or 0) for each in candidates)
+        return list(candidates[: max(confident, self.min_objects or 0)][: self.max_objects])
 
-    def over(self, other: "Decision") -> "Decision":
-        """This one, with the other's values where it has none and they do not contradict it."""
-        if self._crossed(self.min_objects, other.max_objects):
-            other = replace(other, max_objects=None)
-        if self._crossed(other.min_objects, self.max_objects):
-            other = replace(other, min_objects=self.max_objects)
-        return replace(other, **{key: v for key, v in vars(self).items() if v is not None})
+    def with_defaults(self, defaults: "Decision") -> "Decision":
+        """Return this decision with its unset values taken from `defaults`.
 
-    @staticmethod
-    def _crossed(least: int | None, most: int | None) -> bool:
-        return least is not None and most is not None and least > most
+        A default that contradicts this decision gives way: a maximum below its minimum is dropped,
+        and a minimum above its maximum is lowered to that.
+        """
+        if _contradict(self.min_objects, defaults.max_objects):
+            defaults = replace(defaults, max_objects=None)
+        if _contradict(defaults.min_objects, self.max_objects):
+            defaults = replace(defaults, min_objects=self.max_objects)
+        return replace(defaults, **{key: v for key, v in vars(self).items() if v is not None})
+
+
+def _contradict(minimum: int | None, maximum: int | None) -> bool:
+    return minimum is not None and maximum is not None and minimum > maximum
 
 
 FORCED_CHOICE = Decision(min_objects=1, max_objects=1)
+"""Exactly one answer for each image, however low its confidence."""

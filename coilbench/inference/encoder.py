@@ -1,4 +1,8 @@
-"""Turning images into what a model takes: joined cue vectors, or whole pictures."""
+"""Turning images into a model's input: feature vectors for a classifier, pictures for a detector.
+
+The two encoders have the same methods, so the code that trains and predicts treats them alike.
+`given` always names the parts of the true pose, "angle" and "size", that the model is told.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,110 +22,114 @@ from coilbench.models.base import Model
 from coilbench.picture import Array, Picture
 
 SHARD = 1024
-"""Images that are encoded, cached and classified together."""
+"""The number of images whose vectors are computed, cached and classified together."""
 
-_BATCH = 16
-_HELD_PIXELS = 25_000_000
-_MAX_TRAINING_PIXELS = 4_000_000_000
+PICTURES_PER_TASK = 16
+"""The number of pictures that one thread encodes at a time."""
+
+# Limits on memory.
+_MAX_REUSED_PIXELS = 25_000_000  # of training pictures that are kept to save decoding them twice
+_MAX_TRAINING_PIXELS = 4_000_000_000  # a detector gets all its training pictures at once
 _MAX_PICTURES_PER_BATCH = 256
-_MAX_PIXELS_PER_BATCH = 50_000_000  # for a model that searches large photos at full resolution
+_MAX_PIXELS_PER_BATCH = 50_000_000  # for a detector that searches large photos at full resolution
 
 
-class Cache(Protocol):
-    """One cue's vectors, by the digests of their images."""
+class FeatureCache(Protocol):
+    """A store of one cue's vectors, by the digests of their images."""
 
     def get(self, digests: Sequence[str]) -> dict[int, Array]:
-        """Those that it has, by position in `digests`."""
+        """Return the vectors that are stored, by their index in `digests`."""
 
-    def put(self, digests: Sequence[str], vectors: Array) -> None: ...
+    def put(self, digests: Sequence[str], vectors: Array) -> None:
+        """Store vectors (len(digests), bins)."""
 
 
-Caches = Callable[[Cue, int], Cache]
-"""Gives the cache of a cue on pictures of some side."""
+CacheFactory = Callable[[Cue, int], FeatureCache]
+"""Opens the cache of a cue for pictures with a given longer side."""
 
 
 class VectorEncoder:
-    """Encodes samples as a float32 array (n, bins), through the cache where there is one.
+    """Encodes images as their cues' concatenated vectors, using the feature cache if there is one.
 
-    lengths : of each cue, known after the first `encode`
+    side : the longer side to which images are resized
+    lengths : the length of each cue's vector, which is known after the first `encode`
     """
 
-    def __init__(self, pipeline: Pipeline, n_jobs: int | None, caches: Caches | None) -> None:
+    def __init__(self, pipeline: Pipeline, n_jobs: int | None, caches: CacheFactory | None) -> None:
         self.pipeline, self.n_jobs, self.caches = pipeline, n_jobs, caches
+        self.side = pipeline.side
         self.lengths: dict[str, int] = {}
-        self._caches: dict[str, Cache] = {}
-        self._held: dict[str, Picture] = {}  # what the survey decoded, until it is encoded
-        self._room = 0
+        self._open_caches: dict[str, FeatureCache] = {}
+        self._decoded: dict[str, Picture] = {}  # pictures from `prepare` to reuse, by digest
+        self._max_decoded = 0
 
-    def calibrate(self, train: Sequence[Sample]) -> None:
-        """Let the cues learn from the training images."""
+    def prepare(self, train: Sequence[Sample]) -> None:
+        """Calibrate the cues that learn from the training images; see `Cue.survey`."""
         cues = self.pipeline.cues
         surveys = {name: survey for name, cue in cues.items() if (survey := cue.survey())}
-        if surveys:
-            surveyor = VectorEncoder(replace(self.pipeline, cues=surveys), self.n_jobs, self.caches)
-            surveyor._held, surveyor._room = self._held, _HELD_PIXELS // self.pipeline.side**2
-            ends = surveyor.encode(train), np.cumsum(list(surveyor.lengths.values()))[:-1]
-            surveyed = zip(surveys, np.split(*ends, axis=1), strict=True)
-            learnt = {name: cues[name].calibrated(values) for name, values in surveyed}
-            self.pipeline = replace(self.pipeline, cues=cues | learnt)
+        if not surveys:
+            return
+        surveyor = VectorEncoder(replace(self.pipeline, cues=surveys), self.n_jobs, self.caches)
+        surveyor._decoded, surveyor._max_decoded = self._decoded, _MAX_REUSED_PIXELS // self.side**2
+        vectors = surveyor.encode(train)
+        by_cue = np.split(vectors, np.cumsum(list(surveyor.lengths.values()))[:-1], axis=1)
+        calibrated = {name: cues[name].calibrated(by_cue[n]) for n, name in enumerate(surveys)}
+        self.pipeline = replace(self.pipeline, cues=cues | calibrated)
 
     def batches(self, samples: Sequence[Sample]) -> list[Sequence[Sample]]:
-        """The samples in consecutive batches, each small enough to encode at once."""
+        """Cut the samples into consecutive batches, each small enough to encode at once."""
         return chunks(samples, SHARD)
 
     def encode_training(self, train: Sequence[Sample], given: Sequence[str]) -> dict[str, Any]:
-        """The arguments of the model's `fit` that come from the images."""
+        """Return the arguments of the model's `fit` that come from the images, by name."""
         return {"X": self.encode(train)}
 
     def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> Array:
-        joined = np.empty((0, 0), np.float32)
+        """Return the samples' vectors, float32 (samples, bins)."""
+        result = np.empty((0, 0), np.float32)
         with progress("Features" if len(samples) > SHARD else None, len(samples)) as bar:
-            for index, part in enumerate(chunks(samples, SHARD)):
-                vectors = self._encode(part)
+            for index, shard in enumerate(chunks(samples, SHARD)):
+                vectors = self._encode_shard(shard)
                 if index == 0:
-                    joined = np.empty((len(samples), vectors.shape[1]), np.float32)
-                joined[index * SHARD :][: len(part)] = vectors
-                bar.update(len(part))
-        return joined
+                    result = np.empty((len(samples), vectors.shape[1]), np.float32)
+                result[index * SHARD :][: len(shard)] = vectors
+                bar.update(len(shard))
+        return result
 
     def of_pictures(self, pictures: Sequence[Picture]) -> Array:
-        """The vectors of pictures that are already decoded."""
-        sized = [picture.resized(self.pipeline.side) for picture in pictures]
-        return np.hstack([_extract(name, cue, sized) for name, cue in self.pipeline.cues.items()])
+        """Return the vectors (pictures, bins) of decoded pictures, without using the cache."""
+        resized = [picture.resized(self.side) for picture in pictures]
+        return np.hstack([_extract(name, cue, resized) for name, cue in self.pipeline.cues.items()])
 
-    @property
-    def side(self) -> int:
-        """The longest side at which images need to be read."""
-        return self.pipeline.side
-
-    def _encode(self, samples: Sequence[Sample]) -> Array:
-        cues, side = self.pipeline.cues, self.pipeline.side
+    def _encode_shard(self, samples: Sequence[Sample]) -> Array:
+        """Compute the vectors that are not cached. An image is decoded once for all its cues."""
+        cues, indices = self.pipeline.cues, range(len(samples))
         digests = [sample.image.digest for sample in samples]
-        if self.caches and not self._caches:
-            self._caches = {name: self.caches(cue, side) for name, cue in cues.items()}
-        known = {name: self._caches[name].get(digests) if self._caches else {} for name in cues}
-        lacking = {name: [i for i in range(len(samples)) if i not in known[name]] for name in cues}
+        if self.caches and not self._open_caches:
+            self._open_caches = {name: self.caches(cue, self.side) for name, cue in cues.items()}
+        rows = {name: self._open_caches[name].get(digests) if self.caches else {} for name in cues}
+        missing = {name: [i for i in indices if i not in rows[name]] for name in cues}
 
-        def extract(batch: Sequence[int]) -> None:
-            pictures = {i: self._picture(samples[i].image) for i in batch}
+        def extract(task: Sequence[int]) -> None:
+            pictures = {i: self._read(samples[i].image) for i in task}
             for name, cue in cues.items():
-                if needed := [i for i in batch if i not in known[name]]:
+                if needed := [i for i in task if i not in rows[name]]:
                     vectors = _extract(name, cue, [pictures[i] for i in needed])
-                    known[name].update(zip(needed, vectors, strict=True))
+                    rows[name].update(zip(needed, vectors, strict=True))
 
-        batches = chunks(sorted(set().union(*lacking.values())), _BATCH)
-        thread_map(extract, batches, self.n_jobs, "Extracting")
-        parts = {name: np.stack([known[name][i] for i in range(len(samples))]) for name in cues}
-        for name, cache in self._caches.items():
-            if lacking[name]:
-                cache.put([digests[i] for i in lacking[name]], parts[name][lacking[name]])
-        self.lengths = {name: part.shape[1] for name, part in parts.items()}
-        return np.hstack(list(parts.values()))
+        tasks = chunks(sorted(set().union(*missing.values())), PICTURES_PER_TASK)
+        thread_map(extract, tasks, self.n_jobs, "Extracting")
+        by_cue = {name: np.stack([rows[name][i] for i in indices]) for name in cues}
+        for name, cache in self._open_caches.items():
+            if missing[name]:
+                cache.put([digests[i] for i in missing[name]], by_cue[name][missing[name]])
+        self.lengths = {name: vectors.shape[1] for name, vectors in by_cue.items()}
+        return np.hstack(list(by_cue.values()))
 
-    def _picture(self, image: Source) -> Picture:
-        picture = self._held.pop(image.digest, None) or image.read(self.side).resized(self.side)
-        if len(self._held) < self._room:
-            self._held[image.digest] = picture
+    def _read(self, image: Source) -> Picture:
+        picture = self._decoded.pop(image.digest, None) or image.read(self.side).resized(self.side)
+        if len(self._decoded) < self._max_decoded:
+            self._decoded[image.digest] = picture
         return picture
 
 
@@ -133,10 +141,11 @@ def _extract(name: str, cue: Cue, pictures: Sequence[Picture]) -> Array:
 
 
 class ImageEncoder:
-    """Decodes samples into pictures for a detector, at the resolution that the detector states.
+    """Decodes images into pictures for a detector, at the resolution that the detector states.
 
     side : the longer side to which test images are reduced
     training_side : the same for training images, which are all held in memory at once
+    lengths : empty, as there are no vectors
     """
 
     def __init__(self, pipeline: Pipeline, n_jobs: int | None, model: Model) -> None:
@@ -149,15 +158,12 @@ class ImageEncoder:
         self.training_side = cue.scene_side or model.scene_side
         self.side = model.finest_side() or self.training_side
         # A run stores the pipeline, and so keeps its resolution if the model's default changes.
-        cues = dict.fromkeys(pipeline.cues, replace(cue, scene_side=self.training_side))
-        self.pipeline, self.n_jobs = replace(pipeline, cues=dict(cues)), n_jobs
-        self.colour, self._gives_originals = (
-            model.sees_colour,
-            has_fit_parameter(model, "originals"),
-        )
+        cue = replace(cue, scene_side=self.training_side)
+        self.pipeline = replace(pipeline, cues=dict.fromkeys(pipeline.cues, cue))
+        self.n_jobs, self._model = n_jobs, model
         self.lengths: dict[str, int] = {}
 
-    def calibrate(self, train: Sequence[Sample]) -> None:
+    def prepare(self, train: Sequence[Sample]) -> None:
         """Refuse a training set that would not fit in memory."""
         if len(train) * self.training_side**2 <= _MAX_TRAINING_PIXELS:
             return
@@ -169,7 +175,7 @@ class ImageEncoder:
             )
 
     def batches(self, samples: Sequence[Sample]) -> list[Sequence[Sample]]:
-        """The samples in consecutive batches, each small enough to decode at once."""
+        """Cut the samples into consecutive batches, each small enough to decode at once."""
         size = _MAX_PICTURES_PER_BATCH
         if self.side > self.training_side and samples:
             files = [sample for sample in samples if isinstance(sample.image, ImageFile)]
@@ -178,21 +184,25 @@ class ImageEncoder:
         return chunks(samples, size)
 
     def encode_training(self, train: Sequence[Sample], given: Sequence[str]) -> dict[str, Any]:
-        """The arguments of the model's `fit` that come from the images."""
+        """Return the arguments of the model's `fit` that come from the images, by name.
+
+        They are the pictures `X`, and `originals` for a model that wants them; see
+        `Model.finest_side`.
+        """
         read = partial(self._read, given=given, side=self.training_side)
         arguments: dict[str, Any] = {"X": thread_map(read, train, self.n_jobs, "Images")}
-        if self.side > self.training_side and self._gives_originals:
+        if self.side > self.training_side and has_fit_parameter(self._model, "originals"):
             arguments["originals"] = LazyMap(partial(read, side=self.side), train)
         return arguments
 
     def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> list[Picture]:
-        """Test images. `given` names the parts of the true pose that the protocol reveals."""
+        """Return the pictures of test samples."""
         read = partial(self._read, given=given, side=self.side)
         return thread_map(read, samples, self.n_jobs, "Images")
 
     def of_pictures(self, pictures: Sequence[Picture]) -> list[Picture]:
-        """Pictures that are already decoded, in grey unless the model sees colour."""
-        return [p if self.colour else replace(p, pixels=p.grey) for p in pictures]
+        """Return decoded pictures as the model takes them: in grey, unless it sees colour."""
+        return [p if self._model.sees_colour else replace(p, pixels=p.grey) for p in pictures]
 
     def _read(self, sample: Sample, given: Sequence[str], side: int) -> Picture:
         (picture,) = self.of_pictures([sample.image.read(side)])
@@ -202,7 +212,7 @@ class ImageEncoder:
 
 
 def _pixel_count(sample: Sample, side: int) -> int:
-    """How many pixels an image has once it is reduced to `side`. A file is not decoded for this."""
+    """How many pixels an image has once it is reduced to `side`. Of a file, it reads the header."""
     if not isinstance(sample.image, ImageFile):
         return sample.image.read(side).grey.size
     width, height = sample.image.header.extent
@@ -210,7 +220,7 @@ def _pixel_count(sample: Sample, side: int) -> int:
 
 
 def pixels_cue(pipeline: Pipeline) -> Pixels | None:
-    """The pipeline's cue if that is `features=pixels`, the only features that suit a detector."""
+    """The pipeline's cue if it is `Pixels` alone, which a detector requires; otherwise None."""
     cue, *others = pipeline.cues.values()
     return cue if isinstance(cue, Pixels) and not others else None
 
@@ -219,16 +229,9 @@ Encoder = VectorEncoder | ImageEncoder
 
 
 def make_encoder(
-    model: Model, pipeline: Pipeline, n_jobs: int | None, caches: Caches | None = None
+    model: Model, pipeline: Pipeline, n_jobs: int | None, caches: CacheFactory | None = None
 ) -> Encoder:
-    """The encoder for the kind of input that the model takes."""
+    """Return the encoder for the kind of input that the model takes."""
     if model.takes == "images":
         return ImageEncoder(pipeline, n_jobs, model)
     return VectorEncoder(pipeline, n_jobs, caches)
-
-
-def bytes_of(inputs: Any) -> int:
-    """The memory that an encoder's output takes."""
-    if isinstance(inputs, np.ndarray):
-        return inputs.nbytes
-    return sum(picture.pixels.nbytes for picture in inputs)

@@ -1,4 +1,7 @@
-"""details.json: what a report shows, so that it needs nothing outside the run's folder."""
+"""Building details.json: the pictures and curves of a run's report.
+
+With them in the run's folder, a report can be written again without the dataset or the model.
+"""
 
 import base64
 import io
@@ -12,37 +15,47 @@ from PIL import Image
 
 from coilbench.annotation import Annotation
 from coilbench.compute.parallel import evenly_spaced, thread_map
-from coilbench.evaluation.average_precision import tallies
+from coilbench.evaluation.average_precision import matches_by_class
+from coilbench.evaluation.error_analysis import ErrorCase, error_cases
 from coilbench.evaluation.evaluate import Evaluation
-from coilbench.evaluation.faults import Fault, faults_of
 from coilbench.evaluation.outcome import Outcome, group_names
 from coilbench.evaluation.ranking import Ranking
 from coilbench.models.base import Model
 from coilbench.picture import Box, Detection, Picture
 
-MOST_MISTAKES = 60
-MOST_SCENES = 12
-MOST_FAULTS = 24
-MOST_REFERENCES = 240
+# How many pictures are kept, which bounds the size of the file and of the report.
+_MAX_MISCLASSIFIED = 60
+_MAX_SCENES = 12  # of the right ones, and for detection also of the wrong ones
+_MAX_CLOSE_UPS = 24  # of each kind of detection error
+_MAX_REFERENCES = 240  # over all classes, though each class may show two
 
-_CLOSE_UP_SIDE, _CLOSE_UP_MARGIN = 160, 0.35  # pixels, and a share of the box
-_SCENE_SIDE = 1280  # at which a close-up is cut
+# The longer sides of those pictures, in pixels.
+_THUMBNAIL_SIDE, _SCENE_SIDE, _CLOSE_UP_SIDE = 128, 320, 160
+_CLOSE_UP_SOURCE_SIDE = 1280  # of the image from which a close-up is cropped
+_CLOSE_UP_MARGIN = 0.35  # on each side, as a fraction of the box's longer side
 
 
 def details_of(evaluation: Evaluation) -> dict[str, Any]:
+    """Return the content of details.json. Its pictures are base64 text.
+
+    It holds the model's own `details`, its learnt references, the indices of the wrong test images,
+    each test image's group, and examples of wrong and right images. For detection it also holds
+    precision-recall curves, the `Ranking`, and the error analysis.
+    """
     model, outcomes = evaluation.recogniser.model, evaluation.outcomes
-    localises, by_box = model.takes == "images", evaluation.figures["objective"] == "detection"
+    localises, detection = model.takes == "images", evaluation.figures["objective"] == "detection"
+    side = _SCENE_SIDE if localises else _THUMBNAIL_SIDE
     wrong = [outcome for outcome in outcomes if outcome.wrong]
     right = [outcome for outcome in outcomes if localises and not outcome.wrong]
-    most = MOST_SCENES if by_box else MOST_MISTAKES
+    max_wrong = _MAX_SCENES if detection else _MAX_MISCLASSIFIED
     return {
         **model.details(),
         "references": _references(model),
         "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
         "groups": group_names(outcomes),
-        "mistakes": [_case(outcome, localises) for outcome in evenly_spaced(wrong, most)],
-        "successes": [_case(outcome, localises) for outcome in evenly_spaced(right, MOST_SCENES)],
-        **(_of_boxes(outcomes, evaluation.recogniser.encoder.n_jobs) if by_box else {}),
+        "mistakes": [_example(outcome, side) for outcome in evenly_spaced(wrong, max_wrong)],
+        "successes": [_example(outcome, side) for outcome in evenly_spaced(right, _MAX_SCENES)],
+        **(_detection_details(outcomes, evaluation.recogniser.encoder.n_jobs) if detection else {}),
     }
 
 
@@ -50,85 +63,99 @@ def _references(model: Model) -> list[dict[str, Any]]:
     by_class = defaultdict(list)
     for label, picture in model.exhibits():
         by_class[label].append(picture)
-    each = max(2, MOST_REFERENCES // max(len(by_class), 1))
+    per_class = max(2, _MAX_REFERENCES // max(len(by_class), 1))
     return [
         {
             "label": label,
             "count": len(pictures),
-            "pictures": [_encoded(picture, "PNG") for picture in evenly_spaced(pictures, each)],
+            "pictures": [_base64(picture, "PNG") for picture in evenly_spaced(pictures, per_class)],
         }
         for label, pictures in by_class.items()
     ]
 
 
-def _of_boxes(outcomes: Sequence[Outcome], n_jobs: int | None) -> dict[str, Any]:
-    """Each class's precision at IoU 0.5, by recall; and each kind of fault, counted and shown."""
-    by_class = tallies(outcomes)
-    curves = {c: t.curves()[0].round(4).tolist() for c, t in by_class.items() if t.objects}
-    faults = defaultdict(list)
-    for fault in (fault for outcome in outcomes for fault in faults_of(outcome)):
-        faults[fault.kind].append(fault)
-    for of_kind in faults.values():  # the surest do most harm
-        of_kind.sort(key=lambda fault: -fault.found.confidence if fault.found else 0)
+def _detection_details(outcomes: Sequence[Outcome], n_jobs: int | None) -> dict[str, Any]:
+    """Each class's precision-recall curve at IoU 0.5, and each kind of error with close-ups."""
+    by_class = matches_by_class(outcomes)
+    errors = defaultdict(list)
+    for error in (error for outcome in outcomes for error in error_cases(outcome)):
+        errors[error.kind].append(error)
+    for cases in errors.values():  # the most confident errors do the most harm
+        cases.sort(key=lambda case: -case.detection.confidence if case.detection else 0)
     return {
-        "curves": {label: curves[label] for label in natsorted(curves)},
+        "curves": {
+            label: by_class[label].precision_curves()[0].round(4).tolist()
+            for label in natsorted(by_class)
+            if by_class[label].object_images
+        },
         "ranking": Ranking.of(by_class).as_json(),
         "confused": [
-            (f.true.label, f.found.label) for f in faults["confusion"] if f.true and f.found
+            (case.ground_truth.label, case.detection.label)
+            for case in errors["confusion"]
+            if case.ground_truth and case.detection
         ],
         "faults": {
             kind: {
-                "count": len(of_kind),
-                "causes": Counter(fault.cause for fault in of_kind),
-                "cases": thread_map(_close_up, evenly_spaced(of_kind, MOST_FAULTS), n_jobs),
+                "count": len(cases),
+                "causes": Counter(case.cause for case in cases),
+                "cases": thread_map(_close_up, evenly_spaced(cases, _MAX_CLOSE_UPS), n_jobs),
             }
-            for kind, of_kind in faults.items()
+            for kind, cases in errors.items()
         },
     }
 
 
-def _case(outcome: Outcome, localises: bool) -> dict[str, Any]:
-    picture = outcome.sample.image.read(320 if localises else 128)
-    true, found = ([pair[side] for pair in outcome.pairs if pair[side]] for side in (0, 1))
-    won = outcome.view if not outcome.sample.boxed else None
-    view = won and {"image": won.name, "picture": _encoded(won.image.read(128), "JPEG")}
-    return {**_shown(outcome.sample.name, picture, (0, 0), true, found), "view": view}
+def _example(outcome: Outcome, side: int) -> dict[str, Any]:
+    """A whole test image, and for a labelled one the training view that matched it best."""
+    sample = outcome.sample
+    objects = [true for true, _ in outcome.pairs if true]
+    answers = [answer for _, answer in outcome.pairs if answer]
+    view = None
+    if outcome.view and not sample.boxed:
+        picture = outcome.view.image.read(_THUMBNAIL_SIDE)
+        view = {"image": outcome.view.name, "picture": _base64(picture, "JPEG")}
+    example = _annotated(sample.name, sample.image.read(side), (0, 0), objects, answers)
+    return example | {"view": view}
 
 
-def _close_up(fault: Fault) -> dict[str, Any]:
-    scene = fault.sample.image.read(_SCENE_SIDE)
-    true, found = ([each] if each else [] for each in (fault.true, fault.found))
-    box = Box.around(np.reshape([each.box for each in (*true, *found)], (-1, 2))).scaled(scene.zoom)
-    reach = max(box.width, box.height) * (0.5 + _CLOSE_UP_MARGIN)
-    square = Box.around([(box.pose().x, box.pose().y)]).grown(reach)
+def _close_up(case: ErrorCase) -> dict[str, Any]:
+    """A square crop around the object and the detection of one error."""
+    scene = case.sample.image.read(_CLOSE_UP_SOURCE_SIDE)
+    objects, detections = ([each] if each else [] for each in (case.ground_truth, case.detection))
+    corners = np.reshape([each.box for each in (*objects, *detections)], (-1, 2))
+    around = Box.around(corners).scaled(scene.zoom).pose()
+    square = Box.around([(around.x, around.y)]).grown(around.size * (0.5 + _CLOSE_UP_MARGIN))
     rows, columns = square.slices(scene.pixels.shape)
-    part = scene.part(rows, columns).resized(_CLOSE_UP_SIDE)
+    crop = scene.part(rows, columns).resized(_CLOSE_UP_SIDE)
     origin = columns.start / scene.zoom, rows.start / scene.zoom
-    return {**_shown(fault.sample.name, part, origin, true, found), "cause": fault.cause}
+    return _annotated(case.sample.name, crop, origin, objects, detections) | {"cause": case.cause}
 
 
-def _shown(
-    name: str, picture: Picture, origin: tuple[float, float], true: list[Any], found: list[Any]
+def _annotated(
+    name: str, picture: Picture, origin: tuple[float, float], objects: list[Any], answers: list[Any]
 ) -> dict[str, Any]:
-    """A picture that starts at `origin` in its image, with objects in its own pixels."""
+    """A picture, with the corners of its ground-truth objects and answers in its own pixels.
 
-    def drawn(each: Annotation | Detection) -> dict[str, Any]:
+    origin : the (x, y) of the picture's top left corner in the original image
+    """
+
+    def outline(each: Annotation | Detection) -> dict[str, Any]:
         pose = each.box.pose() if each.box else each.pose
         corners = pose and np.round((pose.corners() - origin) * picture.zoom, 1).tolist()
         return {"label": each.label, "confidence": vars(each).get("confidence"), "corners": corners}
 
     return {
         "image": name,
-        "picture": _encoded(picture, "JPEG"),
+        "picture": _base64(picture, "JPEG"),
         "shape": picture.pixels.shape[:2],
-        "true": list(map(drawn, true)),
-        "found": list(map(drawn, found)),
+        "true": list(map(outline, objects)),
+        "found": list(map(outline, answers)),
     }
 
 
-def _encoded(picture: Picture, kind: str) -> str:
+def _base64(picture: Picture, image_format: str) -> str:
     pixels, buffer = picture.pixels, io.BytesIO()
-    if picture.alpha is not None and kind == "PNG":
+    if picture.alpha is not None and image_format == "PNG":
         pixels = np.dstack([pixels, picture.alpha])
-    Image.fromarray(pixels).save(buffer, kind)
+    Image.fromarray(pixels).save(buffer, image_format)
     return base64.b64encode(buffer.getvalue()).decode()

@@ -1,3 +1,5 @@
+"""The search for near-duplicates, on simulated shots and edited copies."""
+
 from functools import partial
 
 import cv2
@@ -22,7 +24,7 @@ def scene(seed, shape=(120, 160)):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_another_shot_is_a_duplicate_and_a_view_from_30_degrees_on_is_not(toys, shot, seed):
+def test_another_shot_is_a_duplicate_and_a_view_30_degrees_away_is_not(toys, shot, seed):
     rng = np.random.default_rng(seed)
     views, view = toys[rng.choice(list(toys))], rng.integers(33)
     images = [shot(views[view], rng), shot(views[view + 3], rng), shot(views[view], rng)]
@@ -53,49 +55,49 @@ def test_the_same_shape_in_another_colour_is_another_view(toys):
     assert find_duplicates(samples([red, grey]))[0] == [0, 0]
 
 
-def test_a_small_part_that_moved_before_a_fixed_camera_makes_another_view():
+def test_a_small_part_that_moved_in_front_of_a_fixed_camera_makes_another_view():
     benches = [scene(0, (480, 640)) for _ in range(3)]
     for n, bench in enumerate(benches):
         cv2.rectangle(bench, (150 + 120 * n, 200, 36, 20), 255, cv2.FILLED)
     assert find_duplicates(samples(benches))[0] == [0, 1, 2]
 
 
-def test_a_videos_frames_form_one_group_though_its_ends_differ():
+def test_a_videos_frames_form_one_cluster_though_its_ends_differ():
     wide = scene(0, (120, 400))
     frames = [wide[:, left : left + 160].copy() for left in range(0, 240, 4)]
     assert set(find_duplicates(samples(frames))[0]) == {0}
     assert find_duplicates(samples([frames[0], frames[-1]]))[0] == [0, 1]
 
 
-def test_test_images_join_no_training_groups():
+def test_test_images_do_not_link_training_clusters():
     wide = scene(0, (120, 400))
     frames = samples([wide[:, left : left + 160].copy() for left in (0, 60, *range(4, 60, 4))])
-    groups, originals, among_tests = find_duplicates(frames[:2], frames[2:])
-    assert set(among_tests) == {0}
-    assert (groups, originals[0], originals[6], originals[-1]) == ([0, 1], 0, None, 1)
+    clusters, originals, test_clusters = find_duplicates(frames[:2], frames[2:])
+    assert set(test_clusters) == {0}
+    assert (clusters, originals[0], originals[6], originals[-1]) == ([0, 1], 0, None, 1)
 
 
-def test_the_trees_find_what_comparing_all_finds_with_work_that_grows_linearly(shot, monkeypatch):
+def test_the_trees_match_an_exhaustive_search_and_their_work_grows_linearly(shot, monkeypatch):
     rng = np.random.default_rng(0)
     images = [shot(scene(n // 2), rng) for n in range(400)]
     expected = [n - n % 2 for n in range(400)]
     assert find_duplicates(samples(images))[0] == expected
-    monkeypatch.setattr(duplicates, "_LEAF", 50)
-    looked_at, match = [], duplicates._Album._match
+    monkeypatch.setattr(duplicates, "_LEAF_SIZE", 50)
+    compared, match = [], duplicates._DuplicateSearch._match
     monkeypatch.setattr(
-        duplicates._Album, "_match", lambda *a: looked_at.append(len(a[2])) or match(*a)
+        duplicates._DuplicateSearch, "_match", lambda *a: compared.append(len(a[2])) or match(*a)
     )
     work = []
     for count in (100, 400):
-        looked_at.clear()
+        compared.clear()
         assert find_duplicates(samples(images[:count]))[0] == expected[:count]
-        work.append(sum(looked_at))
+        work.append(sum(compared))
     assert work[1] < 5 * work[0]
 
 
 @pytest.mark.filterwarnings("error")
-def test_flat_and_tiny_images_are_compared_without_mishap():
+def test_flat_and_tiny_images_are_compared_without_warnings():
     colours = (0, 0, 0), (0, 0, 0), (255, 0, 0), (250, 0, 0), (0, 0, 255)
     flat = [np.full((n + 1, 9, 3), colour, np.uint8) for n, colour in enumerate(colours)]
-    groups = find_duplicates(samples(flat[2:]))[0], find_duplicates(samples(flat[:2]))[0]
-    assert groups == ([0, 0, 2], [0, 0])
+    clusters = find_duplicates(samples(flat[2:]))[0], find_duplicates(samples(flat[:2]))[0]
+    assert clusters == ([0, 0, 2], [0, 0])

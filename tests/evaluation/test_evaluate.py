@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 
 import coilbench
+from coilbench.checks.errors import UserError
 from coilbench.datasets.own.folder import Folder
 from coilbench.evaluation.evaluate import evaluate
 from coilbench.features.pixels import Pixels
@@ -16,7 +18,7 @@ from coilbench.models.baselines.kernel_density import KernelDensity
 from coilbench.models.keypoints.model import Keypoints
 
 EDGES = ("left", "top", "right", "bottom")
-SCENE_MODELS = {
+DETECTORS = {
     "holistic_robust": ["model.empty_scenes=2", "model.rotation=none"],
     "keypoints": [],
     "holistic": ["model.rotation=none"],
@@ -26,7 +28,7 @@ SCENE_MODELS = {
 
 @pytest.fixture
 def scenes(boxed_scenes, annotate):
-    """The arguments of a run from boxed scenes to others."""
+    """The arguments of a run that trains on boxed scenes and tests on others."""
     train = annotate("coco", "train", boxed_scenes("train", 8))
     test = annotate("coco", "test", boxed_scenes("test", 8, 1, (0, 1)))
     return "dataset=folder", f"dataset.train={train}", f"dataset.test={test}"
@@ -46,9 +48,11 @@ print(figures["n_test"], "hydra" in sys.modules)
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("model", SCENE_MODELS)
-def test_a_runs_figures_are_those_of_its_own_predict(cli, scenes, coco_reference, model):
-    run = cli.run(*scenes, f"model={model}", *SCENE_MODELS[model])
+@pytest.mark.parametrize("model", DETECTORS)
+def test_a_runs_figures_equal_pycocotools_on_the_output_of_predict(
+    cli, scenes, coco_reference, model
+):
+    run = cli.run(*scenes, f"model={model}", *DETECTORS[model])
 
     def answers(rows):
         kept = (row | {"image": Path(row["image"]).name, "label": ""} for row in rows)
@@ -79,10 +83,10 @@ def test_a_runs_figures_are_those_of_its_own_predict(cli, scenes, coco_reference
     assert confidences == sorted(confidences, reverse=True)
 
 
-def test_one_truth_in_every_format_gives_one_score(boxed_scenes, annotate, class_folders):
-    truth, figures = boxed_scenes("scenes", 8, views=(1, 2)), []
+def test_every_annotation_format_gives_the_same_figures(boxed_scenes, annotate, class_folders):
+    ground_truth, figures = boxed_scenes("scenes", 8, views=(1, 2)), []
     for kind in ("coco", "yolo", "voc", "labelme", "listing"):
-        test = annotate(kind, shutil.copytree("scenes", kind), truth)
+        test = annotate(kind, shutil.copytree("scenes", kind), ground_truth)
         dataset = Folder(str(class_folders("views", [0])), str(test))
         result = evaluate(dataset, Pixels(), Keypoints()).figures
         figures.append([result[name] for name in ("ap50", "ap", "precision", "recall")])
@@ -90,7 +94,17 @@ def test_one_truth_in_every_format_gives_one_score(boxed_scenes, annotate, class
     assert figures == figures[:1] * 5
 
 
-def test_a_classifier_learns_and_names_the_crops_of_boxes(cli, scenes):
+def test_only_a_detector_may_be_evaluated_without_features(class_folders):
+    dataset = Folder(str(class_folders("train", [0])), str(class_folders("test", [1])))
+    implicit, explicit = (evaluate(dataset, cue, Keypoints()) for cue in (None, Pixels()))
+    assert any(outcome.candidates for outcome in implicit.outcomes)
+    assert implicit.outcomes == explicit.outcomes
+    assert implicit.recogniser.encoder.pipeline == explicit.recogniser.encoder.pipeline
+    with pytest.raises(UserError, match="needs features"):
+        evaluate(dataset, None, KNeighborsClassifier(1))
+
+
+def test_a_classifier_learns_and_classifies_the_crops_of_boxes(cli, scenes):
     run = cli.run(*scenes, "model=usgmrf", "features=shape")
     assert [run.result[key] for key in ("n_train", "n_test", "errors")] == [12, 12, 0]
     assert "ap50" not in run.result
@@ -108,7 +122,7 @@ def test_boxed_scenes_are_held_out_and_cross_validated(cli, scenes):
     assert run.result["spread"]["ap50"]["max"] == max(fold["ap50"] for fold in run.result["folds"])
 
 
-def test_a_runs_decision_is_its_predicts_too(cli, class_folders):
+def test_predict_starts_from_the_runs_decision(cli, class_folders):
     class_folders("train", names=["red_tower", "green_pot"])
     class_folders("new", [1])
     Path("list.csv").write_text(
@@ -131,7 +145,9 @@ def test_a_published_protocol_stays_a_forced_choice(cli, real_data):
     assert min(float(row["confidence"]) for row in run.rows) < 0.5
 
 
-def test_where_a_generated_scenes_object_is_never_reaches_the_model(cli, real_data, monkeypatch):
+def test_the_true_position_in_a_generated_scene_never_reaches_the_model(
+    cli, real_data, monkeypatch
+):
     seen, fit = [], KernelDensity.fit
     monkeypatch.setattr(KernelDensity, "fit", lambda m, X, y: seen.append((X, y)) or fit(m, X, y))
     cli.run("model=kernel_density", "experiment=smoke")
@@ -154,12 +170,12 @@ def test_several_labels_without_boxes_need_a_model_that_counts(cli, class_folder
     ]
 
 
-def test_the_report_shows_curves_and_each_kind_of_fault(cli, scenes):
+def test_the_report_shows_curves_and_each_kind_of_error(cli, scenes):
     content = json.loads(Path("test/truth.json").read_bytes())
     content["annotations"][0]["category_id"] = 1  # a confusion
-    content["annotations"][1]["bbox"] = [300, 10, 40, 40]  # a miss and a false alarm
+    content["annotations"][1]["bbox"] = [300, 10, 40, 40]  # a false negative and a false positive
     Path("test/truth.json").write_text(json.dumps(content))
-    run = cli.run(*scenes, "model=holistic_robust", *SCENE_MODELS["holistic_robust"])
+    run = cli.run(*scenes, "model=holistic_robust", *DETECTORS["holistic_robust"])
     page = (run.folder / "report.html").read_text()
     assert f"AP50 {run.result['ap50']:.2f} %" in page and 'id="curves"' in page
     for title in ("Misses", "False alarms", "Confusions"):
@@ -168,7 +184,7 @@ def test_the_report_shows_curves_and_each_kind_of_fault(cli, scenes):
     assert "AP50 %" in (run.folder / "comparison.html").read_text()
 
 
-def test_a_classifier_is_tested_on_the_same_crops_however_the_folds_fall(cli, scenes):
+def test_a_classifier_is_tested_on_the_same_crops_with_any_number_of_folds(cli, scenes):
     runs = [cli.run(*scenes[:2], "model=nearest", f"dataset.folds={count}") for count in (2, 8)]
     assert [run.result["n_test"] for run in runs] == [12, 12]
 

@@ -1,3 +1,5 @@
+"""Hold-outs, cross-validation, groups, and leakage between training and test sets."""
+
 import json
 import shutil
 from collections import Counter
@@ -32,9 +34,7 @@ def test_copies_stay_on_one_side_of_the_split(split, class_folders):
     assert not {s.image.digest for s in data.train} & {s.image.digest for s in data.test}
 
 
-def test_bursts_in_classes_that_mean_nothing_give_no_better_than_chance(
-    split, cli, real_data, shot
-):
+def test_bursts_with_arbitrary_labels_score_no_better_than_chance(split, cli, real_data, shot):
     rng, objects = np.random.default_rng(0), {}
     for number in range(48):
         view = np.asarray(Image.open(real_data / f"coil-100/obj{number + 1}__0.png"))
@@ -58,7 +58,7 @@ def test_turntable_views_thirty_degrees_apart_still_split(split, real_data):
     data = split(train="photos")
     views = Counter(label for label, _ in {(s.label, s.group) for s in data.train + data.test})
     assert len({sample.label for sample in data.test}) == 100
-    # Some views of these round, plain things differ by less than a camera's noise.
+    # Some views of these round, plain objects differ by less than a camera's noise.
     assert {label for label, count in views.items() if count < 12} <= {"obj35", "obj47", "obj95"}
 
 
@@ -107,7 +107,7 @@ def test_a_class_keeps_its_only_plain_view_for_training(split, cluttered, cut_ou
         assert len(tested) == 3 and "plain.png" not in tested
 
 
-def test_the_tested_and_the_stored_model_both_learn_from_that_view(cli, cluttered):
+def test_the_tested_and_the_stored_model_both_learn_from_the_plain_view(cli, cluttered):
     cluttered(1)
     arguments = "dataset=folder", "dataset.train=photos", "model.empty_scenes=2"
     run = cli.run("model=holistic_robust", *arguments)
@@ -143,7 +143,7 @@ def test_a_group_stays_on_one_side(split, sessions, train, by):
 
 
 @pytest.mark.parametrize("exact_copy", [False, True])
-def test_stated_groups_stand_and_a_duplicate_across_them_is_left_out_by_name(
+def test_stated_groups_are_kept_and_a_duplicate_across_them_is_left_out(
     split, cli, sessions, toys, shot, exact_copy
 ):
     assert not split(train="photos", group_by="subfolder", folds=3).left_out
@@ -240,7 +240,7 @@ def test_a_boxed_copy_of_a_labelled_image_is_a_near_duplicate(split, class_folde
     assert split(train="train", test="test.csv").left_out == {"test/again.jpg": "green_pot/0.png"}
 
 
-def test_views_leave_with_their_groups_scenes_but_are_not_tested(split, sessions):
+def test_unboxed_images_are_held_out_with_their_group_but_not_tested(split, sessions):
     header, *rows = Path("days.csv").read_text().splitlines()
     rows = [row + ",9,9,99,99" * (n % 2) for n, row in enumerate(rows)]
     Path("mixed.csv").write_text("\n".join([f"{header},left,top,right,bottom", *rows]))

@@ -1,4 +1,4 @@
-"""What `Recogniser.predict` takes, and what it says of anything else."""
+"""The images that `Recogniser.predict` accepts, and its messages for those it refuses."""
 
 import io
 from pathlib import Path
