@@ -1,49 +1,75 @@
-"""How much of each pixel of a reference is the part: with its holes, to a fraction of a pixel."""
+"""Alpha mattes of references. Unlike a mask, a matte keeps holes and has sub-pixel edges."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
-from coilbench.compute.compiled import f32
 from coilbench.picture import Array, Box, Picture
-from coilbench.vision.segmentation.masks import (
-    LEAST_CONTRAST,
-    border_of,
+from coilbench.vision.segmentation.background import PlainBackground
+from coilbench.vision.segmentation.regions import (
+    border_mask,
+    close_gaps,
     largest_region,
-    plain_background,
+    mask_size,
+    relative_span,
 )
 from coilbench.vision.segmentation.tight_crop import tight_matte
 
-_LEAST_PIXELS = 16
-_SPECK = 0.4  # of the part's length, which nothing else in the picture may reach
-_FAINT, _EVEN = 0.35, 0.15  # of a plain part's contrast: a shadow's, and its own spread
-_MOSTLY = 0.9
-_PEAK = 0.98  # of the greatest distance nearby; the rest is noise
-_BLACK, _LARGE_HOLE = 30, 0.2  # greys; the share of an object that a hole needs on such a ground
-_NOISE_REACH = 3  # deviations, which the blur reduces
-_CRISP_SLOPE = 4  # greys per pixel, which a shadow's border stays below
-_NEAR = np.ones((5, 5), np.uint8)
-_SAME_OBJECT = 0.8  # the overlap from which a matte confirms the mask of a box
+_3X3, _5X5 = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
+_NOT_PLAIN = "has no plain ground around the object"
+
+# Finding the object
+_NOISE_SIGMAS = 3  # of the noise before the blur, which reduces it
+_MIN_OBJECT_PIXELS = 16
+_MAX_CLOSING_SIDE = 640  # pixels; in a larger image no wider gaps are closed
+_MAX_SPECK_LENGTH = 0.4  # of the object's diagonal; a longer region is a second object
+_MIN_BOX_AGREEMENT = 0.8  # in area and in span, for a matte to replace the mask from a box
+_MAX_BLACK = (
+    30  # grey levels; no shadow shows on a darker background, and black paint looks like it
+)
+
+# An untextured object. The first two are shares of its contrast with the background.
+_MAX_SHADOW_CONTRAST = 0.35
+_CONTRAST_TOLERANCE = 0.15
+_MIN_EVEN_SHARE = 0.9  # of the object's pixels, which must lie within that tolerance
+_MAX_SHADOW_SLOPE = 4  # grey levels per pixel; a steeper edge belongs to the object
+_PEAK_SHARE = 0.98  # of the greatest distance nearby, at which alpha is 1; the rest is noise
+
+# Holes in a textured object
+_MIN_SHARP_RIM = 0.8  # the share of a hole's rim that must be a sharp edge
+_MIN_HOLE_ON_BLACK = 0.2  # of the object's area; a smaller one is taken for black paint or shade
 
 
 class NoMatteError(Exception):
-    """No one object stands out. The message completes "the image ..."."""
+    """The image shows no single object. The message is a predicate, to follow the image's name."""
 
 
 @dataclass(frozen=True)
 class Matte:
-    """alpha : float32 (h, w), the share of each of the picture's pixels that the object covers"""
+    """A reference picture with its alpha matte.
+
+    alpha : float32 (h, w), the share of each pixel that the object covers
+    """
 
     picture: Picture
     alpha: Array
 
     @classmethod
     def of(cls, picture: Picture) -> "Matte":
-        """From a cut-out, a tight crop or a view on a plain ground."""
-        return cls(picture, _alpha(picture))
+        """Compute the matte of a cut-out, a tight crop, or an object on a plain background.
+
+        Raises `NoMatteError` for any other picture.
+        """
+        image = np.atleast_3d(picture.pixels).astype(np.float32)
+        if picture.alpha is None or not picture.cut_out:
+            alpha = tight_matte(image)
+            return cls(picture, _plain_background_matte(image) if alpha is None else alpha)
+        alpha = picture.alpha / np.float32(255)
+        if (alpha > 0.5).sum() < _MIN_OBJECT_PIXELS:
+            raise NoMatteError("is almost entirely transparent")
+        return cls(picture, _boxed_matte(image, alpha) if picture.boxed else alpha)
 
     @property
     def box(self) -> Box:
@@ -52,145 +78,117 @@ class Matte:
         return Box(left, top, left + width, top + height)
 
     def refined(self, sharper: Picture) -> "Matte":
-        """The same object, matted again in a crop of the same image at a higher resolution."""
+        """Compute the matte again, in a crop of the same image at a higher resolution.
+
+        Returns this matte if `sharper` is no larger, or if the crop has no matte.
+        """
         if sharper.zoom <= self.picture.zoom:
             return self
         box = self.box.grown(4 + self.box.pose().size / 8).scaled(sharper.zoom / self.picture.zoom)
         try:
             return Matte.of(sharper.part(*box.slices(sharper.grey.shape)))
-        except NoMatteError:  # the ground's grain shows at that size
+        except NoMatteError:  # the background's texture shows at that resolution
             return self
 
     def edge_image(self) -> Array:
-        """uint8 (h, w, channels): where the outline's edges show. Hidden pixels do not count."""
-        drawn = self.picture.cut_out
-        pixels = np.rint(255 * self.alpha).astype(np.uint8) if drawn else self.picture.pixels
+        """Return the uint8 (h, w, channels) image in which to measure the outline's edges.
+
+        For a cut-out it is the alpha channel, as transparent pixels may hold any colour.
+        """
+        is_cut_out = self.picture.cut_out
+        pixels = np.rint(255 * self.alpha).astype(np.uint8) if is_cut_out else self.picture.pixels
         return np.atleast_3d(pixels).copy("C")
 
     def unmixed(self) -> Array:
-        """float32 (h, w, 3): the object's colours, without the ground's tint at its rim."""
-        colours, pure = self.picture.rgb.astype(f32), self.alpha**6
-        spread = cv2.GaussianBlur(np.dstack([colours * pure[..., None], pure]), (0, 0), 1)
-        rim = (self.alpha < 0.9) & (spread[..., 3] > 1e-12)
-        colours[rim] = spread[rim][:, :3] / spread[rim][:, 3:]
+        """Return the object's own colours, as float32 (h, w, 3).
+
+        Edge pixels are mixed with the background, so they take the colour of opaque neighbours.
+        """
+        colours, weights = self.picture.rgb.astype(np.float32), self.alpha**6
+        sums = cv2.GaussianBlur(np.dstack([colours * weights[..., None], weights]), (0, 0), 1)
+        edge = (self.alpha < 0.9) & (sums[..., 3] > 1e-12)
+        colours[edge] = sums[edge][:, :3] / sums[edge][:, 3:]
         return colours
 
 
-def _alpha(picture: Picture) -> Array:
-    image = np.atleast_3d(picture.pixels).astype(f32)
-    if picture.alpha is None or not picture.cut_out:
-        tight = tight_matte(image)
-        return _on_plain_ground(image) if tight is None else tight
-    drawn = picture.alpha / f32(255)
-    if (drawn > 0.5).sum() < _LEAST_PIXELS:
-        raise NoMatteError("is all but transparent")
-    return _within_box(image, drawn) if picture.boxed else drawn
-
-
-def _within_box(image: Array, drawn: Array) -> Array:
-    """A box's mask is rough and has no holes, so a plain ground around it has the last word."""
+def _boxed_matte(image: Array, rough: Array) -> Array:
+    """Replace a boxed object's `rough` alpha, if a plain background gives a matte that agrees."""
     try:
-        alpha = _on_plain_ground(image)
+        alpha = _plain_background_matte(image)
     except NoMatteError:
-        return drawn
-    ours, theirs = (largest_region((each > 0.5).astype(np.uint8)) for each in (alpha, drawn))
-    inside = (ours & theirs).sum() >= _SAME_OBJECT * ours.sum()
-    spans = [cv2.boundingRect(each.astype(np.uint8))[2:] for each in (ours, theirs)]
-    return alpha if inside and np.divide(*spans).min() >= _SAME_OBJECT else drawn
+        return rough
+    mask, rough_mask = largest_region(alpha > 0.5), largest_region(rough > 0.5)
+    is_inside = (mask & rough_mask).sum() >= _MIN_BOX_AGREEMENT * mask.sum()
+    return alpha if is_inside and relative_span(mask, rough_mask) >= _MIN_BOX_AGREEMENT else rough
 
 
-def _on_plain_ground(image: Array) -> Array:
-    ground = _Ground.of(image)
-    solid = _lone_object(ground.differs)
-    distance = ground.distance * cv2.dilate(solid.astype(np.uint8), _NEAR)
-    contrast = float(np.quantile(distance[solid & ground.differs], 0.75))
-    if np.mean(distance[border_of(solid.shape)] > contrast / 2) >= 0.5:
-        raise NoMatteError("has no plain ground around the object")
-    if _is_plain(ground, solid, contrast):
-        # Blur dims a thin shaft, so a thicker end has more than the usual contrast.
-        alpha = np.minimum(distance / np.maximum(_PEAK * cv2.dilate(distance, _NEAR), contrast), 1)
-        return alpha * largest_region(cv2.dilate((alpha > 0.5).astype(np.uint8), _NEAR))
-    body = (solid & ~_holes(ground, solid)).astype(np.uint8)
-    rim = distance / np.maximum(cv2.dilate(distance, _NEAR), ground.least)
-    inner = cv2.erode(body, _NEAR[:3, :3], borderType=cv2.BORDER_REPLICATE)
-    return np.maximum(rim * cv2.dilate(body, _NEAR[:3, :3]), inner).astype(f32)
+def _plain_background_matte(image: Array) -> Array:
+    """Alpha is a pixel's distance from the background, relative to that of the object nearby."""
+    background = PlainBackground.shaded(image, _NOISE_SIGMAS, blur_first=False)
+    if background is None:
+        raise NoMatteError(_NOT_PLAIN)
+    silhouette = _single_object(background.foreground)
+    distance = background.distance * cv2.dilate(silhouette.astype(np.uint8), _5X5)
+    contrast = float(np.quantile(distance[silhouette & background.foreground], 0.75))
+    if np.mean(distance[border_mask(image.shape)] > contrast / 2) >= 0.5:
+        raise NoMatteError(_NOT_PLAIN)
+    local_peak = cv2.dilate(distance, _5X5)
+    if _is_untextured(background, silhouette, contrast):
+        # Blur dims a thin shaft, so a thicker end can have more than the typical contrast.
+        alpha = np.minimum(distance / np.maximum(_PEAK_SHARE * local_peak, contrast), 1)
+        return alpha * largest_region(cv2.dilate((alpha > 0.5).astype(np.uint8), _5X5))
+    body = (silhouette & ~_holes(background, silhouette)).astype(np.uint8)
+    edge_alpha = distance / np.maximum(local_peak, background.threshold)
+    interior = cv2.erode(body, _3X3, borderType=cv2.BORDER_REPLICATE)
+    return np.maximum(edge_alpha * cv2.dilate(body, _3X3), interior).astype(np.float32)
 
 
-@dataclass(frozen=True)
-class _Ground:
-    """distance : (h, w), of each pixel from the ground's colour
-    least : the distance that is more than noise
-    black : whether black paint and deep shade look like it, and no shadow can show on it
-    """
-
-    distance: Array
-    least: float
-    black: bool
-
-    @classmethod
-    def of(cls, image: Array) -> "_Ground":
-        squares, noises, levels = np.zeros(image.shape[:2], f32), [], []
-        for channel in np.moveaxis(image, 2, 0):
-            fitted = plain_background(channel)
-            if fitted is None:
-                raise NoMatteError("has no plain ground around the object")
-            squares += (cv2.GaussianBlur(channel, (0, 0), 0.5) - fitted[0]) ** 2
-            noises.append(fitted[1])
-            levels.append(fitted[0].mean())
-        least = max(LEAST_CONTRAST, _NOISE_REACH * float(np.mean(noises)))
-        return cls(np.sqrt(squares / len(noises)), least, max(levels) < _BLACK)
-
-    @cached_property
-    def differs(self) -> Array:
-        return self.distance > self.least
-
-
-def _lone_object(differs: Array) -> Array:
-    """bool: the largest region with its holes filled, if all else is specks."""
-    reach = 2 * round(min(max(differs.shape), 640) / 128) + 1
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (reach, reach))
-    closed = cv2.morphologyEx(differs.astype(np.uint8), cv2.MORPH_CLOSE, disc)
-    solid = largest_region(closed)
-    if (solid & differs).sum() < _LEAST_PIXELS:
-        raise NoMatteError("shows nothing that stands out from the ground")
-    others = cv2.connectedComponentsWithStats(closed * ~solid)[2][1:]
-    length = math.hypot(*cv2.boundingRect(solid.astype(np.uint8))[2:])
+def _single_object(foreground: Array) -> Array:
+    """bool (h, w): the largest region with its holes filled. All the others must be specks."""
+    closed = close_gaps(foreground, min(max(foreground.shape), _MAX_CLOSING_SIDE))
+    silhouette = largest_region(closed)
+    if (silhouette & foreground).sum() < _MIN_OBJECT_PIXELS:
+        raise NoMatteError("shows nothing that stands out from the background")
+    others = cv2.connectedComponentsWithStats(closed * ~silhouette)[2][1:]
     longest = np.hypot(others[:, cv2.CC_STAT_WIDTH], others[:, cv2.CC_STAT_HEIGHT]).max(initial=0)
-    if longest > _SPECK * length or (differs & ~solid).sum() > solid.sum() / 2:
-        raise NoMatteError("shows several things of like size")
-    return solid
+    max_length = _MAX_SPECK_LENGTH * math.hypot(*mask_size(silhouette))
+    if longest > max_length or (foreground & ~silhouette).sum() > silhouette.sum() / 2:
+        raise NoMatteError("shows several things of similar size")
+    return silhouette
 
 
-def _is_plain(ground: _Ground, solid: Array, contrast: float) -> bool:
-    """Whether the object has one contrast, so that what is much fainter is blur or shadow."""
-    distance = ground.distance * solid
-    strong = (distance > _FAINT * contrast).astype(np.uint8)
-    core = cv2.erode(strong, _NEAR) > 0
-    thin = core.sum() < strong.sum() / 4
-    contrasts = cv2.dilate(distance, _NEAR)[strong > 0] if thin else distance[core]
-    if np.mean(np.abs(contrasts / contrast - 1) < _EVEN) < _MOSTLY:
+def _is_untextured(background: PlainBackground, silhouette: Array, contrast: float) -> bool:
+    """Whether the object has one contrast, so that anything much fainter is blur or shadow."""
+    distance = background.distance * silhouette
+    strong = (distance > _MAX_SHADOW_CONTRAST * contrast).astype(np.uint8)
+    core = cv2.erode(strong, _5X5) > 0
+    is_thin = core.sum() < strong.sum() / 4
+    contrasts = cv2.dilate(distance, _5X5)[strong > 0] if is_thin else distance[core]
+    if np.mean(np.abs(contrasts / contrast - 1) < _CONTRAST_TOLERANCE) < _MIN_EVEN_SHARE:
         return False
-    differs = (solid & ground.differs).astype(np.uint8)
-    faint = differs > cv2.dilate((distance > contrast / 2).astype(np.uint8), _NEAR, iterations=2)
-    if ground.black:
-        return bool(faint.sum() < 0.01 * differs.sum())
-    border = differs > cv2.erode(differs, _NEAR[:3, :3])
-    steep = np.hypot(*np.gradient(ground.distance)) > _CRISP_SLOPE
-    return bool((border & steep & faint).sum() < 0.1 * border.sum())
+    # A faint area beside the strong one is a shadow, or else a pale part of a textured object.
+    foreground = (silhouette & background.foreground).astype(np.uint8)
+    faint = foreground > cv2.dilate((distance > contrast / 2).astype(np.uint8), _5X5, iterations=2)
+    if background.colour.max() < _MAX_BLACK:
+        return bool(faint.sum() < 0.01 * foreground.sum())
+    rim = foreground > cv2.erode(foreground, _3X3)
+    sharp = np.hypot(*np.gradient(background.distance)) > _MAX_SHADOW_SLOPE
+    return bool((rim & sharp & faint).sum() < 0.1 * rim.sum())
 
 
-def _holes(ground: _Ground, solid: Array) -> Array:
-    """bool: the gaps in a textured object that have just the ground's colour and a crisp border."""
-    distance, least = ground.distance, ground.least
-    gaps = (solid & ~ground.differs).astype(np.uint8)
+def _holes(background: PlainBackground, silhouette: Array) -> Array:
+    """bool (h, w): the gaps in a textured object with the background's colour and a sharp rim."""
+    distance, threshold = background.distance, background.threshold
+    gaps = (silhouette & ~background.foreground).astype(np.uint8)
     count, labels = cv2.connectedComponents(gaps)
-    border = gaps > cv2.erode(gaps, _NEAR[:3, :3])
+    rim = gaps > cv2.erode(gaps, _3X3)
 
-    def share(among: Array, holds: Array) -> Array:
+    def share_by_gap(among: Array, condition: Array) -> Array:
         totals = np.bincount(labels[among], minlength=count)
-        return np.bincount(labels[among & holds], minlength=count) / np.maximum(totals, 1)
+        return np.bincount(labels[among & condition], minlength=count) / np.maximum(totals, 1)
 
-    alike = share(gaps > 0, distance < least / 2) > 0.5
-    crisp = share(border, cv2.dilate(distance, _NEAR) > 3 * least) > 0.8
-    large = np.bincount(labels.ravel()) > _LARGE_HOLE * solid.sum() * ground.black
-    return (alike & crisp & large)[labels]
+    is_background = share_by_gap(gaps > 0, distance < threshold / 2) > 0.5
+    is_sharp = share_by_gap(rim, cv2.dilate(distance, _5X5) > 3 * threshold) > _MIN_SHARP_RIM
+    min_share = _MIN_HOLE_ON_BLACK if background.colour.max() < _MAX_BLACK else 0
+    is_large = np.bincount(labels.ravel()) > min_share * silhouette.sum()
+    return (is_background & is_sharp & is_large)[labels]

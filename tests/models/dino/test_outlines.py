@@ -7,8 +7,8 @@ import pytest
 from coilbench.backbones.dinov2 import load_backbone
 from coilbench.backbones.weights import SMALL
 from coilbench.models.dino import outlines
+from coilbench.models.dino.distractors import DistractorGenerator
 from coilbench.vision.boxes import bounding_box
-from coilbench.vision.segmentation.shadows import without_shadow
 
 
 def on_desk(view, scale):
@@ -25,26 +25,25 @@ def on_desk(view, scale):
     return scene, mask
 
 
-def test_a_boxed_object_is_told_from_the_rest_of_its_box(hub, toys):
+@pytest.fixture
+def segmenter(hub):
+    return outlines.TokenSegmenter(load_backbone(SMALL, "model.source", outlines.LAYERS, True))
+
+
+def test_a_boxed_object_is_separated_from_the_rest_of_its_box(segmenter, toys):
     scene, mask = on_desk(toys["blue_tent"][0], 1.8)
     left, top, right, bottom = bounding_box(np.argwhere(mask)[:, ::-1] + 0.5).astype(int)
-    inside = np.zeros(mask.shape, bool)
-    inside[top : bottom + 1, left : right + 1] = True
-    segmenter = outlines.TokenSegmenter(load_backbone(SMALL, "model.source", outlines.LAYERS, True))
-    taken = segmenter.segment_box(scene, inside)
-    assert mask.sum() < 0.8 * inside.sum()
-    assert (taken & mask).sum() > 0.9 * (taken | mask).sum()
+    box_mask = np.zeros(mask.shape, bool)
+    box_mask[top : bottom + 1, left : right + 1] = True
+    found = segmenter.segment_box(scene, box_mask)
+    assert mask.sum() < 0.8 * box_mask.sum()
+    assert (found & mask).sum() > 0.9 * (found | mask).sum()
 
 
-@pytest.mark.parametrize("colour", [(200, 30, 30), (70, 60, 45)], ids=["red", "as_dark_wood"])
-def test_a_soft_shadow_leaves_the_mask_and_a_dark_handle_stays(colour):
-    shadow, body, handle, sure = np.zeros((4, 200, 200), bool)
-    shadow[110:160, 40:100] = body[50:140, 70:130] = handle[80:85, 130:175] = True
-    sure[80:110, 85:115] = True
-    light = 1 - 0.5 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 5)
-    pixels = (light[..., None] * (190, 160, 120)).astype(np.uint8)
-    pixels[body | handle] = colour
-    left = without_shadow(pixels, body | handle | shadow, sure)
-    assert left[shadow & ~body].mean() < 0.1
-    assert left[body].mean() > 0.95
-    assert left[handle].mean() > 0.8
+def test_a_photo_is_told_from_a_scan_and_its_object_is_found(segmenter, toys):
+    scene, mask = on_desk(toys["blue_tent"][0], 1.8)
+    generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(1))
+    scan = np.vstack([generator.surface(80, 180, True) for _ in range(3)]).astype(np.uint8)
+    assert segmenter.scan_score(scan) > 0 > segmenter.scan_score(scene)
+    found = segmenter.segment(scene, is_scan=False)
+    assert (found & mask).sum() > 0.9 * (found | mask).sum()
