@@ -49,7 +49,7 @@ def truth(boxed_scenes):
 
 @pytest.mark.parametrize("outlined", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_format_gives_the_same_boxes_and_outlines(truth, annotate, kind, outlined):
+def test_every_format_gives_the_same_boxes_and_masks(truth, annotate, kind, outlined):
     samples = read(annotate(kind, "set", truth, outlined))
     assert boxes(samples) == expected(truth)
     assert [sample.name for sample in samples] == [f"images/{name}" for name in truth]
@@ -61,7 +61,7 @@ def test_every_format_gives_the_same_boxes_and_outlines(truth, annotate, kind, o
 
 
 def test_coco_quirks(truth, annotate):
-    def spoil(content):
+    def add_quirks(content):
         for image in content["images"]:
             image["file_name"] = "C:\\Users\\me\\shots\\" + Path(image["file_name"]).name.upper()
             image["id"] = image["id"] * 7 + 3
@@ -72,7 +72,7 @@ def test_coco_quirks(truth, annotate):
             del each["iscrowd"], each["area"]
         content["categories"].append({"id": 90, "name": "unused"})
 
-    edit(path := annotate("coco", "set", truth), spoil)
+    edit(path := annotate("coco", "set", truth), add_quirks)
     path.write_text(path.read_text(), encoding="utf-16")
     assert boxes(read(path)) == expected(truth)
     Path("set/annotations").mkdir()
@@ -95,9 +95,9 @@ def test_coco_run_lengths_crowds_and_polygons_without_a_box(truth, annotate):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_box_past_the_edge_is_cut_and_corners_come_in_either_order(truth, annotate, kind):
+def test_a_box_past_the_edge_is_clipped_and_corners_come_in_either_order(truth, annotate, kind):
     truth["0.png"] = [("red_tower", [410, 200, 300, -20], None)]
-    if kind == "voc":  # whose least corner is counted from 1
+    if kind == "voc":  # VOC counts the top left corner from 1
         truth["0.png"] = [("red_tower", [409, 199, 301, -19], [])]
     if kind == "coco":
         truth["0.png"] = [("red_tower", [410, 200, 300, -20], [])]
@@ -252,7 +252,7 @@ def test_an_image_that_could_be_two_files_is_refused(truth, annotate):
         read(path)
 
 
-def test_a_note_in_class_folders_does_not_make_them_annotations(class_folders):
+def test_a_stray_annotation_file_does_not_change_class_folders(class_folders):
     class_folders("photos")
     Path("photos/green_pot/0.json").write_text('{"shapes": []}')
     assert all(sample.label for sample in read("photos"))
@@ -314,7 +314,7 @@ def test_splits_below_images_and_annotations_may_repeat_their_file_names(
     assert [boxes(data.train), boxes(data.test)] == list(map(expected, truths.values()))
 
 
-def test_a_mask_never_stands_in_for_a_missing_photo(truth, annotate):
+def test_a_mask_is_never_taken_for_a_missing_photo(truth, annotate):
     path = annotate("coco", "set", truth)
     shutil.copytree("set/images", "set/masks")
     Path("set/images/1.png").unlink()

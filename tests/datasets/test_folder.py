@@ -8,7 +8,7 @@ from coilbench.datasets.own.folder import Folder
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("damage", "cause"),
     [
         (lambda: Path("train/bare").mkdir(), "class 'bare' is empty"),
         (lambda: Path("test/blue_tent").rename("test/other"), "missing from training: 'other'"),
@@ -25,15 +25,15 @@ from coilbench.datasets.own.folder import Folder
         (lambda: shutil.rmtree("test"), "test does not exist"),
     ],
 )
-def test_a_faulty_layout_names_its_cause(split, class_folders, spoil, cause):
+def test_a_faulty_layout_names_its_cause(split, class_folders, damage, cause):
     class_folders("train")
     class_folders("test", [1])
-    spoil()
+    damage()
     with pytest.raises(UserError, match=cause):
         split(train="train", test="test")
 
 
-def test_a_listings_classes_that_differ_only_in_case_are_named(split, class_folders):
+def test_a_listings_classes_that_differ_only_in_case_are_refused(split, class_folders):
     class_folders(".")
     Path("list.csv").write_text("image,label\ngreen_pot/0.png,hinge\ngreen_pot/6.png,Hinge\n")
     with pytest.raises(UserError, match="'Hinge' and 'hinge'"):
@@ -65,7 +65,7 @@ def test_a_download_without_a_labelled_test_split_is_held_out(split, class_folde
     assert data.refit and len({s.label for s in data.train}) == 3
 
 
-def test_a_toy_train_is_a_class_and_an_unclear_layout_is_named(split, class_folders):
+def test_a_class_may_be_called_train_and_an_ambiguous_layout_is_refused(split, class_folders):
     class_folders("toys", names=["train/monday", "car/monday"])
     assert {s.label for s in split(train="toys").train} == {"train", "car"}
     with pytest.raises(UserError, match=r"train/, scenes/.*splits or classes"):
@@ -106,7 +106,7 @@ def test_labels_come_from_a_chosen_depth(class_folders, split, depth):
     assert all(s.tags["subfolder"] == name.split("/")[0] for name, s in samples.items())
 
 
-def test_an_image_above_that_depth_is_named(cli, class_folders):
+def test_an_image_above_the_label_depth_is_reported(cli, class_folders):
     class_folders("photos/monday", [0])
     class_folders("photos", [3])
     arguments = "run", "dataset=folder", "dataset.train=photos"

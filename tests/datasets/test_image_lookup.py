@@ -56,7 +56,7 @@ def test_a_photo_in_another_folder_is_not_taken(write, load, coco, written, actu
         ["annotations/train/1.xml", "images/test/1.jpg"],
     ],
 )
-def test_nor_is_one_taken_for_a_voc_file(write, load, voc, files):
+def test_a_photo_in_another_folder_is_not_taken_for_a_voc_file(write, load, voc, files):
     for name in files:
         text = voc(filename=f"{Path(name).stem}.jpg") if name.endswith("xml") else None
         write({f"set/{name}": text})

@@ -8,7 +8,7 @@ from coilbench.datasets.images import find_images
 from coilbench.reports.plot_files import save_plot
 
 
-def test_images_are_found_in_any_case_and_clutter_is_passed_over():
+def test_images_are_found_in_any_case_and_hidden_files_are_skipped():
     images = ["2.JPG", "10.jpeg", "a.webp", "b.BMP", "c.tif", "d.pgm", "e.HEIC", "sub/f.png"]
     for name in [*images, "Thumbs.db", ".DS_Store", "._x.png", "__MACOSX/g.png", "notes.txt"]:
         Path(name).parent.mkdir(exist_ok=True)
@@ -31,7 +31,7 @@ def test_a_cameras_depth_is_set_once_for_training_and_prediction(cli, class_fold
     assert answers(run, "deep") == answers(plain, "plain") == answers(plain, "deep", "--bits", 12)
 
 
-def test_our_svg_plots_are_passed_over_and_others_are_named(cli, class_folders):
+def test_our_svg_plots_are_skipped_and_other_svgs_are_refused(cli, class_folders):
     photos = class_folders("photos")
     arguments = "dataset=folder", "model=nearest", "features=color", f"dataset.train={photos}"
     run = cli.run(*arguments)

@@ -3,6 +3,7 @@
 import pytest
 
 from coilbench.checks.errors import UserError
+from coilbench.datasets.own.formats import common
 
 BOX = [60, 40, 140, 60]
 
@@ -55,7 +56,7 @@ def test_a_list_may_name_an_excluded_image(voc_set, load):
         ({"val": "1", "test": "2"}, "but no train"),
     ],
 )
-def test_a_faulty_list_is_named(voc_set, load, lists, cause):
+def test_a_faulty_list_is_reported(voc_set, load, lists, cause):
     voc_set(**lists)
     with pytest.raises(UserError, match=cause):
         load("set")
@@ -71,7 +72,9 @@ def test_in_class_folders_a_photo_without_a_file_shows_its_class(write, load, vo
     assert [samples[n].tags["subfolder"] for n in "1234"] == ["monday", "tuesday", *["monday"] * 2]
 
 
-def test_in_other_folders_it_is_empty_even_if_a_class_is_called_train(write, contents, voc):
+def test_a_photo_without_a_file_in_a_train_split_is_empty_though_train_is_a_class(
+    write, contents, voc
+):
     write({"set/annotations/train/1.xml": voc("train")})
     write({f"set/images/train/{n}.jpg": None for n in (1, 2, 3)})
     assert list(contents("set").values()) == [[("train", BOX)], [], []]
@@ -95,3 +98,22 @@ def test_sessions_with_a_few_files_do_not_become_classes(write, load, voc):
     with pytest.raises(UserError, match="Fewer than half"):
         load("set")
     assert {sample.label for sample in load("set", exclude="*.xml").train} == {"monday"}
+
+
+@pytest.mark.parametrize("path", ["set", "set/Annotations"])
+def test_an_emptied_file_is_reported_and_not_read_as_an_empty_image(voc_set, write, load, path):
+    voc_set()
+    write({"set/Annotations/2.xml": ""})
+    with pytest.raises(UserError, match=r"2\.xml: no element found"):
+        load(path)
+
+
+@pytest.mark.parametrize("files", ["set/{}", "set/annotations/{}"])
+def test_only_one_file_of_a_split_is_opened_twice(write, load, voc, monkeypatch, files):
+    photos = files.replace("annotations", "images")
+    for name in ("train/1", "train/2", "train/3", "test/4", "test/5"):
+        write({f"{files.format(name)}.xml": voc(), f"{photos.format(name)}.jpg": None})
+    opened, load_bytes = [], common.load_bytes
+    monkeypatch.setattr(common, "load_bytes", lambda p: opened.append(p.stem) or load_bytes(p))
+    assert stems(load("set")) == ["123", "45"]
+    assert sorted(opened) == list("1123445")

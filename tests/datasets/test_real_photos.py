@@ -1,4 +1,4 @@
-"""The layout of the real photo collections, and the tasks that are cut from them."""
+"""The layout of the real photo collections, and the tasks that are cropped from them."""
 
 from pathlib import Path
 
@@ -10,29 +10,29 @@ from coilbench.datasets.real_photos import TRAINING_SCENES, RealPhotos
 
 
 @pytest.fixture
-def toy_box(class_folders, boxed_scenes, annotate):
+def load_toys(class_folders, boxed_scenes, annotate):
     class_folders("data/real/toys/train", [0])
     annotate("coco", "data/real/toys", boxed_scenes("data/real/toys", 20))
     return lambda **settings: RealPhotos("toys", **settings).load(Path("data"), 0)
 
 
-def test_the_references_train_and_every_scene_tests(toy_box):
-    data = toy_box()
+def test_the_references_train_and_every_scene_tests(load_toys):
+    data = load_toys()
     assert (len(data.train), len(data.test), data.caveat) == (3, 20, "")
 
 
 @pytest.mark.parametrize("taught_by", ["scenes", "crops"])
-def test_a_scene_that_teaches_is_not_tested(toy_box, taught_by):
-    data = toy_box(taught_by=taught_by)
+def test_a_training_scene_is_not_tested(load_toys, taught_by):
+    data = load_toys(taught_by=taught_by)
     assert len(data.test) == 20 - TRAINING_SCENES
     assert not {s.name.partition("#")[0] for s in data.train} & {s.name for s in data.test}
     assert len(set().union(*(sample.labels for sample in data.train))) == 3
     assert any(sample.boxed for sample in data.train) == (taught_by == "scenes")
 
 
-def test_a_close_ups_box_fills_half_of_it_and_shows_the_same_pixels(toy_box):
-    scenes = {scene.name: scene for scene in toy_box().test}
-    close_ups = toy_box(close_ups=True).test
+def test_a_close_ups_box_fills_half_of_it_and_shows_the_same_pixels(load_toys):
+    scenes = {scene.name: scene for scene in load_toys().test}
+    close_ups = load_toys(close_ups=True).test
     assert len(close_ups) == 15
     for close_up in close_ups:
         (subject,) = (each for each in close_up.annotations if not each.ignored)
@@ -46,14 +46,14 @@ def test_a_close_ups_box_fills_half_of_it_and_shows_the_same_pixels(toy_box):
         assert near == pytest.approx(far, abs=2)
 
 
-def test_a_missing_folder_or_collection_is_named(toy_box):
+def test_a_missing_folder_or_collection_is_reported(load_toys):
     with pytest.raises(UserError, match="not downloaded"):
         RealPhotos().load(Path("nowhere"), 0)
     with pytest.raises(UserError, match="toys"):
         RealPhotos("toy").load(Path("data"), 0)
 
 
-def test_a_table_goes_on_without_an_optional_row_and_says_why(cli, toy_box):
+def test_a_table_goes_on_without_an_optional_row_and_says_why(cli, load_toys):
     table = """
         title: Toys
         optional: [missing]

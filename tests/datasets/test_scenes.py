@@ -36,10 +36,10 @@ def test_angles_are_counter_clockwise_on_screen():
 
 
 @given(st.floats(0.1, 0.8), st.integers(0, 99))
-def test_occlusion_hides_its_share_of_the_object(share, seed):
+def test_occlusion_hides_its_fraction_of_the_object(fraction, seed):
     alpha = BAR.placed((150, 150), BAR.pose(75, 75, 2, 20))[..., 1]
-    hidden = occluded(alpha * 0, alpha, share, alpha * 0 + 1, np.random.default_rng(seed))
-    assert hidden[alpha > 0.5].mean() == pytest.approx(share, abs=0.04)
+    hidden = occluded(alpha * 0, alpha, fraction, alpha * 0 + 1, np.random.default_rng(seed))
+    assert hidden[alpha > 0.5].mean() == pytest.approx(fraction, abs=0.04)
 
 
 def test_corruption_is_seeded_and_spares_the_training_images():

@@ -36,7 +36,7 @@ def test_cvat_rotates_a_box_clockwise_about_its_centre(write, load, coco, voc, k
     (mug,) = load("set").train[0].annotations
     drawn = Image.new("L", (200, 100))
     drawn.paste(255, (60, 40, 140, 60))
-    drawn = drawn.rotate(-degrees)  # Pillow turns counter-clockwise
+    drawn = drawn.rotate(-degrees)  # Pillow rotates counter-clockwise
     assert mug.box == pytest.approx(drawn.getbbox(), abs=0.9)
     if degrees:
         ours, theirs = mug.mask.drawn((100, 200), 1), np.asarray(drawn) > 0
@@ -61,7 +61,7 @@ def test_run_lengths_of_another_size_are_refused(write, load, coco):
         load("a.json")
 
 
-def test_a_class_whose_objects_are_all_ignored_is_named(write, load, coco):
+def test_a_class_whose_objects_are_all_ignored_is_refused(write, load, coco):
     content = coco("1.png", "2.png")
     content["annotations"][1] |= {"category_id": 2, "iscrowd": 1}
     write({"1.png": None, "2.png": None, "a.json": content})
@@ -69,7 +69,7 @@ def test_a_class_whose_objects_are_all_ignored_is_named(write, load, coco):
         load("a.json")
 
 
-def test_cvats_own_xml_is_named(write, load):
+def test_cvats_own_xml_is_refused(write, load):
     write({"set/annotations.xml": "<annotations/>", "set/images/1.png": None})
     with pytest.raises(UserError, match="not a Pascal VOC file"):
         load("set")
@@ -83,7 +83,7 @@ def test_a_coco_file_annotates_the_folders_beside_it(write, contents, coco, fold
 
 
 @pytest.mark.parametrize(("folder", "listed"), [("mug", "mug/1.jpg"), ("cup", "../new/7.jpg")])
-def test_a_coco_file_beside_class_folders_is_a_note(write, contents, coco, folder, listed):
+def test_a_coco_file_beside_class_folders_is_not_read(write, contents, coco, folder, listed):
     write({f"set/{folder}/1.jpg": None, "set/labels.json": coco(listed)})
     assert contents("set") == {f"{folder}/1.jpg": [(folder, None)]}
 
@@ -185,7 +185,14 @@ def test_a_listed_object_cannot_be_ignored_without_a_box(write, load):
 
 
 @pytest.mark.parametrize("text", ["", '{"images": [{"file_name": "photos/1.jpg"'])
-def test_a_cut_off_coco_file_does_not_leave_its_folders_as_classes(write, load, text):
+def test_a_truncated_coco_file_does_not_leave_its_folders_as_classes(write, load, text):
     write({"set/photos/1.jpg": None, "set/annotations.json": text})
     with pytest.raises(UserError, match=r"annotations\.json"):
         load("set")
+
+
+def test_a_coco_file_with_a_category_called_shapes_is_not_labelme(write, contents, coco):
+    content = coco("1.png")
+    content["categories"][0]["supercategory"] = "shapes"
+    write({"set/1.png": None, "set/_annotations.coco.json": content})
+    assert contents("set") == {"1.png": MUG}

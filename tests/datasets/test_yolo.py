@@ -55,6 +55,13 @@ def test_a_repeated_row_is_one_object(one_image, contents):
     assert contents("set") == {"images/1.jpg": [*MUG, ("pen", BOX)]}
 
 
+def test_an_empty_class_list_is_reported(one_image, write, load):
+    one_image(ROW)
+    write({"set/classes.txt": "\n"})
+    with pytest.raises(UserError, match=r"classes\.txt is empty"):
+        load("set")
+
+
 def test_classes_may_only_be_counted(one_image, contents):
     one_image(f"1{ROW[1:]}", yaml="train: images\nnc: 2")
     assert contents("set") == {"images/1.jpg": [("class_1", BOX)]}

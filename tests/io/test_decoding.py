@@ -18,7 +18,7 @@ def read(name, side=None, bits=None):
     return decoding.decode(Path(name), side, bits)
 
 
-def deep(pixels, bits=16):
+def to_uint16(pixels, bits=16):
     return (pixels.astype(int) * (2**bits - 1) // 255).astype(np.uint16)
 
 
@@ -78,7 +78,7 @@ def test_a_colour_profile_is_applied(name):
     np.testing.assert_allclose(read(name).pixels[16, 16], red, atol=3)
 
 
-def test_a_profile_of_other_channels_is_passed_over_and_a_damaged_one_named(colours):
+def test_a_profile_of_other_channels_is_ignored_and_a_damaged_one_refused(colours):
     Image.fromarray(colours[..., 0]).save("a.png", icc_profile=display_p3()[0])
     np.testing.assert_array_equal(read("a.png").pixels, colours[..., 0])
     Image.fromarray(colours).save("b.png", icc_profile=b"nonsense")
@@ -94,13 +94,13 @@ class TestSixteenBits:
     @pytest.mark.parametrize("dimming", [1, 20])
     def test_read_as_the_eight_bit_copy(self, colours, name, grey, dimming):
         pixels = (colours[..., 0] if grey else colours) // dimming
-        cv2.imwrite(name, deep(pixels if grey else pixels[..., ::-1]))
+        cv2.imwrite(name, to_uint16(pixels if grey else pixels[..., ::-1]))
         np.testing.assert_array_equal(read(name).pixels, pixels)
 
     @pytest.mark.parametrize("bits", [10, 12, 14])
-    def test_of_which_fewer_are_used_need_their_depth(self, colours, name, grey, bits):
+    def test_a_file_that_uses_fewer_bits_needs_its_depth(self, colours, name, grey, bits):
         pixels = colours[..., 0] if grey else colours
-        cv2.imwrite(name, deep(pixels if grey else pixels[..., ::-1], bits))
+        cv2.imwrite(name, to_uint16(pixels if grey else pixels[..., ::-1], bits))
         with pytest.raises(UserError, match=rf"(?s){name}.*dataset\.bits.*such as {bits}"):
             read(name)
         np.testing.assert_array_equal(read(name, bits=bits).pixels, pixels)
@@ -110,9 +110,11 @@ class TestSixteenBits:
 
 def test_a_depth_that_the_file_states_is_used(colours):
     grey = colours[..., 0]
-    Path("a.pgm").write_bytes(b"P5 30 20 4095\n" + deep(grey, 12).astype(">u2").tobytes())
-    tifffile.imwrite("white.tif", deep(grey, 10), extratags=[(281, "H", 1, 1023)])
-    bits = np.unpackbits(deep(grey, 12).astype(">u2").view(np.uint8)).reshape(20, 30, 16)[..., 4:]
+    Path("a.pgm").write_bytes(b"P5 30 20 4095\n" + to_uint16(grey, 12).astype(">u2").tobytes())
+    tifffile.imwrite("white.tif", to_uint16(grey, 10), extratags=[(281, "H", 1, 1023)])
+    bits = np.unpackbits(to_uint16(grey, 12).astype(">u2").view(np.uint8)).reshape(20, 30, 16)[
+        ..., 4:
+    ]
     tifffile.imwrite("packed.tif", np.packbits(bits.reshape(20, -1), axis=1))
     with tifffile.TiffFile("packed.tif", mode="r+") as file:
         file.pages[0].tags["BitsPerSample"].overwrite(12)
@@ -122,7 +124,7 @@ def test_a_depth_that_the_file_states_is_used(colours):
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
-@pytest.mark.parametrize("widen", [np.asarray, deep])
+@pytest.mark.parametrize("widen", [np.asarray, to_uint16])
 def test_planar_and_white_is_zero_tiffs_read_as_the_plain_copy(colours, widen, compression):
     planes, inverted = widen(colours).transpose(2, 0, 1), ~widen(colours[..., 0])
     layout = {"photometric": "rgb", "planarconfig": "separate"}
@@ -223,8 +225,8 @@ def test_the_largest_cut_out_is_held_in_memory_only_once():
         print(decode(Path("a.png"), 640).visible.mean())
         print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     """
-    share, kilobytes = map(float, subprocess.check_output([sys.executable, "-c", code]).split())
-    assert share == pytest.approx(0.5, abs=0.01)
+    fraction, kilobytes = map(float, subprocess.check_output([sys.executable, "-c", code]).split())
+    assert fraction == pytest.approx(0.5, abs=0.01)
     assert kilobytes * 1024 < 1.5 * 4 * 240e6
 
 
@@ -236,12 +238,12 @@ def test_a_reduced_jpeg_knows_its_zoom():
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "webp", "tif", "heic", "avif", "ppm"])
-@pytest.mark.parametrize("share", [0, 0.05, 0.6, 0.9])
-def test_a_truncated_file_is_named(colours, suffix, share):
+@pytest.mark.parametrize("fraction", [0, 0.05, 0.6, 0.9])
+def test_a_truncated_file_is_refused(colours, suffix, fraction):
     path = Path(f"a.{suffix}")
     Image.fromarray(colours.repeat(4, 0)).save(path)
     content = path.read_bytes()
-    path.write_bytes(content[: int(share * len(content))])
+    path.write_bytes(content[: int(fraction * len(content))])
     with pytest.raises(UserError, match=path.name):
         read(path)
 
@@ -275,7 +277,7 @@ def assert_same_picture(ours, expected):
 )
 def test_a_pil_image_gives_the_picture_of_its_file_and_is_unchanged(colours, name, mode, loaded):
     cut_out = Image.fromarray(np.dstack([colours, np.uint8(colours[..., 0] > 99) * 255]))
-    saved = Image.fromarray(deep(colours[..., 0])) if mode == "I;16" else cut_out.convert(mode)
+    saved = Image.fromarray(to_uint16(colours[..., 0])) if mode == "I;16" else cut_out.convert(mode)
     exif = Image.Exif()
     exif[0x0112] = 6
     saved.save(name, exif=exif.tobytes(), icc_profile=display_p3()[0])
@@ -289,7 +291,7 @@ def test_a_pil_image_gives_the_picture_of_its_file_and_is_unchanged(colours, nam
 
 def test_an_opened_pil_image_is_decoded_with_what_only_its_file_holds(colours):
     Image.fromarray(colours).resize((300, 200)).save("large.jpg")
-    cv2.imwrite("twelve.png", deep(colours, 12))
+    cv2.imwrite("twelve.png", to_uint16(colours, 12))
     for name in ("large.jpg", "twelve.png"):
         with Image.open(name) as image:
             assert_same_picture(decoding.decode_pil(image, 40, 12), read(name, 40, 12))

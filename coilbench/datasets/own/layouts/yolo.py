@@ -95,6 +95,8 @@ class YoloSet:
                     "line."
                 )
             names[folder] = read_class_list(file)
+            if not names[folder]:
+                raise UserError(f"{file} is empty. Write one class name on each line.")
         return names
 
     def _folder_class(self, folder: Path, names: Iterable[str]) -> str:
