@@ -1,4 +1,4 @@
 _target_: coilbench.datasets.real_photos.RealPhotos
 collection: kitchen # a folder in real/, under data_dir
-taught_by: references # or scenes, or crops of them with their background
-close_ups: false # test on a close-up from each scene
+taught_by: references # what to train on; or scenes with their boxes, or loose crops of objects
+close_ups: false # test on an enlarged crop around one object of each scene
