@@ -6,10 +6,10 @@ defaults:
 
 model:
   _target_: coilbench.models.keypoints.model.Keypoints
-  contrast_threshold: 0.02
-  trees: 4
-  checks: 96
-  neighbours: 12
-  ratio: 0.75 # on squared distances, against the nearest other class
-  views: 30 # those with most matches get a RANSAC fit
-  tolerance: 4.0 # pixels
+  contrast_threshold: 0.02 # SIFT drops keypoints with less contrast
+  trees: 4 # FLANN's k-d trees
+  checks: 96 # the leaves that FLANN visits for each query
+  neighbours: 12 # training keypoints retrieved for each scene keypoint
+  ratio: 0.75 # of the ratio test: on squared distances, against the nearest other class
+  views: 30 # this many views get a RANSAC fit, those with the most matches
+  tolerance: 4.0 # an inlier's largest reprojection error, in pixels

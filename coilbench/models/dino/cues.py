@@ -1,8 +1,8 @@
-"""The three cues, and how they are joined.
+"""The scorer: a hypothesis's features, the three cues that they form, and the cues' weights.
 
-As in USG-MRF each cue has its own measure, and one sum joins them: here it is the log odds of an
-object against the background. The constants inside a cue were chosen on real photos. Its weight
-is learnt for the user's objects, on composed scenes.
+As in USG-MRF, each cue has its own measure, and a weighted sum joins them. Here that sum is the log
+odds of an object against the background. The weights of the features within a cue are constants,
+chosen on real photos. The weights of the cues are fitted to the user's objects, on composed scenes.
 """
 
 from collections.abc import Sequence
@@ -14,65 +14,96 @@ from scipy.special import logsumexp
 
 from coilbench.picture import Array
 
-Cue = Literal["tokens", "colour", "keypoints"]
-CUES: tuple[Cue, ...] = get_args(Cue)
-
-_TRUST = 30.0  # the precision of the prior on the logarithm of a weight
+CueName = Literal["tokens", "colour", "keypoints"]
+CUES: tuple[CueName, ...] = get_args(CueName)
 
 
-class Signs(NamedTuple):
-    """What a close look shows of one class."""
+class HypothesisFeatures(NamedTuple):
+    """The measurements for and against one class in one box, grouped by cue."""
 
-    likeness: float  # the mean merit of the better half of a template's matches
-    layout: float  # whether its parts differ from each other as the matched tokens do
-    spill: float  # how like it the tokens around it are, as they are around a mere part
-    belief: float  # the head's in the class, on the matched tokens
-    promise: float  # its belief in the proposal, from the scene's own tokens
-    agreement: float  # the overlap of the head's box and the template's
-    upright: float  # 1 where the object stands as in its view
-    size: float  # the logarithm of its share of the frame's side: small windows are many
+    # The token cue. `TokenMatches` defines the first three.
+    best_half_score: float
+    layout_covariance: float
+    outside_similarity: float
+    crop_probability: float  # the heads' probability of the class on the crop's matched tokens
+    proposal_score: float  # the proposal's score for the class, from the whole scene
+    box_agreement: float  # the IoU of the heads' box with the aligned template's
+    upright: float  # 1 if the best template is not rotated, and else 0
+    log_size: float  # log of the box's side over the image's: small boxes have more chances to err
 
-    vividness: float  # to agree on a strong colour says more than to agree on grey
-    redness: float  # these three: by how much the mean colour is off
-    yellowness: float  # which lamps change more
-    hue: float
-    shading: float  # by how much the pattern of light and dark is off
-    markings: float  # the correlation of the patterns of colour
+    # The colour cue, from the mean colours of the matched patches.
+    log_chroma: float  # of the template: agreeing on a strong colour says more than on grey
+    a_error: float  # the difference in the mean of CIELAB's a, from green to red
+    b_error: float  # the same for b, from blue to yellow, which lighting changes more
+    chromaticity_error: float  # the distance between the mean chromaticities
+    shading_error: float  # the mean difference in lightness, once the two means are made equal
+    colour_correlation: float  # the correlation of the two patterns of a and b
 
-    telling: float  # the logarithm of the inliers that no other class would explain as well
-    overlay: float  # how well the view's fine detail recurs under their homography
+    # The keypoint cue.
+    log_inliers: float  # of the inliers that no other class matches as well
+    detail_correlation: float  # of the view and the scene, under the inliers' homography
 
     def evidence(self) -> Array:
-        """(CUES,): each cue's log odds. The last two are 0 where they say nothing."""
-        return np.add.reduceat(np.multiply(self, _GAINS), _STARTS) + _OFFSETS
+        """Return (CUES,): each cue's log odds. Colour and keypoints are neutral at 0."""
+        return np.add.reduceat(np.multiply(self, _FEATURE_WEIGHTS), _CUE_STARTS) + _CUE_BIASES
 
 
-_GAINS = Signs(8.5, 22.5, -1.5, 2.5, 3.1, 1.6, 0.2, 0.38, 0.35, -2.1, -0.4, -0.6, -3, 2.2, 2.1, 2)
-_OFFSETS = np.array([-9.6, 1.0, 0.0])
-_STARTS = [Signs._fields.index(name) for name in ("likeness", "vividness", "telling")]
+_FEATURE_WEIGHTS = HypothesisFeatures(
+    best_half_score=8.5,
+    layout_covariance=22.5,
+    outside_similarity=-1.5,
+    crop_probability=2.5,
+    proposal_score=3.1,
+    box_agreement=1.6,
+    upright=0.2,
+    log_size=0.38,
+    log_chroma=0.35,
+    a_error=-2.1,
+    b_error=-0.4,
+    chromaticity_error=-0.6,
+    shading_error=-3,
+    colour_correlation=2.2,
+    log_inliers=2.1,
+    detail_correlation=2,
+)
+_CUE_BIASES = np.array([-9.6, 1.0, 0.0])
+_FIRST_FEATURES = "best_half_score", "log_chroma", "log_inliers"
+_CUE_STARTS = [HypothesisFeatures._fields.index(name) for name in _FIRST_FEATURES]
+
+# The precisions of the Gaussian priors in `fit_cue_weights`.
+_LOG_WEIGHT_PRECISION = 30.0  # keeps each cue's weight near 1
+_BIAS_PRECISION = 0.01  # leaves the bias almost free
 
 
-def learnt_weights(looks: Sequence[tuple[Array, int | None]]) -> Array:
-    """(CUES,): the weights that best name the class, with that of the tokens as 1.
+def fit_cue_weights(samples: Sequence[tuple[Array, int | None]]) -> Array:
+    """Fit the cues' weights by softmax regression over a proposal's hypotheses and the background.
 
-    Composed objects are much liker their views than real ones are. So the level and the steepness
-    that suit them are fitted too, and dropped.
+    Composed objects resemble their views far more than real ones do. So a bias and a scale that
+    suit composed scenes are fitted along with the weights, and then discarded.
 
-    looks : for each, the evidence (readings, CUES) and which reading is right, if any
+    samples : for each proposal, the evidence (hypotheses, CUES) and the index of the correct
+        hypothesis, or None if the proposal is background
+
+    Returns (CUES,). The weight of the token cue is always 1.
     """
-    if not looks:
+    if not samples:
         return np.ones(len(CUES))
-    most = max(len(evidence) for evidence, _ in looks)
-    table, absent = np.zeros((len(looks), most + 1, len(CUES))), np.zeros((len(looks), most + 1))
-    for row, (evidence, _) in enumerate(looks):
-        table[row, : len(evidence)], absent[row, len(evidence) : most] = evidence, -np.inf
-    right = np.arange(len(looks)), [most if index is None else index for _, index in looks]
-    is_object = np.arange(most + 1) < most
+    # One row for each sample, padded to equal length. The last column is the background.
+    background = max(len(evidence) for evidence, _ in samples)
+    table = np.zeros((len(samples), background + 1, len(CUES)))
+    padding = np.zeros(table.shape[:2])
+    for row, (evidence, _) in enumerate(samples):
+        table[row, : len(evidence)] = evidence
+        padding[row, len(evidence) : background] = -np.inf
+    correct = np.arange(len(samples)), [background if i is None else i for _, i in samples]
+    is_object = np.arange(background + 1) < background
 
-    def loss(values: Array) -> float:
-        level, steepness, *logs = values
-        odds = np.exp(steepness) * (table @ np.exp([0, *logs]) + level * is_object) + absent
-        prior = _TRUST * np.square(logs).sum() + steepness**2 + 0.01 * level**2
-        return float((logsumexp(odds, axis=1) - odds[right]).sum() + prior / 2)
+    def loss(parameters: Array) -> float:
+        bias, log_scale, *log_weights = parameters
+        log_odds = table @ np.exp([0, *log_weights]) + bias * is_object
+        logits = np.exp(log_scale) * log_odds + padding
+        weight_prior = _LOG_WEIGHT_PRECISION * np.square(log_weights).sum()
+        prior = weight_prior + log_scale**2 + _BIAS_PRECISION * bias**2
+        return float((logsumexp(logits, axis=1) - logits[correct]).sum() + prior / 2)
 
     return np.exp([0, *minimize(loss, np.zeros(len(CUES) + 1), method="BFGS").x[2:]])

@@ -1,4 +1,7 @@
-"""Generated things that are none of the known objects: vessels, packs, tools and lumps."""
+"""Distractors: procedurally generated vessels, packs, tools and lumps.
+
+They fill the composed scenes and occlude known objects there, so that the heads meet negatives.
+"""
 
 import string
 from collections.abc import Sequence
@@ -6,6 +9,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from coilbench.models.dino.rgba import trim
 from coilbench.picture import Array, rotation_matrix
 
 _SIDE = 144
@@ -14,17 +18,19 @@ _FONTS = (cv2.FONT_HERSHEY_SIMPLEX, cv2.FONT_HERSHEY_DUPLEX, cv2.FONT_HERSHEY_TR
 
 
 class DistractorGenerator:
-    """Makes things as uint8 (h, w, 4) RGBA.
+    """Generates random objects as uint8 (h, w, 4) RGBA.
 
-    known : the known objects, as RGBA. They lend their colours, so that no colour alone means one.
+    known : the known objects, as RGBA. Distractors borrow their colours, so that colour alone
+        does not give a class away.
     """
 
     def __init__(self, known: Sequence[Array], rng: np.random.Generator) -> None:
         self.known, self.rng = list(known), rng
 
     def generate(self) -> Array:
+        """Return one distractor, of a random kind."""
         makers = (self._vessel, self._pack, self._tool, self._lump)
-        return trimmed(makers[self.rng.choice(4, p=(0.35, 0.25, 0.15, 0.25))]())
+        return trim(makers[self.rng.choice(4, p=(0.35, 0.25, 0.15, 0.25))]())
 
     def colour(self) -> Array:
         """float32 (3,): a known object's, a grey, or any."""
@@ -55,10 +61,8 @@ class DistractorGenerator:
             mottled = inks[rng.integers(4)] + self.noise(height, width, 6) * rng.uniform(0, 70)
             np.copyto(sheet, mottled.clip(0, 255), "unsafe", spot[..., None] > 0)
         for _ in range(rng.integers(2, 9) if printed else 0):
-            size, text = (
-                0.25 * 4 ** rng.random(),
-                "".join(rng.choice(_LETTERS, rng.integers(3, 16))),
-            )
+            size = 0.25 * 4 ** rng.random()
+            text = "".join(rng.choice(_LETTERS, rng.integers(3, 16)))
             start = int(rng.uniform(0, 0.4) * width), int(rng.integers(height))
             font, ink = _FONTS[rng.integers(3)], inks[rng.integers(4)]
             cv2.putText(sheet, text, start, font, size, ink, 1 + int(2 * size), cv2.LINE_AA)
@@ -71,7 +75,7 @@ class DistractorGenerator:
         return cv2.resize(coarse.astype("f4"), (width, height), interpolation=cv2.INTER_CUBIC)
 
     def _vessel(self) -> Array:
-        """A turned shape seen from above, open or capped, perhaps with a handle."""
+        """A solid of revolution seen from above, open or capped, perhaps with a handle."""
         rng = self.rng
         length = int(_SIDE * rng.uniform(0.15, 0.7))
         knots = rng.uniform(0.35, 1, rng.integers(2, 6)) ** rng.uniform(0, 1.5)
@@ -108,8 +112,8 @@ class DistractorGenerator:
         canvas = np.zeros((_SIDE, _SIDE, 4), np.uint8)
         for face in faces:
             lit = np.dstack([sheet * rng.uniform(0.55, 1.1), np.full((height, width), 255)])
-            placing = np.column_stack(face).astype(float)
-            placed = cv2.warpAffine(lit.clip(0, 255).astype(np.uint8), placing, (_SIDE, _SIDE))
+            transform = np.column_stack(face).astype(float)
+            placed = cv2.warpAffine(lit.clip(0, 255).astype(np.uint8), transform, (_SIDE, _SIDE))
             np.copyto(canvas, placed, where=placed[..., 3:] > 127)
         return canvas[:, ::-1] if rng.random() < 0.3 else canvas
 
@@ -146,7 +150,7 @@ class DistractorGenerator:
             self.noise(len(mask), mask.shape[1], rng.uniform(8, 30))[..., 0]
             * rng.uniform(0, 1.5) ** 2
         )
-        normals = np.dstack([*np.gradient(-inflated(mask) - dents), np.ones(mask.shape, "f4")])
+        normals = np.dstack([*np.gradient(-height_map(mask) - dents), np.ones(mask.shape, "f4")])
         light = np.array([rng.uniform(-1, 0.2), rng.uniform(-0.8, 0.8), 1], np.float32)
         facing = (normals @ light / np.linalg.norm(normals, axis=2) / np.linalg.norm(light)).clip(0)
         ambient, gloss = rng.uniform(0.25, 0.7), rng.uniform(0, 1) ** 2 * 200
@@ -154,22 +158,8 @@ class DistractorGenerator:
         return surface * (ambient + (1.05 - ambient) * facing)[..., None] + highlight[..., None]
 
 
-def inflated(mask: Array) -> Array:
+def height_map(mask: Array) -> Array:
     """float32 (h, w): the height, in pixels, of a rounded body with this uint8 outline."""
     inward = cv2.distanceTransform(np.pad(mask > 127, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
     radius = float(inward.max())
     return cv2.GaussianBlur(np.sqrt(inward * (2 * radius - inward)), (0, 0), 1 + radius / 8)
-
-
-def trimmed(layers: Array) -> Array:
-    """RGBA without its transparent margin."""
-    left, top, width, height = cv2.boundingRect((layers[..., 3] > 127).view(np.uint8))
-    return np.ascontiguousarray(
-        layers[top : top + height, left : left + width] if width else layers
-    )
-
-
-def padded(each: Sequence[Array]) -> Array:
-    """(n, side, side, 4): RGBA pictures in one array, which `trimmed` undoes."""
-    side = max(max(layers.shape[:2]) for layers in each)
-    return np.array([np.pad(v, [(0, side - len(v)), (0, side - v.shape[1]), (0, 0)]) for v in each])

@@ -1,48 +1,97 @@
-"""What the model sees of a picture: for each patch, the network's token and its colour."""
+"""Grids of patch tokens, and the colour features that go with each token."""
 
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
 from coilbench.picture import Array
+from coilbench.vision.boxes import box_sizes
 
-COLOURS = 10
-"""The values after a token's own: the mean and the deviation of L, a, b and two chromaticities."""
+COLOUR_CHANNELS = 5
+"""L, a and b of CIELAB, and the chromaticities r / (r + g + b) and g / (r + g + b)."""
 
-DARK = 12.0
-"""Greys added to each channel, so that the noise in a dark pixel has no hue."""
+COLOUR_FEATURES = 2 * COLOUR_CHANNELS
 
-_TOKEN_GAIN = 24
-_UNITS = np.array([25, 15, 15, 0.06, 0.04], np.float32)
+_CHANNEL_SCALES = np.array([25, 15, 15, 0.06, 0.04], np.float32)  # bring each channel to about 1
+_DARK_OFFSET = 12.0  # grey levels added to r, g and b, so that a dark pixel's noise has no hue
 
 
-def colours_of(pixels: Array, patch_size: int) -> Array:
-    """float32 (rows, columns, COLOURS), each about as large as 1."""
-    values = pixels.astype(np.float32)
+def colour_features(pixels: Array, patch_size: int) -> Array:
+    """Describe the colour of each patch of a uint8 (h, w, 3) RGB image.
+
+    Returns float32 (rows, columns, COLOUR_FEATURES): the mean of each colour channel, and then
+    twice the standard deviation of each.
+    """
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32) - 128
-    lab[..., 0] /= 2.55
-    lit = values + DARK
-    shares = lit[..., :2] / (lit[..., 0] + lit[..., 1] + lit[..., 2])[..., None] - 1 / 3
-    parts = lab / _UNITS[:3], shares / _UNITS[3:]
+    lab[..., 0] /= 2.55  # OpenCV stretches L from 100 to 255
+    rgb = pixels.astype(np.float32) + _DARK_OFFSET
+    chromaticity = rgb[..., :2] / (rgb[..., 0] + rgb[..., 1] + rgb[..., 2])[..., None] - 1 / 3
+    parts = lab / _CHANNEL_SCALES[:3], chromaticity / _CHANNEL_SCALES[3:]
     means = np.dstack([patch_means(part, patch_size) for part in parts])
     squares = np.dstack([patch_means(part * part, patch_size) for part in parts])
     return np.dstack([means, 2 * np.sqrt(np.maximum(squares - means * means, 0))])
 
 
 def patch_means(values: Array, patch_size: int) -> Array:
-    """(rows, columns, …): the mean over each patch of float32 (h, w), or up to (h, w, 4)."""
-    grid = values.shape[1] // patch_size, len(values) // patch_size
-    return cv2.resize(values, grid, interpolation=cv2.INTER_AREA)
+    """Average float32 (h, w), or (h, w, at most 4), over each patch. Returns (rows, columns, …)."""
+    size = values.shape[1] // patch_size, len(values) // patch_size
+    return cv2.resize(values, size, interpolation=cv2.INTER_AREA)
 
 
 @lru_cache(128)
 def token_centres(rows: int, columns: int) -> Array:
-    """(rows × columns, 2): the x and y of each token's centre, in tokens. It is shared."""
+    """Return (rows × columns, 2): the x and y of each token's centre, in tokens.
+
+    The array is cached, so callers must not change it.
+    """
     return np.indices((rows, columns), np.float32)[::-1].reshape(2, -1).T + 0.5
 
 
-def head_inputs(tokens: Array, colours: Array, mean: Array) -> Array:
-    """(rows × columns, width + COLOURS), of about zero mean and unit variance."""
-    joined = np.dstack([(tokens - mean) * np.float32(_TOKEN_GAIN), colours * np.float32(1.4)])
-    return joined.reshape(-1, joined.shape[2])
+@dataclass(frozen=True)
+class TokenGrid:
+    """The whitened tokens of a rectangular part of an image.
+
+    tokens : (rows, columns, reduced), each of unit length
+    window : (4,), the box that they cover, in the image's pixels
+    """
+
+    tokens: Array
+    window: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and the columns."""
+        return self.tokens.shape[0], self.tokens.shape[1]
+
+    @property
+    def flat(self) -> Array:
+        """(rows × columns, reduced): the tokens, row by row."""
+        return self.tokens.reshape(-1, self.tokens.shape[2])
+
+    @cached_property
+    def stride(self) -> Array:
+        """(2,): a token's width and height, in the image's pixels."""
+        return box_sizes(self.window) / self.shape[::-1]
+
+    def to_tokens(self, box: Array) -> Array:
+        """Convert a box from the image's pixels to the grid's tokens."""
+        return ((box.reshape(2, 2) - self.window[:2]) / self.stride).ravel()
+
+    def to_pixels(self, box: Array) -> Array:
+        """Convert a box from the grid's tokens to the image's pixels."""
+        return (box.reshape(2, 2) * self.stride + self.window[:2]).ravel()
+
+    def subgrid(self, box: Array) -> "TokenGrid":
+        """Return the tokens that a box in pixels touches, or the nearest if it touches none."""
+        edges, size = self.to_tokens(box), np.array(self.shape[::-1])
+        low = np.clip(np.floor(edges[:2]), 0, size - 1).astype(int)
+        high = np.clip(np.ceil(edges[2:]), low + 1, size).astype(int)
+        tokens = self.tokens[low[1] : high[1], low[0] : high[0]]
+        return TokenGrid(np.ascontiguousarray(tokens), self.to_pixels(np.concatenate([low, high])))
+
+    def pooled_descriptor(self, box: Array) -> Array:
+        """Return (reduced,): the L2-normalised mean of the tokens that a box in pixels touches."""
+        mean = self.subgrid(box).tokens.mean(axis=(0, 1))
+        return mean / (np.linalg.norm(mean) + 1e-9)

@@ -1,10 +1,10 @@
-"""From training images to views, each an object cut out, and to photos for composing on."""
+"""Preparing the training images: views cut out of them, and photos to compose scenes on."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,163 +12,187 @@ import numpy as np
 from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import evenly_spaced, thread_map
-from coilbench.models.dino.composer import NOBODY, Scene
-from coilbench.models.dino.distractors import trimmed
+from coilbench.models.dino.composer import NO_OBJECT, LabelledScene
 from coilbench.models.dino.outlines import ReferenceKind, TokenSegmenter
-from coilbench.models.dino.templates import turned
+from coilbench.models.dino.rgba import object_mask, rotate_on_grey, trim
 from coilbench.picture import Array, Picture
 from coilbench.vision.boxes import box_areas, intersection_area
 from coilbench.vision.resizing import limit_side
 
-MOST_VIEWS, MOST_OF_A_CLASS, LEAST_OF_A_CLASS = 200, 12, 3
-"""Views beyond these are left out, as each takes time to describe."""
+# Choosing views. Their number is limited, as each takes several passes of the backbone.
+_VIEW_BUDGET = 200  # is divided equally among the classes, within the next two limits
+_MIN_VIEWS_PER_CLASS, _MAX_VIEWS_PER_CLASS = 3, 12
+_MAX_OCCLUSION = 0.3  # a boxed object is preferred if other boxes cover less of its box
+_TRUNCATION_PENALTY = 0.3  # is added to the occlusion of a box that touches the image's edge
 
-_MOST_SCENES, _MOST_BACKGROUNDS = 24, 48
-_MOST_OUTLINED = 120  # of the boxed objects that are not views; the others count as ellipses
-_VIEW_SIDE = 400
-_LEAST_SIDE = 8  # pixels, of a view's longer one
-_MARGIN = 0.3  # of a box's girth, which shows what is not the object
+# Cutting them out
+_MIN_VIEW_SIDE, _MAX_VIEW_SIDE = 8, 400  # pixels; a smaller view is dropped, a larger one reduced
+_MIN_MASK_PIXELS = 16  # an annotated mask with fewer is replaced by a segmentation of its box
+_CONTEXT_MARGIN = 0.3  # the background around a box, as a fraction of the square root of its area
 
-Item = tuple[int, Annotation]
-"""An object, with the index of its image."""
+# Photos to compose on
+_MAX_ANNOTATED_PHOTOS, _MAX_BACKGROUND_PHOTOS = 24, 48
+_MAX_SEGMENTED = 120  # objects in those photos; the mask of any other is the ellipse in its box
+
+Instance = tuple[int, Annotation]
+"""The index of a training image, and one of its objects."""
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Views:
-    """layers : each as uint8 RGBA, upright
-    labels, origins : each one's class, and the index of its image
+class TrainingViews(NamedTuple):
+    """The objects to learn.
+
+    images : each as uint8 (h, w, 4) RGBA
+    labels, origins : each one's class, and the index of the training image that it is from
     """
 
-    layers: list[Array]
+    images: list[Array]
     labels: list[str]
     origins: list[int]
 
 
-class Cutter:
-    """truths : each picture's objects
-    segmenter : makes one, if one is needed
+class ViewExtractor:
+    """Cuts objects out of training images, and segments each boxed object at most once.
+
+    pictures, annotations : each training image, and its objects
+    make_segmenter : is called only if an object lacks a mask, since it loads a second backbone
     """
 
     def __init__(
         self,
         pictures: Sequence[Picture],
-        truths: Sequence[Sequence[Annotation]],
-        segmenter: Callable[[], TokenSegmenter],
+        annotations: Sequence[Sequence[Annotation]],
+        make_segmenter: Callable[[], TokenSegmenter],
         n_jobs: int | None,
     ) -> None:
-        self.pictures, self.truths, self.n_jobs = pictures, truths, n_jobs
-        self.segmenter = cache(segmenter)
-        self._masks: dict[int, Array] = {}
+        self.pictures, self.annotations, self.n_jobs = pictures, annotations, n_jobs
+        self._segmenter = cache(make_segmenter)
+        self._segmented: dict[int, Array] = {}  # by the id of the annotation
 
-    def views(self, kind: ReferenceKind, turn_upright: bool) -> Views:
-        """kind : of the references that have neither a mask nor a box"""
-        items = self._chosen()
-        bare = [i for i, each in items if not each.box and self.pictures[i].alpha is None]
-        flat = dict.fromkeys(bare, False) if kind != "auto" else self._flat(bare)
+    def views(self, kind: ReferenceKind, rotate_upright: bool) -> TrainingViews:
+        """Choose the objects to learn, and cut them out.
 
-        def view(item: Item) -> Array:
-            picture, each = self.pictures[item[0]], item[1]
-            if each.box:
-                alpha = self._mask(item) * np.uint8(255)
+        kind : what the references with neither a mask nor a box show; see `HolisticDino.references`
+        rotate_upright : whether to undo each object's annotated angle
+        """
+        instances = self._choose_instances()
+        unmasked = [i for i, each in instances if not each.box and self.pictures[i].alpha is None]
+        scans = self._find_scans(unmasked) if unmasked and kind == "auto" else set()
+
+        def cut_out(instance: Instance) -> Array:
+            index, annotation = instance
+            picture = self.pictures[index]
+            if annotation.box:
+                alpha = self._box_mask(instance) * np.uint8(255)
             elif picture.alpha is not None:
                 alpha = picture.alpha
             elif kind == "whole":
                 alpha = np.full(picture.pixels.shape[:2], 255, np.uint8)
             else:
-                alpha = self.segmenter().segment(picture.rgb, flat[item[0]]) * np.uint8(255)
-            layers = limit_side(trimmed(np.dstack([picture.rgb, alpha])), _VIEW_SIDE)
-            angle = each.pose.angle if each.pose else picture.angle
-            return turned(layers, -angle) if turn_upright and angle else layers
+                alpha = self._segmenter().segment(picture.rgb, index in scans) * np.uint8(255)
+            view = limit_side(trim(np.dstack([picture.rgb, alpha])), _MAX_VIEW_SIDE)
+            angle = annotation.pose.angle if annotation.pose else picture.angle
+            return rotate_on_grey(view, -angle) if rotate_upright and angle else view
 
-        layers = thread_map(view, items, self.n_jobs, "Outlining")
-        usable = [max(v.shape[:2]) >= _LEAST_SIDE and (v[..., 3] > 127).any() for v in layers]
-        labels = [each.label for (_, each), ok in zip(items, usable, strict=True) if ok]
-        if lost := [each.label for _, each in items if each.label not in labels]:
+        images = thread_map(cut_out, instances, self.n_jobs, "Segmenting")
+        views = TrainingViews([], [], [])
+        for (index, annotation), image in zip(instances, images, strict=True):
+            if max(image.shape[:2]) >= _MIN_VIEW_SIDE and object_mask(image).any():
+                views.images.append(image)
+                views.labels.append(annotation.label)
+                views.origins.append(index)
+        if lost := [each.label for _, each in instances if each.label not in views.labels]:
             raise UserError(
-                f"The class '{lost[0]}' has no view in which the object is {_LEAST_SIDE} pixels "
+                f"The class '{lost[0]}' has no view in which the object is {_MIN_VIEW_SIDE} pixels "
                 "long or more.\nAdd a closer photo of it."
             )
-        kept = np.flatnonzero(usable)
-        return Views([layers[i] for i in kept], labels, [items[i][0] for i in kept])
+        return views
 
-    def photos(self, classes: Sequence[str]) -> list[Scene]:
-        """The annotated scenes, and the images of nothing known."""
-        boxed = [i for i, of in enumerate(self.truths) if of and all(each.box for each in of)]
-        empty = [i for i, of in enumerate(self.truths) if not of]
-        indices = evenly_spaced(boxed, _MOST_SCENES)
-        items = [(i, each) for i in indices for each in self.truths[i] if not each.ignored]
-        thread_map(self._mask, evenly_spaced(items, _MOST_OUTLINED), self.n_jobs, "Outlining")
-        indices += evenly_spaced(empty, _MOST_BACKGROUNDS)
-        return [self._photo(index, list(classes)) for index in indices]
+    def photos(self, classes: Sequence[str]) -> list[LabelledScene]:
+        """Return the images to compose on: those with boxes, and those with no known object.
 
-    def _chosen(self) -> list[Item]:
-        """Of a class's boxed objects, those that other boxes and the image's edges cover least."""
-        by_class: dict[str, list[Item]] = defaultdict(list)
-        for index, objects in enumerate(self.truths):
+        classes : the labels, in the order of their class ids
+        """
+        numbered = list(enumerate(self.annotations))
+        boxed = [i for i, objects in numbered if objects and all(each.box for each in objects)]
+        empty = [i for i, objects in numbered if not objects]
+        indices = evenly_spaced(boxed, _MAX_ANNOTATED_PHOTOS)
+        instances = [(i, each) for i in indices for each in self.annotations[i] if not each.ignored]
+        to_segment = evenly_spaced(instances, _MAX_SEGMENTED)
+        thread_map(self._box_mask, to_segment, self.n_jobs, "Segmenting")  # fills the cache
+        indices += evenly_spaced(empty, _MAX_BACKGROUND_PHOTOS)
+        return [self._labelled_photo(index, classes) for index in indices]
+
+    def _choose_instances(self) -> list[Instance]:
+        """Take evenly spaced objects of each class, and avoid occluded ones where possible."""
+        by_class: dict[str, list[Instance]] = defaultdict(list)
+        for index, objects in enumerate(self.annotations):
             for each in (each for each in objects if not each.ignored):
                 by_class[each.label].append((index, each))
         if not by_class:
             raise UserError("The training set has no image with an object in it.")
-        most = min(max(MOST_VIEWS // len(by_class), LEAST_OF_A_CLASS), MOST_OF_A_CLASS)
+        quota = min(max(_VIEW_BUDGET // len(by_class), _MIN_VIEWS_PER_CLASS), _MAX_VIEWS_PER_CLASS)
         chosen = []
-        for items in by_class.values():
-            clear = [item for item in items if self._covered(item) < 0.3]
-            if len(clear) < min(most, (len(items) + 1) // 2):
-                clear = sorted(items, key=self._covered)[: min(most, (len(items) + 1) // 2)]
-            chosen += evenly_spaced(clear, most)
+        for instances in by_class.values():
+            clear = [each for each in instances if self._occlusion(each) < _MAX_OCCLUSION]
+            needed = min(quota, (len(instances) + 1) // 2)
+            if len(clear) < needed:
+                clear = sorted(instances, key=self._occlusion)[:needed]
+            chosen += evenly_spaced(clear, quota)
         if len(chosen) < (count := sum(map(len, by_class.values()))):
             log.info("%d of the %d objects become views", len(chosen), count)
         return chosen
 
-    def _covered(self, item: Item) -> float:
-        index, each = item
-        if not each.box:
+    def _occlusion(self, instance: Instance) -> float:
+        """The fraction of an object's box that other boxes cover, plus any truncation penalty."""
+        index, annotation = instance
+        if not annotation.box:
             return 0
-        box, extent = np.array(each.box), self.pictures[index].extent
-        others = [other.box for other in self.truths[index] if other.box and other is not each]
-        cut_off = (box[:2] < 1).any() or (box[2:] > np.subtract(extent, 1)).any()
-        common = intersection_area(box[None], np.reshape(others, (-1, 4))).sum()
-        return float(common / (box_areas(box) + 1e-9) + 0.3 * cut_off)
+        box, size = np.array(annotation.box), self.pictures[index].extent
+        others = [o.box for o in self.annotations[index] if o.box and o is not annotation]
+        truncated = (box[:2] < 1).any() or (box[2:] > np.subtract(size, 1)).any()
+        covered = intersection_area(box[None], np.reshape(others, (-1, 4))).sum()
+        return float(covered / (box_areas(box) + 1e-9) + _TRUNCATION_PENALTY * truncated)
 
-    def _flat(self, indices: list[int]) -> dict[int, bool]:
-        """References tend to be of one kind, so the others tip a doubtful one."""
-        if not indices:
-            return {}
-        segmenter = self.segmenter()
-        own = thread_map(lambda i: segmenter.scan_score(self.pictures[i].rgb), indices, self.n_jobs)
-        return dict(zip(indices, (np.add(own, np.median(own)) > 0).tolist(), strict=True))
+    def _find_scans(self, indices: list[int]) -> set[int]:
+        """Return those of the images that are flat scans or designs, and not photos.
 
-    def _mask(self, item: Item, outlined: bool = True) -> Array:
-        """bool (h, w): a boxed object, by its own mask or else by what stands out in its box."""
-        picture, each = self.pictures[item[0]], item[1]
-        assert each.box
-        box, shape = each.box.scaled(picture.zoom), picture.pixels.shape[:2]
+        A user's references tend to be of one kind, so their median score decides doubtful cases.
+        """
+        score = self._segmenter().scan_score
+        scores = thread_map(lambda i: score(self.pictures[i].rgb), indices, self.n_jobs)
+        return set(np.compress(np.add(scores, np.median(scores)) > 0, indices).tolist())
+
+    def _box_mask(self, instance: Instance, may_segment: bool = True) -> Array:
+        """bool (h, w): a boxed object's given mask, else its segmentation, else an ellipse."""
+        index, annotation = instance
+        assert annotation.box
+        picture = self.pictures[index]
+        box, shape = annotation.box.scaled(picture.zoom), picture.pixels.shape[:2]
         mask = np.zeros(shape, bool)
         mask[box.slices(shape)] = True
-        given = each.mask.drawn(shape, picture.zoom) if each.mask else picture.visible
-        if given is not None and (given & mask).sum() >= _LEAST_SIDE**2 / 4:
+        given = annotation.mask.drawn(shape, picture.zoom) if annotation.mask else picture.visible
+        if given is not None and (given & mask).sum() >= _MIN_MASK_PIXELS:
             return given & mask
-        around = box.grown(_MARGIN * (box.width * box.height) ** 0.5 + 2).slices(shape)
-        if outlined and id(each) not in self._masks:
-            self._masks[id(each)] = self.segmenter().segment_box(picture.rgb[around], mask[around])
-        if id(each) in self._masks:
-            mask[around] = self._masks[id(each)]
+        around = box.grown(_CONTEXT_MARGIN * (box.width * box.height) ** 0.5 + 2).slices(shape)
+        key = id(annotation)
+        if may_segment and key not in self._segmented:
+            self._segmented[key] = self._segmenter().segment_box(picture.rgb[around], mask[around])
+        if key in self._segmented:
+            mask[around] = self._segmented[key]
             return mask
         ellipse = (box.pose().x, box.pose().y), (box.width, box.height), 0
         return cv2.ellipse(np.zeros(shape, np.uint8), ellipse, 1, cv2.FILLED).view(bool)
 
-    def _photo(self, index: int, classes: list[str]) -> Scene:
-        """Smaller objects are taken to lie in front. An ignored one counts as wholly hidden."""
+    def _labelled_photo(self, index: int, classes: Sequence[str]) -> LabelledScene:
+        """Smaller objects are taken to be in front. An ignored object counts as wholly occluded."""
         picture = self.pictures[index]
-        objects = sorted(self.truths[index], key=lambda each: -box_areas(np.array(each.box)))
-        owners = np.full(picture.pixels.shape[:2], NOBODY, np.int16)
+        objects = sorted(self.annotations[index], key=lambda each: -box_areas(np.array(each.box)))
+        instance_map = np.full(picture.pixels.shape[:2], NO_OBJECT, np.int16)
         for number, each in enumerate(objects):
-            owners[self._mask((index, each), outlined=False)] = number
+            instance_map[self._box_mask((index, each), may_segment=False)] = number
         boxes = np.reshape([each.box for each in objects], (-1, 4)) * picture.zoom
-        codes = np.array(
-            [0 if each.ignored else classes.index(each.label) for each in objects], int
-        )
-        shown = np.array([not each.ignored for each in objects], float)
-        return Scene(picture.rgb, owners, boxes, codes, shown)
+        class_ids = [0 if each.ignored else classes.index(each.label) for each in objects]
+        visibility = np.array([not each.ignored for each in objects], float)
+        return LabelledScene(picture.rgb, instance_map, boxes, np.array(class_ids, int), visibility)

@@ -1,8 +1,8 @@
-"""The rival that a user would otherwise pick: RootSIFT keypoints, verified by RANSAC."""
+"""A detector that matches SIFT keypoints, and verifies the matches by RANSAC."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -11,46 +11,53 @@ from coilbench.checks.errors import UserError, short_list
 from coilbench.checks.settings import Count, Positive, UnitInterval
 from coilbench.compute.parallel import evenly_spaced, thread_map
 from coilbench.models.calibration import confidence_from_score
-from coilbench.models.keypoints.matching import Fit, Fitter, Matches, root_sift, sift
+from coilbench.models.keypoints.ransac import KeypointMatches, RansacFitter, SimilarityFit
 from coilbench.models.scene.clutter import random_clutter
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
-from coilbench.picture import Array, Box, Detection, Picture, Pose, rotation_matrix
+from coilbench.picture import Array, Box, Detection, Picture, Pose
+from coilbench.vision import sift
+from coilbench.vision.boxes import in_rotated_box
 from coilbench.vision.segmentation.masks import HULL_DIRECTIONS, class_masks, hull_points, mask_pose
 
-_LEAST_CHANCE = 3.0  # inliers: any two matches fit a similarity transform, and a third often does
-_KD_TREES = 1  # FLANN's number for the algorithm
-_VIEW_MARGIN = 16  # pixels around a view, so that keypoints on its outline survive
-_RIM = np.ones((7, 7), np.uint8)  # by which a cut-out's keypoints may lie outside it
-_DECOY = -1  # in place of a class
-_LEAST_RIVALS, _MOST_DECOY_SCENES = 2000, 24
-_LEAST_INLIERS = 3  # of any object but the first
-_MIRRORED_VIEWS, _CLUTTER_SCENES = 24, 16
-_CHANCE_QUANTILE = 0.9
-_MIDPOINT, _STEEPNESS = 1.5, 5.0  # of the confidence; chosen on validation scenes and real photos
+# Extraction
+_PIXEL_OFFSET = 0.25  # from OpenCV's SIFT positions to ours, where a pixel's centre is at 0.5
+_VIEW_MARGIN = 16  # pixels of padding around a view, so that keypoints on its outline survive
+_MASK_DILATION = np.ones((7, 7), np.uint8)  # a cut-out's keypoints may lie this far outside it
 
+# Matching
+_NO_CLASS = -1  # the class id of clutter and of backgrounds
+_MIN_OTHER_DESCRIPTORS = 2000  # outside any one class, for the ratio test; clutter fills them up
+_MAX_FILLER_SCENES = 24  # of generated clutter, from which those descriptors are taken
+_MIN_INLIERS = 3  # for every object but a scene's first
 
-class _Trees(NamedTuple):
-    """FLANN's index, the vectors that it does not keep alive itself, and the class of each."""
-
-    flann: Any
-    vectors: Array
-    codes: Array
+# Calibration. The confidence is 0.5 at _MIDPOINT times the inliers that arise by chance.
+_MIN_CHANCE_INLIERS = 3.0  # any two matches fit a similarity transform, and a third often does
+_MIRRORED_VIEWS, _CLUTTER_SCENES = 24, 16  # the negative images on which chance is measured
+_CHANCE_QUANTILE = 0.9  # of the inlier counts on a set of negative images
+_MIDPOINT, _STEEPNESS = 1.5, 5.0  # chosen on validation scenes and real photos
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Keypoints(SceneModel):
-    """The training view that most matches agree with wins. The score is their number.
+    """Finds the training view with the most RANSAC inliers. The score is their number.
 
-    Each scene keypoint votes for those of its `neighbours` whose squared distance is under
-    `ratio` × that of the nearest other class. The `views` with most votes are fitted with a
-    similarity transform. The keypoints in the winner's box then leave, and the next object is
-    sought among the rest. The angle is never used, so `rotation` changes nothing.
+    The keypoints in that object's box are then removed, and the next object is sought among the
+    rest. SIFT is rotation invariant, so `rotation` does not affect the search.
 
-    owners_ : each keypoint's view
-    boxes_ : the object's x, y, width, height and angle in each view
-    chance_ : the inliers that other classes reach in mirrored views, and that any reaches in
-        generated clutter and in backgrounds
+    contrast_threshold : SIFT drops keypoints with less contrast
+    trees, checks : FLANN's k-d trees, and the leaves that it visits for each query
+    neighbours : how many training keypoints are retrieved for each scene keypoint
+    ratio : a neighbour of the nearest class is a match if its squared distance is less than
+        `ratio` times that of the nearest other class
+    views : how many views are fitted, those with the most matches
+    tolerance : the largest reprojection error of an inlier, in pixels
+
+    class_ids_, poses_, hulls_ : each view's class, its object's `Pose` as a row, and convex hull
+    points_, descriptors_, keypoint_views_ : each keypoint's position, descriptor and view
+    clutter_descriptors_ : descriptors of no class, which only take part in the ratio test
+    chance_inliers_ : the inliers that wrong classes reach in mirrored views, and that any class
+        reaches in generated clutter and in backgrounds
     """
 
     contrast_threshold: Positive = 0.02
@@ -66,161 +73,159 @@ class Keypoints(SceneModel):
     stored_as = "coilbench/keypoints"
     state: ClassVar[State] = {
         **SceneModel.state,
-        "codes": Stored(np.integer, ("examples",), "classes"),
-        "boxes": Stored(np.floating, ("examples", 5)),
-        "outlines": Stored(np.floating, ("examples", HULL_DIRECTIONS, 2)),
+        "codes": Stored(np.integer, ("examples",), "classes", attribute="class_ids_"),
+        "boxes": Stored(np.floating, ("examples", 5), attribute="poses_"),
+        "outlines": Stored(np.floating, ("examples", HULL_DIRECTIONS, 2), attribute="hulls_"),
         "points": Stored(np.float32, ("keypoints", 2)),
         "descriptors": Stored(np.uint8, ("keypoints", 128)),
-        "owners": Stored(np.integer, ("keypoints",), "examples"),
-        "decoys": Stored(np.uint8, ("decoys", 128)),
-        "chance": Stored(float),
+        "owners": Stored(np.integer, ("keypoints",), "examples", attribute="keypoint_views_"),
+        "decoys": Stored(np.uint8, ("decoys", 128), attribute="clutter_descriptors_"),
+        "chance": Stored(float, attribute="chance_inliers_"),
     }
 
     def usual_confidence(self) -> float:
         return 0.5
 
     def chosen(self) -> dict[str, Any]:
-        return {"keypoints": len(self.owners_)}
+        return {"keypoints": len(self.points_)}
 
-    def _learn(self, pictures: list[Picture], codes: Array) -> None:
+    def _learn(self, pictures: list[Picture], class_ids: Array) -> None:
         masks: dict[int, Array | None] = {}
-        for indices in self._by_class(codes):
+        for indices in self._by_class(class_ids):
             masks.update(zip(indices, class_masks([pictures[i] for i in indices]), strict=True))
-        found = thread_map(
-            lambda index: self._described(pictures[index], masks[index]),
-            range(len(pictures)),
-            self.n_jobs,
-            "Keypoints",
+        views = range(len(pictures))
+        described = thread_map(
+            lambda i: self._describe_view(pictures[i], masks[i]), views, self.n_jobs, "Keypoints"
         )
-        points, descriptors, boxes, outlines = zip(*found, strict=True)
+        points, descriptors, poses, hulls = zip(*described, strict=True)
         self.points_, self.descriptors_ = np.concatenate(points), np.concatenate(descriptors)
-        self.owners_ = np.repeat(np.arange(len(pictures)), [len(each) for each in points])
-        self.boxes_ = np.array(list(map(astuple, boxes)), float)
-        self.outlines_, self.codes_ = np.array(outlines), codes
-        if bare := set(range(len(self.classes_))) - set(codes[self.owners_]):
-            names = short_list(repr(str(self.classes_[code])) for code in sorted(bare))
+        self.keypoint_views_ = np.repeat(views, [len(each) for each in points])
+        self.poses_ = np.array(list(map(astuple, poses)), float)
+        self.hulls_, self.class_ids_ = np.array(hulls), class_ids
+        counts = np.bincount(class_ids[self.keypoint_views_], minlength=len(self.classes_))
+        if not counts.all():
+            names = short_list(repr(str(label)) for label in self.classes_[counts == 0])
             raise UserError(
                 f"The class {names} has no keypoints: its images are too plain. Try another model."
             )
         rng = np.random.default_rng(self.random_state)
-        self.decoys_ = self._decoys(rng)
-        self._engine, self.chance_ = self._prepare(), _LEAST_CHANCE
-        views = evenly_spaced(range(len(pictures)), _MIRRORED_VIEWS)
-        self._raise_chance([(np.fliplr(pictures[i].grey).copy(), codes[i]) for i in views])
-        self._raise_chance([(random_clutter(rng), -1) for _ in range(_CLUTTER_SCENES)])
+        self.clutter_descriptors_ = self._clutter_descriptors(counts.sum() - counts.max(), rng)
+        self._engine, self.chance_inliers_ = self._prepare(), _MIN_CHANCE_INLIERS
+        mirrored = evenly_spaced(views, _MIRRORED_VIEWS)
+        self._calibrate([(np.fliplr(pictures[i].grey).copy(), class_ids[i]) for i in mirrored])
+        self._calibrate([(random_clutter(rng), _NO_CLASS) for _ in range(_CLUTTER_SCENES)])
 
     def _learn_backgrounds(self, backgrounds: Sequence[Picture]) -> None:
-        self._raise_chance([(picture.grey, -1) for picture in backgrounds])
+        self._calibrate([(picture.grey, _NO_CLASS) for picture in backgrounds])
 
-    def _decoys(self, rng: np.random.Generator) -> Array:
-        """Descriptors of clutter, where the other classes have too few for the ratio test."""
-        rivals = len(self.owners_) - np.bincount(self.codes_[self.owners_]).max()
-        found = np.zeros((0, 128), np.uint8)
-        for _ in range(_MOST_DECOY_SCENES):
-            if rivals + len(found) < _LEAST_RIVALS:
-                found = np.vstack([found, sift(random_clutter(rng), self.contrast_threshold)[1]])
-        return found
+    def _extract(self, grey: Array) -> sift.SiftFeatures:
+        points, descriptors = sift.extract_sift(grey, self.contrast_threshold)
+        return sift.SiftFeatures(points + _PIXEL_OFFSET, descriptors)
 
-    def _raise_chance(self, scenes: list[tuple[Array, int]]) -> None:
-        """From scenes that hold nothing known, but for the class given with each."""
-
-        def inliers(scene: tuple[Array, int]) -> int:
-            matches = self._matches(scene[0])
-            fit = self._fitter().best(matches[self.codes_[matches.views] != scene[1]])
-            return fit.inliers if fit else 0
-
-        counts = thread_map(inliers, scenes, self.n_jobs)
-        self.chance_ = max(self.chance_, float(np.quantile(counts, _CHANCE_QUANTILE)))
-
-    def _described(self, picture: Picture, mask: Array | None) -> tuple[Array, Array, Pose, Array]:
-        """A view's points and descriptors, and its object's box and outline."""
-        angle, grey = self._angle(picture, training=True) or 0.0, picture.grey
+    def _describe_view(self, view: Picture, mask: Array | None) -> tuple[Array, Array, Pose, Array]:
+        """Return a view's points and descriptors, and its object's pose and convex hull."""
+        angle, grey = self._angle(view, training=True) or 0.0, view.grey
         if mask is None:
-            box = replace(Box(0, 0, grey.shape[1], grey.shape[0]).pose(), angle=angle)
-            return *sift(grey, self.contrast_threshold), box, hull_points(np.ones(grey.shape, bool))
-        shade = 0 if mask.all() else np.median(grey[~mask])
-        padded = np.pad(grey, _VIEW_MARGIN, constant_values=shade)
-        points, descriptors = sift(padded, self.contrast_threshold)
-        if picture.visible is not None:
-            near = cv2.dilate(np.pad(mask, _VIEW_MARGIN).astype(np.uint8), _RIM)
-            kept = near[tuple(points.astype(int).T[::-1])] > 0
+            pose = replace(Box(0, 0, grey.shape[1], grey.shape[0]).pose(), angle=angle)
+            return *self._extract(grey), pose, hull_points(np.ones(grey.shape, bool))
+        background = 0 if mask.all() else np.median(grey[~mask])
+        points, descriptors = self._extract(np.pad(grey, _VIEW_MARGIN, constant_values=background))
+        if view.visible is not None:
+            on_object = cv2.dilate(np.pad(mask, _VIEW_MARGIN).astype(np.uint8), _MASK_DILATION)
+            kept = on_object[tuple(points.astype(int).T[::-1])] > 0
             points, descriptors = points[kept], descriptors[kept]
         return points - _VIEW_MARGIN, descriptors, mask_pose(mask, angle), hull_points(mask)
 
-    def _prepare(self) -> Any:
-        cv2.setRNGSeed(self.random_state % 2**31)
-        vectors = root_sift(np.vstack([self.descriptors_, self.decoys_]))
-        index = cv2.flann.Index(vectors, {"algorithm": _KD_TREES, "trees": self.trees})
-        codes = np.append(self.codes_[self.owners_], np.full(len(self.decoys_), _DECOY))
-        return _Trees(index, vectors, codes)
+    def _clutter_descriptors(self, others: int, rng: np.random.Generator) -> Array:
+        """Fill up the `others`, the descriptors outside the largest class, for the ratio test."""
+        descriptors = np.zeros((0, 128), np.uint8)
+        for _ in range(_MAX_FILLER_SCENES):
+            if others + len(descriptors) < _MIN_OTHER_DESCRIPTORS:
+                more = self._extract(random_clutter(rng)).descriptors
+                descriptors = np.vstack([descriptors, more])
+        return descriptors
 
-    def _fitter(self) -> Fitter:
-        return Fitter(self.views, self.tolerance)
+    def _calibrate(self, negatives: list[tuple[Array, int]]) -> None:
+        """Raise `chance_inliers_` to what false matches reach in these images.
+
+        negatives : grey images, each with the one class that it shows, whose matches are ignored
+        """
+
+        def false_inliers(negative: tuple[Array, int]) -> int:
+            grey, class_id = negative
+            matches = self._match(grey)
+            wrong = matches[self.class_ids_[matches.views] != class_id]
+            fit = RansacFitter(self.views, self.tolerance).best_fit(wrong)
+            return fit.inliers if fit else 0
+
+        level = np.quantile(thread_map(false_inliers, negatives, self.n_jobs), _CHANCE_QUANTILE)
+        self.chance_inliers_ = max(self.chance_inliers_, float(level))
+
+    def _prepare(self) -> tuple[sift.DescriptorIndex, Array]:
+        """Index all the descriptors, and list the class of each."""
+        vectors = sift.root_sift(np.vstack([self.descriptors_, self.clutter_descriptors_]))
+        clutter = np.full(len(self.clutter_descriptors_), _NO_CLASS)
+        class_ids = np.append(self.class_ids_[self.keypoint_views_], clutter)
+        return sift.DescriptorIndex(vectors, self.trees, self.random_state % 2**31), class_ids
 
     def _find(self, picture: Picture, top: int) -> list[Detection]:
-        matches, fitter = self._matches(picture.grey), self._fitter()
-        fit: Fit | None = fitter.best(matches) or self._unmoved(matches)
+        matches, fitter = self._match(picture.grey), RansacFitter(self.views, self.tolerance)
+        fit: SimilarityFit | None = fitter.best_fit(matches) or _fallback_fit(matches)
         objects: list[Detection] = []
         while fit:
             found = self._detection(fit, objects[-1].confidence if objects else 1)
-            taken = _inside(matches.seen, found) | fitter.agreeing(fit, matches)
-            objects.append(replace(found, rivals=self._rivals(found, matches[taken], fitter, top)))
-            matches = matches[~taken]
-            fit = fitter.best(matches, _LEAST_INLIERS) if taken.any() else None
+            assert found.pose
+            used = in_rotated_box(matches.scene_points, found.pose)
+            used |= fitter.inlier_mask(fit, matches)
+            objects.append(replace(found, rivals=self._rivals(found, matches[used], fitter, top)))
+            matches = matches[~used]
+            fit = fitter.best_fit(matches, _MIN_INLIERS) if used.any() else None
         return objects
 
-    def _matches(self, grey: Array) -> Matches:
-        points, descriptors = sift(grey, self.contrast_threshold)
-        if not len(points):
-            return Matches(points, points, np.zeros(0, int))
-        count = min(self.neighbours, len(self._engine.codes))
-        nearest, distances = self._engine.flann.knnSearch(
-            root_sift(descriptors), count, params={"checks": self.checks}
-        )
-        classes = self._engine.codes[nearest]
-        same = classes == classes[:, :1]
-        rival = np.where(same, np.inf, distances).min(axis=1, keepdims=True)
-        queries, ranks = np.nonzero(same & (classes != _DECOY) & (distances < self.ratio * rival))
+    def _match(self, grey: Array) -> KeypointMatches:
+        """Match an image's keypoints. One of them may match several views of the same class."""
+        points, descriptors = self._extract(grey)
+        index, indexed_class_ids = self._engine
+        nearest, distances = index.search(sift.root_sift(descriptors), self.neighbours, self.checks)
+        class_ids = indexed_class_ids[nearest]
+        limits = self.ratio * sift.other_class_distances(distances, class_ids)
+        of_nearest_class = (class_ids == class_ids[:, :1]) & (class_ids != _NO_CLASS)
+        queries, ranks = np.nonzero(of_nearest_class & (distances < limits[:, None]))
         trained = nearest[queries, ranks]
-        return Matches(self.points_[trained], points[queries], self.owners_[trained])
+        views = self.keypoint_views_[trained]
+        return KeypointMatches(self.points_[trained], points[queries], views)
 
-    def _unmoved(self, matches: Matches) -> Fit:
-        """For a forced choice where nothing fits: the view with most votes, as it was."""
-        return Fit(int(np.bincount(matches.views, minlength=1).argmax()), np.eye(2, 3))
-
-    def _detection(self, fit: Fit, surest: float) -> Detection:
-        """Among fits with as many inliers, the tighter is the surer."""
+    def _detection(self, fit: SimilarityFit, max_confidence: float) -> Detection:
+        """Of two fits with as many inliers, the one with the smaller residual is more confident."""
         confidence = confidence_from_score(
-            fit.inliers - fit.slack / 2, _MIDPOINT * self.chance_, _STEEPNESS
+            fit.inliers - fit.residual / 2, _MIDPOINT * self.chance_inliers_, _STEEPNESS
         )
         return Detection(
-            str(self.classes_[self.codes_[fit.view]]),
+            str(self.classes_[self.class_ids_[fit.view]]),
             fit.inliers,
-            fit.pose(Pose(*self.boxes_[fit.view].tolist())),
+            fit.map_pose(Pose(*self.poses_[fit.view].tolist())),
             fit.view,
-            min(confidence, surest),
-            Box.around(fit.moved(self.outlines_[fit.view])),
+            min(confidence, max_confidence),
+            Box.around(fit.map_points(self.hulls_[fit.view])),
         )
 
     def _rivals(
-        self, found: Detection, matches: Matches, fitter: Fitter, top: int
+        self, found: Detection, matches: KeypointMatches, fitter: RansacFitter, top: int
     ) -> tuple[Detection, ...]:
-        """The best other classes among the matches at an object's place."""
+        """Return the best `top` - 1 other classes, fitted to the `matches` on a found object."""
         if top <= 1:
             return ()
-        codes, rivals = self.codes_[matches.views], []
-        for code in np.argsort(-np.bincount(codes, minlength=len(self.classes_)), kind="stable"):
-            label = str(self.classes_[code])
+        class_ids, rivals = self.class_ids_[matches.views], []
+        counts = np.bincount(class_ids, minlength=len(self.classes_))
+        for class_id in np.argsort(-counts, kind="stable"):
+            label = str(self.classes_[class_id])
             if label != found.label:
-                fit = fitter.best(matches[codes == code])
-                blank = replace(found, label=label, score=0, view=None, confidence=0.0)
-                rivals.append(self._detection(fit, found.confidence) if fit else blank)
+                fit = fitter.best_fit(matches[class_ids == class_id])
+                unfitted = replace(found, label=label, score=0, view=None, confidence=0.0)
+                rivals.append(self._detection(fit, found.confidence) if fit else unfitted)
         return tuple(sorted(rivals, key=lambda rival: -rival.confidence)[: top - 1])
 
 
-def _inside(points: Array, found: Detection) -> Array:
-    """bool (n,): the points in an object's own box."""
-    assert found.pose
-    offsets = (points - (found.pose.x, found.pose.y)) @ rotation_matrix(found.pose.angle)
-    across, down = np.abs(offsets).T
-    return (across <= found.pose.width / 2) & (down <= found.pose.height / 2)
+def _fallback_fit(matches: KeypointMatches) -> SimilarityFit:
+    """A forced choice needs an answer even if nothing fits: the most matched view, unmoved."""
+    return SimilarityFit(int(np.bincount(matches.views, minlength=1).argmax()), np.eye(2, 3))

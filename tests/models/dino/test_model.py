@@ -1,4 +1,4 @@
-"""holistic_dino with the real network, on rendered toys."""
+"""holistic_dino with the real backbone, on rendered toys."""
 
 import json
 import shutil
@@ -26,12 +26,12 @@ def cut_out(view):
     return np.dstack([view, np.uint8(255) * (view.max(axis=2) > 8)])
 
 
-def put(scene, layers, x, y, scale=1.0, angle=0):
+def put(scene, rgba, x, y, scale=1.0, angle=0):
     """Pastes RGBA with its middle at (x, y). Returns its mask."""
-    middle = np.array(layers.shape[1::-1]) / 2
-    placing = cv2.getRotationMatrix2D(middle, angle, scale)
-    placing[:, 2] += (x, y) - middle
-    placed = cv2.warpAffine(layers, placing, scene.shape[1::-1])
+    middle = np.array(rgba.shape[1::-1]) / 2
+    transform = cv2.getRotationMatrix2D(middle, angle, scale)
+    transform[:, 2] += (x, y) - middle
+    placed = cv2.warpAffine(rgba, transform, scene.shape[1::-1])
     mask = placed[..., 3] > 250
     scene[mask] = placed[mask, :3]
     return mask
@@ -62,21 +62,21 @@ def opaque(pixels):
 
 
 @pytest.fixture(scope="module")
-def things(toys):
-    """Each as RGBA: as it is taught, and from 10° further on."""
-    turned = {name: (cut_out(views[0]), cut_out(views[1])) for name, views in toys.items()}
-    twin = tuple(each[..., [2, 1, 0, 3]] for each in turned["red_tower"])
-    return {**turned, "blue_tower": twin, "leaflet": (opaque(sheet(3)),) * 2}
+def objects(toys):
+    """Two RGBA views of each object: the one for training, and one from 10° further on."""
+    toy_views = {name: (cut_out(views[0]), cut_out(views[1])) for name, views in toys.items()}
+    twin = tuple(each[..., [2, 1, 0, 3]] for each in toy_views["red_tower"])
+    return {**toy_views, "blue_tower": twin, "leaflet": (opaque(sheet(3)),) * 2}
 
 
 @pytest.fixture(scope="module")
-def run(things, tmp_path_factory):
-    """Taught by cut-outs, a picture on white, a photo on a desk and a scan."""
+def run(objects, tmp_path_factory):
+    """A run that is trained on cut-outs, a picture on white, a photo on a desk and a scan."""
     root = tmp_path_factory.mktemp("dino")
-    references = {name: views[0] for name, views in things.items()} | {"leaflet": sheet(3)}
-    for name, ground in (("green_pot", np.full((*SHAPE, 3), 255, "u1")), ("blue_tent", desk())):
-        put(ground, references[name], 200, 150, 1.6)
-        references[name] = ground
+    references = {name: views[0] for name, views in objects.items()} | {"leaflet": sheet(3)}
+    for name, background in (("green_pot", np.full((*SHAPE, 3), 255, "u1")), ("blue_tent", desk())):
+        put(background, references[name], 200, 150, 1.6)
+        references[name] = background
     for name, pixels in references.items():
         (root / "photos" / name).mkdir(parents=True)
         Image.fromarray(pixels).save(root / "photos" / name / "1.png")
@@ -100,26 +100,29 @@ def assert_finds(recogniser, scene, expected):
     return found
 
 
-def test_each_kind_of_reference_teaches_its_object(recogniser, things):
+def test_each_kind_of_reference_teaches_its_object(recogniser, objects):
     scene, places = clutter(), [(70, 80), (200, 70), (330, 80), (80, 220), (270, 220)]
     expected = [
         (name, put(scene, views[1], *place, 0.55 if name == "leaflet" else 0.9, 8))
-        for (name, views), place in zip(things.items(), places, strict=True)
+        for (name, views), place in zip(objects.items(), places, strict=True)
     ]
     assert_finds(recogniser, scene, expected)
 
 
 def test_there_is_no_answer_in_clutter_on_a_desk_or_for_another_print(recogniser):
-    stranger = desk()
-    put(stranger, opaque(sheet(4)), 200, 150, 0.9, 10)
-    for scene in (clutter(1), desk(), stranger, np.zeros((1, 1, 3), np.uint8)):
+    unknown = desk()
+    put(unknown, opaque(sheet(4)), 200, 150, 0.9, 10)
+    for scene in (clutter(1), desk(), unknown, np.zeros((1, 1, 3), np.uint8)):
         assert recogniser.predict(scene) == []
 
 
-def test_several_of_a_class_are_found_at_their_angles(recogniser, things):
+def test_several_of_a_class_are_found_at_their_angles(recogniser, objects):
     scene, angles = clutter(2), (0, 100, 200)
     expected = [
-        ("leaflet", put(scene, things["leaflet"][0], 75 + 125 * n, 90 + 120 * (n % 2), 0.55, angle))
+        (
+            "leaflet",
+            put(scene, objects["leaflet"][0], 75 + 125 * n, 90 + 120 * (n % 2), 0.55, angle),
+        )
         for n, angle in enumerate(angles)
     ]
     found = sorted(assert_finds(recogniser, scene, expected), key=lambda each: each.pose.x)
@@ -128,30 +131,30 @@ def test_several_of_a_class_are_found_at_their_angles(recogniser, things):
 
 
 @pytest.mark.parametrize(("scale", "angle"), [(0.55, 0), (1, 135), (2.6, 0)])
-def test_an_object_is_one_answer_small_turned_or_filling_the_frame(
-    recogniser, things, scale, angle
+def test_an_object_is_one_answer_small_rotated_or_filling_the_frame(
+    recogniser, objects, scale, angle
 ):
     scene = clutter(3)
-    mask = put(scene, things["green_pot"][1], 200, 150, scale, angle)
+    mask = put(scene, objects["green_pot"][1], 200, 150, scale, angle)
     assert_finds(recogniser, scene, [("green_pot", mask)])
 
 
-def test_a_half_hidden_object_keeps_its_whole_box(recogniser, things):
+def test_a_half_occluded_object_keeps_its_whole_box(recogniser, objects):
     scene = desk()
-    mask = put(scene, things["leaflet"][0], 200, 150, 0.8)
+    mask = put(scene, objects["leaflet"][0], 200, 150, 0.8)
     scene[150:, 90:310] = 200
     assert_finds(recogniser, scene, [("leaflet", mask)])
 
 
-def test_a_grey_photo_is_not_held_against_a_colourful_object(recogniser, things):
+def test_a_grey_photo_is_not_held_against_a_colourful_object(recogniser, objects):
     scene = clutter(4)
-    mask = put(scene, things["green_pot"][1], 200, 150, 1.2)
+    mask = put(scene, objects["green_pot"][1], 200, 150, 1.2)
     assert_finds(recogniser, Picture(scene).grey, [("green_pot", mask)])
 
 
-def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, things):
+def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, objects):
     scene = desk()
-    box = 8 * box_of(put(scene, things["red_tower"][1], 120, 170))
+    box = 8 * box_of(put(scene, objects["red_tower"][1], 120, 170))
     Image.fromarray(scene).resize((3200, 2400), Image.BICUBIC).save("photo.jpg")
     best, second = cli.ok("predict", run, "photo.jpg", "--draw", "marked", "--top", 2).rows
     assert best["predicted"] == "red_tower" != second["predicted"]
@@ -160,8 +163,8 @@ def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, things):
     assert len(list(Path("marked").iterdir())) == 1
 
 
-def test_an_object_between_two_classes_is_one_candidate_whatever_top_is(recogniser, things):
-    red, blue = (things[name][1] for name in ("red_tower", "blue_tower"))
+def test_an_object_between_two_classes_is_one_candidate_whatever_top_is(recogniser, objects):
+    red, blue = (objects[name][1] for name in ("red_tower", "blue_tower"))
     runners_up = []
     for share in (0.4, 0.5, 0.6, 0.7):
         scene = desk()
@@ -172,9 +175,9 @@ def test_an_object_between_two_classes_is_one_candidate_whatever_top_is(recognis
     assert max(runners_up) > 0.1  # so one of the mixtures was really in doubt
 
 
-def test_the_drawing_of_a_turned_object_shows_the_upright_box_of_its_row(cli, run, things):
+def test_the_drawing_of_a_rotated_object_shows_the_upright_box_of_its_row(cli, run, objects):
     scene = desk()
-    put(scene, things["green_pot"][1], 200, 170, 1.2, 135)
+    put(scene, objects["green_pot"][1], 200, 170, 1.2, 135)
     Image.fromarray(scene).save("photo.png")
     (row,) = cli.ok("predict", run, "photo.png", "--draw", "marked").rows
     left, top, right, bottom = (int(float(row[side])) for side in Box._fields)  # as Pillow does
@@ -183,17 +186,17 @@ def test_the_drawing_of_a_turned_object_shows_the_upright_box_of_its_row(cli, ru
     assert changed[[top, bottom], left:right].all()
 
 
-def test_the_report_shows_what_was_taken_for_each_object(run, recogniser, things):
+def test_the_report_shows_the_mask_of_each_view(run, recogniser, objects):
     shown = dict(recogniser.model.exhibits())
-    for name, (view, _) in things.items():
+    for name, (view, _) in objects.items():
         left, top, width, height = cv2.boundingRect(view[..., 3])
-        true = view[top : top + height, left : left + width, 3] > 0
-        taken = cv2.resize(shown[name].alpha, (width, height)) > 127
-        assert (taken & true).sum() > 0.8 * (taken | true).sum(), name
+        ground_truth = view[top : top + height, left : left + width, 3] > 0
+        segmented = cv2.resize(shown[name].alpha, (width, height)) > 127
+        assert (segmented & ground_truth).sum() > 0.8 * (segmented | ground_truth).sum(), name
         assert name in (run / "report.html").read_text()
 
 
-def test_another_network_under_the_same_name_is_refused(cli, run, tiny_network):
+def test_another_backbone_under_the_same_name_is_refused(cli, run, tiny_network):
     shutil.copytree(run, "run")
     model = coilbench.load("run").model.set_params(source=str(tiny_network))
     with pytest.raises(UserError, match="not the one that this model was trained with"):

@@ -1,4 +1,4 @@
-"""The steps of holistic_dino that need no network."""
+"""The steps of holistic_dino that need no backbone."""
 
 import itertools
 
@@ -9,18 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
-from coilbench.models.dino import prints
-from coilbench.models.dino.align import best_pose
-from coilbench.models.dino.composer import NOBODY, SceneComposer
-from coilbench.models.dino.crops import GREY, crop
-from coilbench.models.dino.cues import Signs, learnt_weights
-from coilbench.models.dino.distractors import DistractorGenerator, padded, trimmed
-from coilbench.models.dino.explain import explained
-from coilbench.models.dino.head import Head, Votes, lessons_of
-from coilbench.models.dino.levels import grids, level
-from coilbench.models.dino.proposals import pooled
+from coilbench.models.dino import keypoint_verification as keypoints
+from coilbench.models.dino.composer import NO_OBJECT, SceneComposer
+from coilbench.models.dino.crops import crop_box
+from coilbench.models.dino.cues import HypothesisFeatures, fit_cue_weights
+from coilbench.models.dino.distractors import DistractorGenerator
+from coilbench.models.dino.explanation import explain_scene
+from coilbench.models.dino.head import HeadVotes, ProposalHead, head_targets
+from coilbench.models.dino.pose_search import best_pose
+from coilbench.models.dino.proposals import cluster_votes
+from coilbench.models.dino.pyramid import describe_level, level_shapes
+from coilbench.models.dino.rgba import NEUTRAL_GREY, pad_and_stack, trim
 from coilbench.models.dino.tokens import patch_means, token_centres
-from coilbench.models.dino.verify import Reading
+from coilbench.models.dino.verification import ClassHypothesis
 from coilbench.vision.boxes import bounding_box, box_iou, box_sizes
 from coilbench.vision.segmentation.masks import hull_points
 
@@ -29,23 +30,13 @@ seeds = st.integers(0, 999)
 
 @pytest.fixture(scope="module")
 def composer(toys):
-    views = [trimmed(np.dstack([v[0], np.uint8(255) * v[0].any(axis=2)])) for v in toys.values()]
+    views = [trim(np.dstack([v[0], np.uint8(255) * v[0].any(axis=2)])) for v in toys.values()]
     return SceneComposer(views, np.arange(3), [], [0])
 
 
-@given(seeds)
-def test_overlaps_are_those_of_the_pixels(seed):
-    both = np.sort(np.random.default_rng(seed).integers(0, 12, (2, 2, 2)), axis=1).reshape(2, 4)
-    masks = np.zeros((2, 12, 12), bool)
-    for mask, (left, top, right, bottom) in zip(masks, both, strict=True):
-        mask[top:bottom, left:right] = True
-    expected = masks.all(axis=0).sum() / max(masks.any(axis=0).sum(), 1)
-    assert box_iou(both, both)[0, 1] == pytest.approx(expected)
-
-
 @given(st.integers(1, 4000), st.integers(1, 4000), st.integers(81, 3000))
-def test_the_levels_fall_from_the_finest_to_a_glance(height, width, tokens):
-    counts = [rows * columns for rows, columns in grids((height, width), tokens, 14)]
+def test_the_pyramid_falls_from_its_finest_level_to_about_81_tokens(height, width, tokens):
+    counts = [rows * columns for rows, columns in level_shapes((height, width), tokens, 14)]
     assert counts == sorted(counts, reverse=True)
     assert counts[0] <= 1.3 * tokens and 60 <= counts[-1] <= 110
 
@@ -59,7 +50,7 @@ def test_tiles_join_up_to_the_whole(rows, columns):
         return patch_means(tile.astype("f4"), 14)
 
     np.testing.assert_allclose(
-        level(pixels, (rows, columns), 14, describe),
+        describe_level(pixels, (rows, columns), 14, describe),
         patch_means(pixels.astype("f4"), 14),
         atol=1e-3,
     )
@@ -71,36 +62,36 @@ def test_a_crop_shows_its_window_and_grey_beyond_the_picture(seed):
     y, x = np.indices((200, 250), np.uint8)
     corner = rng.uniform(-20, 170, 2)
     box = np.concatenate([corner, corner + rng.uniform(25, 200, 2)])
-    shown, window = crop(np.dstack([x, y, 0 * x]), box, 14)
+    crop, window = crop_box(np.dstack([x, y, 0 * x]), box, 14)
     assert (window[:2] < box[:2]).all() and (window[2:] > box[2:]).all()
-    points = token_centres(*shown.shape[:2]) / shown.shape[1::-1] * box_sizes(window) + window[:2]
-    margin, values = np.minimum(points, (250, 200) - points).min(axis=1), shown.reshape(-1, 3)
+    points = token_centres(*crop.shape[:2]) / crop.shape[1::-1] * box_sizes(window) + window[:2]
+    margin, values = np.minimum(points, (250, 200) - points).min(axis=1), crop.reshape(-1, 3)
     assert np.abs(values[margin > 3, :2] + 0.5 - points[margin > 3]).max() < 3
-    assert (values[margin < -3] == GREY).all()
+    assert (values[margin < -3] == NEUTRAL_GREY).all()
 
 
 @given(seeds)
-def test_a_composed_scenes_truth_holds_what_it_shows(composer, seed):
+def test_a_composed_scenes_ground_truth_fits_its_pixels(composer, seed):
     scene = composer.compose(140, 196, np.random.default_rng(seed))
-    assert len(scene.codes) and ((scene.shown >= 0) & (scene.shown <= 1)).all()
+    assert len(scene.class_ids) and ((scene.visibility >= 0) & (scene.visibility <= 1)).all()
     for index, box in enumerate(scene.boxes):
-        points = np.argwhere(scene.owners == index)[:, ::-1] + 0.5
+        points = np.argwhere(scene.instance_map == index)[:, ::-1] + 0.5
         assert ((points > box[:2]) & (points < box[2:])).all()
-    lessons, points = lessons_of(scene, 14), np.tile(token_centres(10, 14), 2)
-    told = 14 * (points + lessons.reaches * (-1, -1, 1, 1))[lessons.codes != NOBODY]
-    same = lessons.codes[lessons.codes != NOBODY, None] == scene.codes
-    assert ((box_iou(told, scene.boxes) * same).max(axis=1) > 0.5).all()
+    targets, points = head_targets(scene, 14), np.tile(token_centres(10, 14), 2)
+    target_boxes = 14 * (points + targets.offsets * (-1, -1, 1, 1))[targets.class_ids != NO_OBJECT]
+    same = targets.class_ids[targets.class_ids != NO_OBJECT, None] == scene.class_ids
+    assert ((box_iou(target_boxes, scene.boxes) * same).max(axis=1) > 0.5).all()
 
 
 def test_views_come_back_from_one_padded_array(composer):
-    for view, stored in zip(composer.views, padded(composer.views), strict=True):
-        np.testing.assert_array_equal(trimmed(stored), view)
+    for view, stored in zip(composer.views, pad_and_stack(composer.views), strict=True):
+        np.testing.assert_array_equal(trim(stored), view)
 
 
 def test_the_heads_gradients_are_those_of_its_loss():
     rng = np.random.default_rng(0)
-    head = Head(*(rng.normal(0, 0.3, shape) for shape in ((6, 4), (5, 4), (5, 8))))
-    head.last[:-1, -1] = 0  # the fit's own loss is left out of the sum, as its target moves
+    head = ProposalHead(*(rng.normal(0, 0.3, shape) for shape in ((6, 4), (5, 4), (5, 8))))
+    head.last[:-1, -1] = 0  # the IoU output's loss is left out of the sum, as its target moves
     batch = rng.normal(size=(30, 5)), rng.integers(-1, 2, 30), rng.uniform(0.5, 6, (30, 4))
     gradients = head.gradients(*batch)[1]
     for matrix, gradient in zip(vars(head).values(), gradients, strict=True):
@@ -114,52 +105,56 @@ def test_the_heads_gradients_are_those_of_its_loss():
 
 def test_tokens_that_agree_give_one_box_for_each_object():
     true, points = np.array([[1, 1, 6, 5], [6, 1, 11, 5], [3, 6, 5, 10]]), token_centres(10, 12)
-    classes, reaches = np.zeros((120, 2)), np.ones((120, 4))
-    for box, code in zip(true, (0, 0, 1), strict=True):
+    classes, offsets = np.zeros((120, 2)), np.ones((120, 4))
+    for box, class_id in zip(true, (0, 0, 1), strict=True):
         own = ((points > box[:2]) & (points < box[2:])).all(axis=1)
-        classes[own, code] = 0.9
-        reaches[own] = np.hstack([points - box[:2], box[2:] - points])[own]
-    found = pooled(Votes(classes, reaches, np.ones(120)), (10, 12), (100, 240), finest=True)
+        classes[own, class_id] = 0.9
+        offsets[own] = np.hstack([points - box[:2], box[2:] - points])[own]
+    found = cluster_votes(
+        HeadVotes(classes, offsets, np.ones(120)), (10, 12), (100, 240), finest=True
+    )
     found.sort(key=lambda each: each.box[1::-1].round().tolist())
     np.testing.assert_allclose([each.box for each in found], true * (20, 10, 20, 10), atol=0.01)
-    assert [each.classes.argmax() for each in found] == [0, 0, 1]
+    assert [each.class_id for each in found] == [0, 0, 1]
 
 
 @given(seeds)
 def test_the_best_pose_is_as_good_as_any_on_a_fine_lattice(seed):
     rng = np.random.default_rng(seed)
-    places, true = token_centres(4, 4) / 4 - 0.5, rng.uniform((5, 5, 5, 5), (7, 7, 6, 6))
-    distances = token_centres(12, 12) - (true[:2] + places * true[2:])[:, None]
-    gains = np.exp(-(distances**2).sum(axis=2) / 2).reshape(-1, 12, 12).astype("f4")
+    positions, true = token_centres(4, 4) / 4 - 0.5, rng.uniform((5, 5, 5, 5), (7, 7, 6, 6))
+    distances = token_centres(12, 12) - (true[:2] + positions * true[2:])[:, None]
+    scores = np.exp(-(distances**2).sum(axis=2) / 2).reshape(-1, 12, 12).astype("f4")
 
-    def merit(pose):
-        x, y = (pose[:2] + places * pose[2:] - 0.5).T
-        return map_coordinates(gains, [np.arange(16), y, x], order=1, mode="grid-constant").sum()
+    def total_score(pose):
+        x, y = (pose[:2] + positions * pose[2:] - 0.5).T
+        return map_coordinates(scores, [np.arange(16), y, x], order=1, mode="grid-constant").sum()
 
     start = np.array([6, 6, 4.5, 4.5], "f4")
-    pose, most = best_pose(gains, places, start, 1.15 ** np.arange(-1, 3), 0.3, np.float32(0))
-    assert most == pytest.approx(merit(pose), rel=1e-3)
+    pose, best = best_pose(scores, positions, start, 1.15 ** np.arange(-1, 3), 0.3, np.float32(0))
+    assert best == pytest.approx(total_score(pose), rel=1e-3)
     lattice = itertools.product(*[np.arange(5, 7.1, 0.25)] * 2, *[(5, 5.5, 6)] * 2)
-    assert most > 0.97 * max(merit(np.array(each)) for each in lattice)
+    assert best > 0.97 * max(total_score(np.array(each)) for each in lattice)
 
 
-def explain(*readings):
-    """Each is a class, a box and its log odds. Returns the class, box and chance of the sure."""
-    signs, claim = Signs(*np.zeros(len(Signs._fields))), np.ones((9, 9), "f4")
-    read = [
-        Reading(code, 0, 0, np.array(box, float), signs, claim, np.array(box, float), np.arange(3))
-        for code, box, _ in readings
+def explain(*candidates):
+    """Each is a class, a box and its log odds. Returns (class, left edge) if confident."""
+    features = HypothesisFeatures(*np.zeros(len(HypothesisFeatures._fields)))
+    class_ids, boxes, log_odds = zip(*candidates, strict=True)
+    hypotheses = [
+        ClassHypothesis(class_id, 0, 0, box, features, np.ones((9, 9), "f4"), box, np.arange(3))
+        for class_id, box in zip(class_ids, np.array(boxes, float), strict=True)
     ]
-    found = explained(read, np.array([each[2] for each in readings], float), (200, 300))
-    return [(f.readings[0].code, f.readings[0].box[0]) for f in found if f.chances[0] > 0.5]
+    objects = explain_scene(hypotheses, np.array(log_odds, float), (200, 300))
+    confident = [each.hypotheses[0] for each in objects if each.confidences[0] > 0.5]
+    return [(each.class_id, each.box[0]) for each in confident]
 
 
 def test_each_pixel_is_explained_once():
     whole, beside = (0, (20, 20, 180, 180), 4), (0, (190, 20, 290, 120), 3)
-    part, stranger = (0, (30, 30, 80, 80), 5), (1, (100, 100, 160, 160), 2)
-    assert explain(part, whole, beside, stranger) == [(0, 20), (0, 190)]
-    assert explain(stranger) == [(1, 100)]
-    assert explain(whole, (*stranger[:2], 7)) == [(1, 100), (0, 20)]
+    part, other_class = (0, (30, 30, 80, 80), 5), (1, (100, 100, 160, 160), 2)
+    assert explain(part, whole, beside, other_class) == [(0, 20), (0, 190)]
+    assert explain(other_class) == [(1, 100)]
+    assert explain(whole, (*other_class[:2], 7)) == [(1, 100), (0, 20)]
     assert explain(part, (*whole[:2], -4)) == [(0, 30)]
     assert explain((0, (55, 55, 145, 145), 9), (*whole[:2], 3)) == [(0, 55)]
     assert explain(whole, (2, whole[1], 6)) == [(2, 20)]
@@ -167,25 +162,25 @@ def test_each_pixel_is_explained_once():
 
 @pytest.mark.parametrize("useful", [1, 2])
 def test_a_cue_that_names_the_class_outweighs_one_that_is_noise(useful):
-    looks = np.random.default_rng(0).normal(0, 2, (200, 3, 3))
-    looks[:, 0] += [2, 4 * (useful == 1), 4 * (useful == 2)]
-    weights = learnt_weights([(evidence, 0) for evidence in looks])
+    samples = np.random.default_rng(0).normal(0, 2, (200, 3, 3))
+    samples[:, 0] += [2, 4 * (useful == 1), 4 * (useful == 2)]
+    weights = fit_cue_weights([(evidence, 0) for evidence in samples])
     assert weights[useful] > weights[0] == 1 > weights[3 - useful]
 
 
-def test_keypoints_sight_a_print_in_perspective_and_not_its_twin():
+def test_keypoints_find_a_print_in_perspective_and_not_its_twin():
     generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(3))
     sheets = [np.vstack([generator.surface(80, 200, True) for _ in range(3)]) for _ in range(2)]
     views = [np.dstack([sheet, np.full((240, 200), 255)]).astype("u1") for sheet in sheets]
-    outlines = np.array([hull_points(view[..., 3] > 0) for view in views])
+    hulls = np.array([hull_points(view[..., 3] > 0) for view in views])
     warp = np.array([[0.8, 0.25, 60], [-0.2, 0.9, 80], [4e-4, 0, 1]])
     scene = cv2.warpPerspective(views[1][..., :3], warp, (400, 360), borderValue=(90, 90, 90))
-    known = prints.Prints.of(list(map(prints.of_view, views)))
-    seen = prints.ScenePrint(scene, known, np.arange(2), outlines)
-    ((view, box),) = seen.sightings()
+    known = keypoints.GalleryKeypoints.concatenate(list(map(keypoints.view_keypoints, views)))
+    verifier = keypoints.KeypointVerifier(scene, known, np.arange(2), hulls)
+    ((view, box),) = verifier.proposals()
     assert view == 1
-    np.testing.assert_allclose(box, bounding_box(prints.warped(outlines[1], warp)), atol=5)
-    twin, own = (seen.agreement(n, n, box) for n in range(2))
-    assert own.telling > 20 > 4 * twin.telling
-    fits = [prints.overlay(view, outlines[1], own, scene) for view in views]
-    assert fits[1] > 0.5 > 0.1 > fits[0]
+    np.testing.assert_allclose(box, bounding_box(keypoints.warp_points(hulls[1], warp)), atol=5)
+    twin, right = (verifier.fit_view(n, box) for n in range(2))
+    assert right.distinctive > 20 > 4 * twin.distinctive
+    correlations = [keypoints.detail_correlation(view, hulls[1], right, scene) for view in views]
+    assert correlations[1] > 0.5 > 0.1 > correlations[0]

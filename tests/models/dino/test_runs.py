@@ -1,4 +1,4 @@
-"""Runs of holistic_dino on a tiny network, which learns nothing but takes every path."""
+"""Runs of holistic_dino on a tiny random backbone, which learns nothing but takes every path."""
 
 import shutil
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.models.dino.views import Cutter
+from coilbench.models.dino.views import ViewExtractor
 
 
 @pytest.fixture
@@ -21,14 +21,14 @@ def quick(tiny_network):
 @pytest.fixture
 def photos_seen(monkeypatch):
     """For each fit, how many known objects each photo that it composes on shows."""
-    seen, photos = [], Cutter.photos
+    seen, photos = [], ViewExtractor.photos
 
-    def noted(self, classes):
+    def recording(self, classes):
         found = photos(self, classes)
-        seen.append(sorted(len(each.codes) for each in found))
+        seen.append(sorted(len(each.class_ids) for each in found))
         return found
 
-    monkeypatch.setattr(Cutter, "photos", noted)
+    monkeypatch.setattr(ViewExtractor, "photos", recording)
     return seen
 
 
@@ -74,7 +74,7 @@ def test_backgrounds_are_learnt_unless_the_test_has_them(cli, quick, class_folde
         ("model.tokens=1000000", "model.tokens"),
     ],
 )
-def test_a_setting_that_cannot_serve_is_refused(cli, quick, class_folders, setting, cause):
+def test_an_invalid_setting_is_refused(cli, quick, class_folders, setting, cause):
     others = [each for each in quick if each.partition("=")[0] != setting.partition("=")[0]]
     train = f"dataset.train={class_folders('photos', [0])}"
     assert cause in cli.refused("run", *others, train, setting)
