@@ -24,52 +24,62 @@ SIDE = 1024  # as in configs/model/holistic_dino.yaml
 
 
 @dataclass
-class _Given:
+class _FixedDataset:
+    """A dataset that is already loaded."""
+
     data: Data
 
     def load(self, data_dir: Path, seed: int) -> Data:
         return self.data
 
 
-def _tried(model: Any, data: Data, side: int) -> tuple[float, float]:
-    """The seconds for a scene, once warm, and the AP50, on evenly spaced scenes."""
+def _time_and_ap50(model: Any, data: Data, side: int) -> tuple[float, float]:
+    """Train a model. Return its seconds per scene once warm, and its AP50, on `SCENES` scenes."""
     scenes = evenly_spaced(data.test, SCENES)
-    result = evaluate(_Given(replace(data, test=scenes)), Pixels(scene_side=side), model)
+    result = evaluate(_FixedDataset(replace(data, test=scenes)), Pixels(scene_side=side), model)
     pictures = result.recogniser.encoder.encode(scenes, ())
     seconds = timed(partial(result.recogniser.candidates, pictures))[0]
     return seconds / len(scenes), result.figures["ap50"]
 
 
 def dino_speed(data_dir: Path) -> Iterator[Figure]:
-    """Each model on all the cores. The quick setting has no target: it shows what speed costs."""
+    """Compare the time per scene with that of keypoints and of OWL-ViT, each on all the cores.
+
+    The quick setting has no target. It shows how much accuracy a faster search loses.
+    """
     for name in ("kitchen", "tabletop"):
         data = RealPhotos(name).load(data_dir, 0)
-        rivals = [
-            (title, most, *_tried(rival, data, rival.scene_side))
-            for title, rival, most in (("keypoints", Keypoints(), 4), ("OWL-ViT", OwlVit(), 0.5))
+        baselines = [
+            (title, target, *_time_and_ap50(baseline, data, baseline.scene_side))
+            for title, baseline, target in (
+                ("keypoints", Keypoints(), 4),
+                ("OWL-ViT", OwlVit(), 0.5),
+            )
         ]
         for setting, model in (
             ("", HolisticDino()),
             (", quick,", HolisticDino(tokens=600, patience=2)),
         ):
-            ours, our_ap = _tried(model, data, SIDE)
-            for title, most, theirs, their_ap in rivals:
+            ours, our_ap = _time_and_ap50(model, data, SIDE)
+            for title, target, theirs, their_ap in baselines:
                 detail = f"{ours:.2f} s and {theirs:.2f} s; AP50 {our_ap:.0f} and {their_ap:.0f}"
                 what = f"holistic_dino{setting} on {SCENES} {name} scenes: time over {title}"
-                yield Figure(what, ours / theirs, detail, most=None if setting else most)
+                yield Figure(what, ours / theirs, detail, most=None if setting else target)
 
 
 def dino_classes(data_dir: Path) -> Iterator[Figure]:
-    """The kitchen's scenes, with one reference each of its classes and the other collections'."""
+    """Time the kitchen scenes with 10 and with 100 classes, borrowing the other collections'."""
     names = "kitchen", "tabletop", "cartons", "linemod", "books"
     sets = [RealPhotos(name).load(data_dir, 0) for name in names]
-    firsts: dict[str, Sample] = {}
+    references: dict[str, Sample] = {}
     for name, data in zip(names, sets, strict=True):
         for each in data.train:
             label = each.label if name == "kitchen" else f"{name} {each.label}"
-            firsts.setdefault(label, Sample(label, label, each.image))
+            references.setdefault(label, Sample(label, label, each.image))
     (few, few_ap), (many, many_ap) = (
-        _tried(HolisticDino(), replace(sets[0], train=list(firsts.values())[:count]), SIDE)
+        _time_and_ap50(
+            HolisticDino(), replace(sets[0], train=list(references.values())[:count]), SIDE
+        )
         for count in (10, 100)
     )
     detail = f"{many:.2f} s and {few:.2f} s; AP50 {many_ap:.0f} and {few_ap:.0f}"
@@ -77,7 +87,7 @@ def dino_classes(data_dir: Path) -> Iterator[Figure]:
 
 
 def dino_training(data_dir: Path) -> Iterator[Figure]:
-    """A whole run on class folders, with its hold-out and refit; then `predict` on 12 MP photos."""
+    """Measure a whole run, with its hold-out and refit, and the memory of `predict` on 12 MP."""
     for name, classes, minutes in (("linemod", 8, 2), ("tabletop", 46, 5)):
         with tempfile.TemporaryDirectory() as scratch:
             run, photos = Path(scratch, "run"), Path(scratch, "photos")

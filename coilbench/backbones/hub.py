@@ -1,4 +1,4 @@
-"""Downloading a model's files from the Hugging Face hub, and sending it nothing else."""
+"""Downloading a model's files from the Hugging Face hub, without any telemetry."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 _NEEDS_LOGIN = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-_one_download = threading.Lock()
+_download_lock = threading.Lock()
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +20,12 @@ def fetch_file(model: str, name: str, revision: str | None = None) -> Path:
     Python shows where logging is not configured. Raises whatever the hub's client raises.
 
     model : its name on the hub, such as "facebook/dinov2-small"
-    name : the file's
+    name : the file's name in that model's repository
     revision : a commit, or None for the main branch
     """
     from huggingface_hub import constants, try_to_load_from_cache
 
-    with _one_download:
+    with _download_lock:
         if isinstance(cached := try_to_load_from_cache(model, name, revision=revision), str):
             return Path(cached)
         log.warning("Fetching %s of %s from %s", name, model, constants.ENDPOINT)

@@ -1,4 +1,4 @@
-"""A DINOv2 network's two files, from the model hub or from a folder, and their checks."""
+"""Finding a DINOv2 checkpoint in a folder or on the Hugging Face hub, and checking it."""
 
 import hashlib
 import json
@@ -10,8 +10,10 @@ from coilbench.backbones.hub import fetch_file
 from coilbench.checks.errors import UserError
 from coilbench.picture import Array
 
-CONFIG, WEIGHTS = "config.json", "model.safetensors"  # never a pickle: a run names its source
+# Never a pickle: a stored run names its checkpoint, and opening a run must not execute code.
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
+# The default checkpoint, pinned by its commit and by the hashes of its files.
 SMALL = "facebook/dinov2-small"
 SMALL_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 SMALL_SHA256 = {
@@ -31,11 +33,10 @@ _HEAD_WIDTH = 64  # of an attention head in DINOv2 small, base and large
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A network's files on disk, found and checked.
+    """A backbone's files on disk, after they have passed the checks of `find_checkpoint`.
 
     config : the values of config.json that the forward pass reads
-    path : of the weights
-    sha256 : of the weights
+    path, sha256 : the location and the hash of the weights file
     """
 
     config: dict[str, Any]
@@ -44,19 +45,19 @@ class Checkpoint:
 
     @property
     def digest(self) -> str:
-        """All that the network's output depends on: the weights' SHA-256, and then the config.
+        """A string that identifies the backbone: the weights' SHA-256, and the config's values.
 
-        It holds the config's values, so a config.json with other line ends is the same network.
+        The config is not hashed, so reformatting config.json does not change the digest.
         """
-        return f"{self.sha256} {_listed(self.config)}"
+        return f"{self.sha256} {_format_config(self.config)}"
 
     def matches(self, digest: str) -> bool:
-        """Whether a run's digest is this network's. Older runs hold only the weights' SHA-256."""
+        """Whether a run was trained with this checkpoint. Older runs hold only the SHA-256."""
         return digest in (self.digest, self.sha256)
 
     @property
     def has_standard_config(self) -> bool:
-        """Whether the values that the weights do not imply are those of every published DINOv2."""
+        """Whether the head width and the epsilon, which the weights do not show, are DINOv2's."""
         config = self.config
         return (
             config["hidden_size"] == config["num_attention_heads"] * _HEAD_WIDTH
@@ -76,10 +77,10 @@ class Checkpoint:
 
 
 def find_checkpoint(source: str, key: str) -> Checkpoint:
-    """Find a network's files, download them if need be, and check them.
+    """Find a backbone's files, download them if necessary, and check them.
 
     source : a folder, or a name on the hub
-    key : the setting that holds it, for messages
+    key : the config key that holds `source`, for error messages
     """
     folder = Path(source).expanduser()
     downloaded = not folder.is_dir()
@@ -96,15 +97,15 @@ def find_checkpoint(source: str, key: str) -> Checkpoint:
     if hashes[WEIGHTS] == SMALL_SHA256[WEIGHTS] and config != SMALL_CONFIG:
         raise UserError(
             f"{files[CONFIG]} does not fit the weights beside it, which are those of {SMALL}.\n"
-            f"Take that model's {CONFIG} again. It has {_listed(SMALL_CONFIG)}."
+            f"Take that model's {CONFIG} again. It has {_format_config(SMALL_CONFIG)}."
         )
     return Checkpoint(config, files[WEIGHTS], hashes[WEIGHTS])
 
 
 def _from_folder(folder: Path, setting: str) -> dict[str, Path]:
     files = {name: folder / name for name in (CONFIG, WEIGHTS)}
-    if lacking := [name for name, path in files.items() if not path.is_file()]:
-        raise UserError(f"{setting} lacks {' and '.join(lacking)}. Take both from {SMALL}.")
+    if missing := [name for name, path in files.items() if not path.is_file()]:
+        raise UserError(f"{setting} lacks {' and '.join(missing)}. Take both from {SMALL}.")
     return files
 
 
@@ -121,7 +122,7 @@ def _from_hub(source: str, key: str) -> dict[str, Path]:
 
 
 def _read_config(path: Path, setting: str) -> dict[str, Any]:
-    """The values of config.json that the forward pass reads."""
+    """Return the values of config.json that the forward pass reads, after checking them."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
@@ -146,5 +147,5 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _listed(config: dict[str, Any]) -> str:
+def _format_config(config: dict[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in config.items())

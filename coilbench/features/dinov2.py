@@ -11,17 +11,18 @@ from coilbench.checks.settings import Between
 from coilbench.features.base import Cue
 from coilbench.picture import Array, Picture
 
-_KEY = "features.dinov2.source"
+_SOURCE_KEY = "features.dinov2.source"
+_LAST_LAYER = (-1,)
 
 
 @dataclass
 class Dinov2(Cue):
-    """The network's class token, of unit length, for the picture centred in a black square.
+    """The L2-normalised class token of the picture, after it is letterboxed into a black square.
 
-    source : a model's name on huggingface.co, or a folder with its files
-    side : the square's, a multiple of the network's patch of 14 pixels
-    digest : of the network's weights and config. It is recorded on first use and stored with a
-        run, which then refuses any other network.
+    source : the backbone's name on huggingface.co, or a folder with its files
+    side : the square's side in pixels, which should be a multiple of the patch size of 14
+    digest : identifies the backbone's weights and config. It is recorded on first use and stored
+        with a run, which then refuses any other backbone.
     """
 
     source: str = SMALL
@@ -34,14 +35,15 @@ class Dinov2(Cue):
         return vars(self) | {"digest": self._recorded_digest()}
 
     def extract(self, picture: Picture) -> Array:
-        backbone = load_backbone(self.source, _KEY, (-1,), False, self._recorded_digest())
+        digest = self._recorded_digest()
+        backbone = load_backbone(self.source, _SOURCE_KEY, _LAST_LAYER, False, digest)
         pixels, square = picture.resized(self.side).rgb, np.zeros((self.side, self.side, 3), "u1")
         top, left = ((self.side - n) // 2 for n in pixels.shape[:2])
         square[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
-        token = backbone.embed([square])[0, 0, 0]
-        return token / np.linalg.norm(token)
+        class_token = backbone.embed([square])[0, 0, 0]
+        return class_token / np.linalg.norm(class_token)
 
     def _recorded_digest(self) -> str:
         if self.digest is None:
-            self.digest = find_checkpoint(self.source, _KEY).digest
+            self.digest = find_checkpoint(self.source, _SOURCE_KEY).digest
         return self.digest

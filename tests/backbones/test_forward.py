@@ -41,11 +41,11 @@ def forward(checkpoint, pixels):
     first, *others = a["embeddings.position_embeddings"][0]
     side = round(len(others) ** 0.5)
     grid = np.reshape(others, (side, side, -1))
-    places = np.einsum(
+    positions = np.einsum(
         "ri,cj,ijw->rcw", cubic(side, rows), cubic(side, columns), grid, optimize=True
     )
     x = linear(np.array(patches), "embeddings.patch_embeddings.projection")
-    x = np.vstack([a["embeddings.cls_token"][0] + first, x + places.reshape(x.shape)])
+    x = np.vstack([a["embeddings.cls_token"][0] + first, x + positions.reshape(x.shape)])
     outputs = []
     for layer in (f"encoder.layer.{n}" for n in range(checkpoint.config["num_hidden_layers"])):
         q, k, v = (
@@ -77,7 +77,7 @@ def test_in_float_the_graph_is_the_plain_pass(checkpoint, toys, shape):
     np.testing.assert_allclose(ours, forward(checkpoint, pixels)[[5, 8, 11]], atol=3e-3)
 
 
-def test_in_eight_bits_it_is_close(checkpoint, toys):
+def test_quantised_it_is_close(checkpoint, toys):
     pixels = toys["red_tower"][0]
     ours, exact = (
         Dinov2Backbone(checkpoint, (6, 9), True).embed([pixels])[0],

@@ -50,7 +50,7 @@ sys.modules["transformers"] = types.SimpleNamespace(
 )
 sys.path.append(sys.argv[1])
 import owl_vit
-owl_vit._network()
+owl_vit._load_model()
 """
 
 
@@ -115,10 +115,10 @@ def test_the_token_is_sent_only_after_the_hub_asks_for_it(own_hub):
     assert own_hub.requests[-1][1]["Authorization"] == f"Bearer {TOKEN}"
 
 
-def test_the_benchmarks_rival_is_fetched_by_us_and_loaded_from_a_folder(own_hub):
+def test_the_benchmarks_baseline_is_fetched_by_us_and_loaded_from_a_folder(own_hub):
     import owl_vit
 
-    own_hub.folder = Path("rival")
+    own_hub.folder = Path("baseline")
     own_hub.folder.mkdir()
     for name in owl_vit._FILES:
         (own_hub.folder / name).write_text(name)

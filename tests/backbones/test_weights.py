@@ -114,7 +114,7 @@ def without_a_layer(folder):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("damage", "cause"),
     [
         (lambda folder: (folder / "config.json").unlink(), "lacks config.json"),
         (lambda folder: (folder / "config.json").write_text("{"), "Cannot read"),
@@ -126,6 +126,6 @@ def without_a_layer(folder):
         (lambda folder: edit_config(folder, hidden_size=32), "hidden_size"),
     ],
 )
-def test_a_folder_that_cannot_serve_is_refused_with_the_cause(cli, tiny_network, spoil, cause):
-    spoil(Path(shutil.copytree(tiny_network, "network")))
+def test_an_unusable_folder_is_refused_with_the_cause(cli, tiny_network, damage, cause):
+    damage(Path(shutil.copytree(tiny_network, "network")))
     assert cause in cli.refused("run", *CUE, "features.dinov2.source=network")

@@ -7,7 +7,7 @@ from coilbench.features import dinov2
 from coilbench.picture import Picture
 
 
-def test_a_network_in_a_folder_is_one_more_cue(cli, tiny_network, class_folders):
+def test_a_backbone_in_a_folder_is_one_more_cue(cli, tiny_network, class_folders):
     shutil.copytree(tiny_network, "tiny net")
     run = cli.run(
         *("dataset=folder", f"dataset.train={class_folders('photos')}"),
@@ -20,7 +20,7 @@ def test_a_network_in_a_folder_is_one_more_cue(cli, tiny_network, class_folders)
     )
 
 
-def test_the_named_network_tells_the_toys_apart(hub, toys):
+def test_the_default_backbone_tells_the_toys_apart(hub, toys):
     vectors = dinov2.Dinov2().extract_batch([Picture(v[n]) for n in (0, 1) for v in toys.values()])
     assert vectors.shape == (6, 384)
     np.testing.assert_array_equal((vectors[:3] @ vectors[3:].T).argmax(axis=1), [0, 1, 2])
