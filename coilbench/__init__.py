@@ -24,8 +24,9 @@ def run(
 ) -> Run:
     """Do what `coilbench run` does, and return the finished run.
 
-    Any config key is a keyword, or a dotted key of `overrides`. `model` may also be a
-    scikit-learn classifier. `config_dirs` holds your own components.
+    overrides : config values by dotted key, such as `{"dataset.train_views": 6}`
+    config_dirs : folders with your own components, as for `--config-dir`
+    keys : further config values. `model` is a name, or a scikit-learn classifier.
     """
     from coilbench.runner import api
     from coilbench.runner.catalogue import Catalogue
@@ -39,9 +40,11 @@ def load(
     n_jobs: int | None = None,
     classes: Sequence[type] = (),
 ) -> Recogniser:
-    """Open the model of a finished run, given as its folder or as `run` returned it.
+    """Open the model of a finished run, and return it ready to `predict`.
 
-    Your own components, where the run used any, are in `config_dirs` or among `classes`.
+    run : the run's folder, or what `coilbench.run` returned
+    config_dirs, classes : where your own components are, if the run used any
+    n_jobs : the threads to predict with; None uses all the cores
     """
     from pathlib import Path
 

@@ -26,7 +26,8 @@ from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import make_config
 from coilbench.runner.dependencies import dependency_digest
 from coilbench.runner.reproduce import Reproduction, published_tables
-from coilbench.runs.provenance import PACKAGE, commit, cpu
+from coilbench.runs.provenance import commit, cpu
+from coilbench.runs.sources import PACKAGE
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
 PREAMBLE = (
@@ -40,8 +41,8 @@ HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine", "Code di
 class Benchmark(NamedTuple):
     """A function that measures, and the coilbench commands that it starts as processes.
 
-    What the function's script imports is found by itself. The commands name the rest of the code
-    that the figures depend on, so they need only the settings that choose components.
+    The digest follows the imports of the function's script. `commands` only adds the code that
+    those processes run, so each needs only the arguments that choose components.
     """
 
     measure: Callable[[Path], Iterator[Figure]]
@@ -94,6 +95,7 @@ BENCHMARKS = {
 
 
 def main(names: list[str]) -> int:
+    """Run the named benchmarks, or all of them, and return the exit status."""
     for name in set(names) - set(BENCHMARKS):
         raise unknown_name("benchmark", name, BENCHMARKS)
     settle_allocator()
@@ -101,7 +103,7 @@ def main(names: list[str]) -> int:
     for name in names or BENCHMARKS:
         digest = BENCHMARKS[name].digest()
         figures = list(BENCHMARKS[name].measure(user_folder("data")))
-        machine = f"{core_count(None)} cores of {cpu()}; commit {_short(commit())}"
+        machine = f"{core_count(None)} cores of {cpu()}; commit {_short_commit()}"
         rows = [[name, *figure.cells(), machine, digest] for figure in figures]
         print(_table(rows), end="\n\n", flush=True)
         _record(name, rows)
@@ -109,8 +111,10 @@ def main(names: list[str]) -> int:
     return int(not met)
 
 
-def _short(digest: str | None) -> str:
-    return digest[:7] + digest[40:] if digest else "unknown"
+def _short_commit() -> str:
+    """The commit's first seven digits, with its "-dirty" if it has one."""
+    full = commit()
+    return full[:7] + full[40:] if full else "unknown"
 
 
 def _table(rows: list[list[str]]) -> str:

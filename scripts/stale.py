@@ -34,7 +34,7 @@ def stale_benchmarks(path: Path) -> list[str]:
 
 
 def main(arguments: list[str]) -> int:
-    """Returns the exit status, which is 0 for a listing however much is stale."""
+    """List or rerun what is stale, and return the exit status. A listing always gives 0."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rerun", nargs="*", metavar="NAME")
     names = parser.parse_args(arguments).rerun

@@ -15,34 +15,37 @@ from coilbench.runs.run import Run
 
 
 def run(keys: Mapping[str, Any], catalogue: Catalogue) -> Run:
-    """`keys` are dotted or nested. An estimator as the model takes the place of a config's."""
+    """Run one experiment, and return the finished run.
+
+    keys : config values, by dotted key or in nested mappings. `model` may be an estimator object.
+    """
     settings = list(_settings(keys, ""))
-    objects = [each for each in settings if each.key == "model" and not isinstance(each.value, str)]
-    if not objects:
+    estimators = [s.value for s in settings if s.key == "model" and not isinstance(s.value, str)]
+    if not estimators:
         return experiment.run(make_config(settings, catalogue), catalogue)
     if stray := next((each for each in settings if each.key.startswith("model.")), None):
         raise UserError(f"The model is given as an object, so set {stray.key} on that object.")
-    estimator = objects[-1].value
-    whole_images = getattr(estimator, "takes", None) == "images"
-    rest = [Setting("features", "pixels")] * whole_images + [
-        s for s in settings if s.key != "model"
-    ]
-    config = make_config(rest, catalogue) | {"model": {"name": type(estimator).__name__}}
+    estimator, others = estimators[-1], [each for each in settings if each.key != "model"]
+    if getattr(estimator, "takes", None) == "images":
+        others.insert(0, Setting("features", "pixels"))
+    config = make_config(others, catalogue) | {"model": {"name": type(estimator).__name__}}
     return experiment.run(config, catalogue, estimator)
 
 
 def _settings(keys: Mapping[str, Any], prefix: str) -> Iterator[Setting]:
-    for marked, value in keys.items():
-        key = prefix + marked.lstrip("+")
-        if isinstance(value, Mapping) and not marked.startswith("+"):
+    """Flatten nested values into settings. A key with a leading `+` keeps its mapping whole."""
+    for name, value in keys.items():
+        key, is_new = prefix + name.lstrip("+"), name.startswith("+")
+        if isinstance(value, Mapping) and not is_new:
             yield from _settings(value, f"{key}.")
         else:
             group, _, rest = key.partition(".")
             key = group if group in GROUPS and rest == "name" else key
-            yield Setting(key, _plain(value), new=marked.startswith("+"))
+            yield Setting(key, _plain(value), new=is_new)
 
 
 def _plain(value: Any) -> Any:
+    """The value in the types that OmegaConf accepts."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, tuple | list | range):

@@ -1,32 +1,30 @@
-"""What the config folders offer: the groups' choices, the tables, and the classes they name."""
+"""The YAML files in the config folders: each group's choices, the tables, and their classes."""
 
 import os
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from natsort import natsorted
 
 from coilbench.checks.errors import UserError, unknown_name
 from coilbench.io.yaml_files import read_yaml
+from coilbench.runs.sources import PACKAGE
 from coilbench.runs.trust import ClassAllowlist, targets_in
 
 GROUPS = ("dataset", "features", "model", "experiment")
 
 
 def package_configs() -> Path:
-    """The configs that come with coilbench: inside an installed package, and beside a clone's.
-
-    Python that starts in a clone imports the clone's package, whatever is installed.
-    """
-    package = Path(__file__).parents[1]
-    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    """The folder of the built-in configs: inside an installed package, or beside it in a clone."""
+    return PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 
 
 class Catalogue:
-    """The package's configs, and those in the user's folders, whose Python files become importable.
+    """The built-in configs and the user's. Only a `_target_` in these files is ever imported.
 
-    These files are the only ones whose `_target_` is ever imported.
+    user_dirs : the `--config-dir` folders. They join `sys.path`, so their modules can be imported.
     """
 
     def __init__(self, user_dirs: Sequence[str | os.PathLike[str]] = ()) -> None:
@@ -38,25 +36,32 @@ class Catalogue:
                 sys.path.append(str(folder))
 
     def files(self, group: str) -> dict[str, Path]:
-        """A group's choices by name. Files that start with `_` are parts of others."""
+        """A group's files by name, without those that start with `_`, which others include."""
         folders = [*self.user_dirs, package_configs()]
         found = {path.stem: path for folder in folders for path in (folder / group).glob("*.yaml")}
         return {name: found[name] for name in natsorted(found) if not name.startswith("_")}
 
     def file(self, group: str, name: str) -> Path:
-        """The file of one choice."""
+        """The file of one choice. Raises a `UserError` if it is unknown or unreadable."""
         files = self.files(group)
         if name not in files:
             raise unknown_name("table" if group == "tables" else group, name, files)
-        if files[name].parent.parent in self.user_dirs and files[name].stat().st_size:
-            read_yaml(files[name])  # Hydra's reader has no limits
+        if self.is_from_user(group, name) and files[name].stat().st_size:
+            read_yaml(files[name])  # checks the size limit, which Hydra's reader lacks
         return files[name]
 
+    def is_from_user(self, group: str, name: str) -> bool:
+        """Whether a choice's file is in one of the user's folders."""
+        return not (package_configs() / group / f"{name}.yaml").is_file()
+
     def trust(self, classes: Sequence[type] = ()) -> ClassAllowlist:
-        """In what the files of cues and models name, and in `classes`."""
-        targets = {
+        """The allowlist of the classes that the files of cues and models name, and of `classes`."""
+        return ClassAllowlist(self._targets, classes)
+
+    @cached_property
+    def _targets(self) -> dict[str, list[str]]:
+        return {
             f"{group}/{name}": list(targets_in(read_yaml(path)))
             for group in ("features", "model")
             for name, path in self.files(group).items()
         }
-        return ClassAllowlist(targets, classes)

@@ -18,9 +18,9 @@ from coilbench.compute.parallel import chunks
 from coilbench.runner.job import first_line, run_job
 
 STATE_SECONDS = {"slurm": 15.0, "local": 0.5}
-"""Between two readings of the jobs' states. On Slurm each is a query to a shared database."""
+"""The time between two readings of the jobs' states. On Slurm each queries a shared database."""
 
-_RESULT_SECONDS = 0.5  # between two looks for the jobs' result files
+_RESULT_SECONDS = 0.5  # between two checks for the jobs' result files
 
 # Any other state, such as SUSPENDED or REQUEUED, is that of a job which may still finish.
 _ENDED_STATES = (
@@ -47,8 +47,8 @@ def run_arrays(hydra: Any, scratch: Path, count: int, report: Callable[[int, str
     hydra : the `hydra` node of the sweep's config. `sweeper.max_batch_size` is an array's size.
     scratch : the folder with the jobs' files
     count : how many jobs there are
-    report : is called for every job as it ends, with its number and with why it failed in case
-        it has left no outcome
+    report : is called as each job ends, with its number and a failure message. The message applies
+        only if the job has left no outcome.
     """
     cluster = "slurm" if hydra.launcher._target_.endswith("SlurmLauncher") else "local"
     executor = _executor(cluster, OmegaConf.to_object(hydra.launcher))

@@ -1,7 +1,6 @@
-"""Building a config's dataset, split, cues, model and decision."""
+"""Building the dataset, the split, the cues and the model that a config describes."""
 
 import inspect
-from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -25,74 +24,65 @@ from coilbench.models.baselines.foreign import as_model
 from coilbench.runner.config import Config, holds_component
 from coilbench.runs.trust import import_target
 
-_NOT_SETTINGS = ("_target_", "_args_", "_convert_", "_recursive_", "name", "facts")
+RUNNER_KEYS = {
+    "dataset": tuple(field.name for field in fields(Split)),
+    "model": ("backgrounds",),  # a folder to add to the training set, as a model reads no files
+}
+"""The keys under `dataset` and `model` that the runner reads, and does not give to the class."""
+
+_NOT_ARGUMENTS = ("_target_", "_args_", "_convert_", "_recursive_", "name", "facts")
+
+
+def route(config: Config, group: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Divide a group's node into what the component is built from, and its `RUNNER_KEYS`.
+
+    A user's class keeps any such key that its constructor names, and the runner then ignores it.
+    """
+    node = dict(config[group])
+    keys = node.keys() & RUNNER_KEYS[group]
+    if keys and not node.get("_target_", "coilbench.").startswith("coilbench."):
+        keys -= inspect.signature(import_target(node["_target_"])).parameters.keys()
+    return node, {key: node.pop(key) for key in keys}
 
 
 def build(node: dict[str, Any], prefix: str) -> Any:
-    """The object of a config node's `_target_`, with its settings checked."""
+    """Call a config node's `_target_` with the node's other keys, and check the result's settings.
+
+    prefix : the node's dotted key with a final dot, for error messages
+    """
     if "_target_" not in node:
         raise UserError(f"The config of {prefix.rstrip('.')} has no _target_ that names its class.")
-    kind = import_target(node["_target_"])
-    settings = {key: _built(v, prefix + key) for key, v in node.items() if key not in _NOT_SETTINGS}
-    accepted = inspect.signature(kind).parameters
+    target = import_target(node["_target_"])
+    settings = {k: _build_nested(v, prefix + k) for k, v in node.items() if k not in _NOT_ARGUMENTS}
+    accepted = inspect.signature(target).parameters
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
         for key in settings.keys() - accepted.keys():
             raise unknown_name("key", prefix + key, [prefix + name for name in accepted])
-    component = kind(*_built(node.get("_args_", []), f"{prefix}_args_"), **settings)
-    check_settings(component, prefix)
-    return component
-
-
-def _built(value: Any, key: str) -> Any:
-    """A setting, with the components inside it built."""
-    try:
-        return instantiate(value, _convert_="all") if holds_component(value) else value
-    except HydraException as error:
-        raise UserError(f"Cannot build {key}: {' '.join(str(error).splitlines()[:2])}") from error
+    component = target(*_build_nested(node.get("_args_", []), f"{prefix}_args_"), **settings)
+    return _checked(component, prefix)
 
 
 def build_dataset(config: Config) -> tuple[Dataset, Split]:
-    """The keys of a `Split` stand among the dataset's, unless the dataset takes them itself."""
-    node = dict(config["dataset"])
-    own = set(_accepted(node))
-    split = {f.name: node.pop(f.name) for f in fields(Split) if f.name in node.keys() - own}
-    return build(node, "dataset."), Split(**split)
+    """The config's dataset, and the split that its `dataset` keys ask for."""
+    node, split_settings = route(config, "dataset")
+    return build(node, "dataset."), _checked(Split(**split_settings), "dataset.")
 
 
 def load_parts(config: Config) -> Partition:
-    """The config's dataset, split, subsampled and corrupted as it asks."""
-    (dataset, split), seed = build_dataset(config), config["seed"]
-    subsample, corruption = Subsample(**config["subsample"]), Corruption(**config["corrupt"])
-    for component, prefix in (
-        (split, "dataset."),
-        (subsample, "subsample."),
-        (corruption, "corrupt."),
-    ):
-        check_settings(component, prefix)
+    """Load and split the dataset. Then subsample it, add backgrounds, and corrupt test images."""
+    seed, n_jobs = config["seed"], config["n_jobs"]
+    dataset, split = build_dataset(config)
+    subsample = _checked(Subsample(**config["subsample"]), "subsample.")
+    corruption = _checked(Corruption(**config["corrupt"]), "corrupt.")
     data = dataset.load(user_folder("data", config["data_dir"]), seed)
-    parts = subsample.apply(split.parts(data, seed, config["n_jobs"]), seed)
-    if folder := _backgrounds(config).get("backgrounds"):
-        bits = config["dataset"].get("bits")
-        parts = with_backgrounds(parts, Path(str(folder)), bits, config["n_jobs"])
+    parts = subsample.apply(split.parts(data, seed, n_jobs), seed)
+    if folder := route(config, "model")[1].get("backgrounds"):
+        parts = with_backgrounds(parts, Path(str(folder)), config["dataset"].get("bits"), n_jobs)
     return corruption.apply(parts, seed)
 
 
-def _backgrounds(config: Config) -> dict[str, Any]:
-    """`model.backgrounds`, unless the model takes that key itself: a model touches no file."""
-    node = config["model"]
-    if "backgrounds" not in node or "backgrounds" in _accepted(node):
-        return {}
-    return {"backgrounds": node["backgrounds"]}
-
-
-def _accepted(node: dict[str, Any]) -> Collection[str]:
-    return (
-        inspect.signature(import_target(node["_target_"])).parameters if "_target_" in node else ()
-    )
-
-
 def build_pipeline(node: dict[str, Any]) -> Pipeline:
-    """Every child with a `_target_` is a cue; a node that has one itself is a single cue."""
+    """The cues of a `features` node: itself if it has a `_target_`, or else its children."""
     if "_target_" in node:
         return Pipeline({node["name"]: build(node, "features.")})
     cues = {
@@ -112,14 +102,27 @@ def build_pipeline(node: dict[str, Any]) -> Pipeline:
 
 
 def build_model(config: Config) -> Model:
-    """The config's model; any other scikit-learn classifier is wrapped to become one."""
-    others = _backgrounds(config)
-    model = build({k: v for k, v in config["model"].items() if k not in others}, "model.")
-    if isinstance(model, Model) and config["model"].get("random_state") is None:
+    """The config's model, seeded. A plain scikit-learn classifier is wrapped as a `Model`."""
+    node, _ = route(config, "model")
+    model = build(node, "model.")
+    if isinstance(model, Model) and node.get("random_state") is None:
         set_known_params(model, random_state=config["seed"])
     return as_model(model, config["seed"], config["n_jobs"])
 
 
-def protocol_of(config: Config) -> Decision:
-    """A forced choice, where the dataset states that each test image holds one object."""
+def protocol_decision(config: Config) -> Decision:
+    """A forced choice if the dataset states that each test image holds one object."""
     return FORCED_CHOICE if config["dataset"].get("facts", {}).get("one_object") else Decision()
+
+
+def _build_nested(value: Any, key: str) -> Any:
+    """A setting's value, with any components inside it built."""
+    try:
+        return instantiate(value, _convert_="all") if holds_component(value) else value
+    except HydraException as error:
+        raise UserError(f"Cannot build {key}: {' '.join(str(error).splitlines()[:2])}") from error
+
+
+def _checked(component: Any, prefix: str) -> Any:
+    check_settings(component, prefix)
+    return component

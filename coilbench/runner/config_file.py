@@ -1,4 +1,4 @@
-"""A run's config.yaml: writing one that can be shared, and reading one as mere data."""
+"""A run's config.yaml: writing one that can be shared, and reading one without running code."""
 
 import copy
 import logging
@@ -11,39 +11,39 @@ from coilbench.io.yaml_files import read_yaml, yaml_text
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import Config, public
 from coilbench.runner.overrides import Setting, is_path
-from coilbench.runs import places
+from coilbench.runs.places import is_existing_path, located, make_portable, recorded_path
 
-_WRITTEN_TO = ("cache_dir", "output_dir")
+_OUTPUT_KEYS = ("cache_dir", "output_dir")
 
 log = logging.getLogger(__name__)
 
 
 def config_yaml(config: Config) -> str:
-    """The config as text. It names no class, no output folder, and no preset that it holds."""
-    unsaid = "output_dir", "experiment"
-    return yaml_text({key: v for key, v in public(config).items() if key not in unsaid})
+    """The config as YAML, without classes, `output_dir`, or the presets, whose values it holds."""
+    omitted = "output_dir", "experiment"
+    return yaml_text({key: v for key, v in public(config).items() if key not in omitted})
 
 
 def stored_yaml(config: Config, folder: Path) -> str:
-    """The text of `folder`/config.yaml, with no absolute path. `places` holds their tokens."""
-    stored, tokens = copy.deepcopy(config) | dict.fromkeys(_WRITTEN_TO), {}
+    """The text of config.yaml in a run's `folder`: paths are portable, with tokens in `places`."""
+    stored, tokens = copy.deepcopy(config) | dict.fromkeys(_OUTPUT_KEYS), {}
 
-    def make_portable(node: dict[str, Any], prefix: str) -> None:
+    def replace_paths(node: dict[str, Any], prefix: str) -> None:
         for name, value in node.items():
             if isinstance(value, dict):
-                make_portable(value, f"{prefix}{name}.")
-            elif places.is_place(value) or (is_path(prefix + name) and is_absolute(value)):
-                node[name], tokens[f"{prefix}{name}"] = places.portable(value, folder)
+                replace_paths(value, f"{prefix}{name}.")
+            elif is_existing_path(value) or (is_path(prefix + name) and is_absolute(value)):
+                node[name], tokens[f"{prefix}{name}"] = make_portable(value, folder)
 
-    make_portable(stored, "")
+    replace_paths(stored, "")
     return config_yaml(stored | ({"places": tokens} if tokens else {}))
 
 
 def from_file(path: Path) -> list[Setting]:
     """The settings in a run's config.yaml, or in a file like it.
 
-    The file may be a stranger's. It only picks among the catalogue's components, by name; its
-    values are taken as they stand; and it chooses no place to write.
+    The file may come from anyone. So it can only choose installed components by name, its values
+    are not interpolated, and it cannot choose a folder that coilbench writes to.
     """
     content = read_yaml(path)
     tokens = content.pop("places", None)
@@ -56,14 +56,14 @@ def from_file(path: Path) -> list[Setting]:
                 "Choose a component with `name:`, and add your own with --config-dir."
             )
         group, _, rest = key.partition(".")
-        if key == "data_dir" and (own := places.remembered(str(value), tokens.get(key, ""))):
-            value = own
-        elif key == "data_dir" or key.rpartition(".")[2] in _WRITTEN_TO:
+        if key == "data_dir" and (recorded := recorded_path(str(value), tokens.get(key, ""))):
+            value = recorded  # a run on this machine used that folder
+        elif key == "data_dir" or key.rpartition(".")[2] in _OUTPUT_KEYS:
             if value is not None:
                 log.info("Ignoring %s in %s: only the command line chooses that", key, path)
             continue
         elif key in tokens and value is not None:
-            value = places.located(str(value), tokens[key], path.parent)
+            value = located(str(value), tokens[key], path.parent)
         if group in GROUPS and rest == "name":
             settings.append(Setting(group, value))
         else:  # a model's or dataset's constructor may take keys that its file leaves out

@@ -1,7 +1,7 @@
-"""The digest of what a table or a benchmark depends on, which tells when it is stale.
+"""The digest of what a table or a benchmark depends on. `make stale` compares it with results/.
 
 A run's own digest covers nearly the whole package, as a wrongly reused run would be a wrong result.
-This one is narrower, so that an edit to one model does not ask for hours of other models' tables.
+This one follows imports, so that an edit to one model leaves the other models' tables up to date.
 """
 
 import ast
@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from coilbench.runner.config import PROTOCOL, Config
-from coilbench.runs.provenance import PACKAGE, digest, is_generated
-from coilbench.runs.sources import import_closure
+from coilbench.runs.provenance import digest, is_generated
+from coilbench.runs.sources import PACKAGE, import_closure
 from coilbench.runs.trust import import_target, targets_in
 
-_DIGITS = 16
+_DIGEST_LENGTH = 16
 _RUN_PAGE = PACKAGE / "reports" / "run_page.py"  # every run writes it, and no figure comes from it
 
 
@@ -33,10 +33,10 @@ def dependency_digest(files: Iterable[Path], configs: Sequence[Config], spec: An
     """
     protocols = [{key: config[key] for key in (*PROTOCOL, "seed")} for config in configs]
     classes = map(import_target, set(targets_in(protocols)))
-    own = (kind for kind in classes if kind.__module__.partition(".")[0] != "sklearn")
-    starts = {*files, *(Path(inspect.getfile(kind)) for kind in own)}
+    followed = (each for each in classes if each.__module__.partition(".")[0] != "sklearn")
+    starts = {*files, *(Path(inspect.getfile(each)) for each in followed)}
     roots = {PACKAGE.parent, *(file.parent for file in starts if PACKAGE not in file.parents)}
-    modules = import_closure(starts, sorted(roots), lambda path: path != _RUN_PAGE)
+    modules = import_closure(starts, sorted(roots), excluded=_RUN_PAGE)
     data = (
         hashlib.sha256(path.read_bytes()).hexdigest()
         for folder in {module.parent for module in modules if PACKAGE in module.parents}
@@ -44,7 +44,7 @@ def dependency_digest(files: Iterable[Path], configs: Sequence[Config], spec: An
         if path.is_file() and path.suffix != ".py" and not is_generated(Path(path.name))
     )
     code = sorted(_code_lines(module.read_text(encoding="utf-8")) for module in modules)
-    return digest(protocols, spec, code, sorted(data))[:_DIGITS]
+    return digest(protocols, spec, code, sorted(data))[:_DIGEST_LENGTH]
 
 
 @cache

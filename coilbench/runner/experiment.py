@@ -25,7 +25,7 @@ from coilbench.runner.shared_fits import SharingTrainer
 from coilbench.runs import provenance
 from coilbench.runs.cache import CueCache
 from coilbench.runs.evidence import details_of
-from coilbench.runs.folder import FILES, claim, digests, new_folder
+from coilbench.runs.folder import FILES, claim, digests, fingerprint_suffix, new_folder
 from coilbench.runs.packing import check_storable
 from coilbench.runs.predictions import prediction_rows
 from coilbench.runs.run import Run
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def run(config: Config, catalogue: Catalogue, estimator: Any = None) -> Run:
-    """Run into the config's `output_dir`, or a new folder."""
+    """Run a config into its `output_dir`, or a new folder. See `Experiment` for `estimator`."""
     experiment = Experiment(config, catalogue, estimator=estimator)
     given = config["output_dir"]
     return experiment.run(Path(given) if given else new_folder(config["model"]["name"]))
@@ -45,27 +45,33 @@ def run(config: Config, catalogue: Catalogue, estimator: Any = None) -> Run:
 def run_under(
     parent: Path, name: str, config: Config, catalogue: Catalogue, fits: Path | None = None
 ) -> Run:
-    """Run into a folder named by the fingerprint: a finished run is reused, a stale one left."""
+    """Run a config into `parent`/`name`-FINGERPRINT. See `Experiment` for `fits`.
+
+    The same run always gets the same folder, so it is reused. A changed one gets a new folder.
+    """
     experiment = Experiment(config, catalogue, fits)
-    return experiment.run(parent / f"{name}-{experiment.fingerprint[:10]}")
+    return experiment.run(parent / (name + fingerprint_suffix(experiment.fingerprint)))
 
 
 class Experiment:
-    """Builds the parts that a config names, evaluates them, and records that as a run.
+    """Builds the components that a config names, evaluates them, and records that as a run.
 
-    It asks a model only what it can do, and never which one it is.
+    The constructor builds the components, lists the data, and computes `fingerprint`: the digest
+    of the config, the images with their names, and the code.
 
-    fits : a folder where models are kept by what they were trained on, to be trained once
+    fits : a folder in which runs with the same training share one fitted model
     estimator : an object to use in place of the config's model
-    fingerprint : the digest of the config, the data with its names, and the code
     """
 
     def __init__(
         self, config: Config, catalogue: Catalogue, fits: Path | None = None, estimator: Any = None
     ) -> None:
         self.config, self.catalogue = config, catalogue
-        self.decision, self.trainer = Decision(**config["decision"]), _trainer(config, estimator)
-        classes = check_storable(self.trainer.model)
+        self.decision, self.trainer = (
+            Decision(**config["decision"]),
+            _build_trainer(config, estimator),
+        )
+        class_names = check_storable(self.trainer.model)
         if fits:
             self.trainer = SharingTrainer(self.trainer, config, fits, catalogue.trust())
         with self.trainer.timed("load"):
@@ -80,27 +86,29 @@ class Experiment:
                 self.digests["images_digest"] = provenance.files_digest(self.parts.pool)
         protocol = {key: config[key] for key in (*PROTOCOL, "seed")}
         sources = provenance.targets_digest(protocol)
-        given = None if estimator is None else _object_digest(self.trainer.model, classes)
+        model_digest = (
+            None if estimator is None else _object_digest(self.trainer.model, class_names)
+        )
         names = [(sample.name, sample.group) for sample in train + test]
         self.fingerprint = provenance.digest(
-            protocol, self.digests, sources, given, names, self.parts.left_out
+            protocol, self.digests, sources, model_digest, names, self.parts.left_out
         )
 
     def run(self, folder: Path) -> Run:
-        """Fill the folder, unless this same run has finished there."""
+        """Evaluate and write the run into `folder`, unless the same run has finished there."""
         with claim(folder, self.fingerprint) as finished:
             if finished:
                 log.info("Already finished in %s", folder)
             else:
                 log.info("%s on %s", self.config["model"]["name"], self.config["dataset"]["name"])
-                protocol = components.protocol_of(self.config)
+                protocol = components.protocol_decision(self.config)
                 self._record(
                     evaluate_parts(self.parts, self.trainer, self.decision, protocol), folder
                 )
         return Run.read(folder)
 
     def _record(self, evaluation: Evaluation, folder: Path) -> None:
-        """result.json comes last, as it marks the run as finished."""
+        """Write the run's files. result.json comes last, as it marks the run as finished."""
         result = self._result(evaluation)
         rows = prediction_rows(evaluation.outcomes, self.trainer.model.takes == "images")
         save_recogniser(folder, evaluation.recogniser)
@@ -129,7 +137,7 @@ class Experiment:
         }
 
 
-def _trainer(config: Config, estimator: Any) -> Trainer:
+def _build_trainer(config: Config, estimator: Any) -> Trainer:
     pipeline = components.build_pipeline(config["features"])
     if estimator is None:
         model = components.build_model(config)
@@ -139,9 +147,13 @@ def _trainer(config: Config, estimator: Any) -> Trainer:
     return Trainer(pipeline, model, config["n_jobs"], caches)
 
 
-def _object_digest(model: Any, classes: set[str]) -> str:
-    """A notebook's own class can change without a trace, so a run of one is never reused."""
-    if all(name.startswith(("coilbench/", "sklearn.")) for name in classes):
+def _object_digest(model: Any, class_names: set[str]) -> str:
+    """The digest of a model that was passed as an object.
+
+    It is random if the model holds a user's class. That may be defined in a notebook, with no
+    source file to digest, so such a run is never reused.
+    """
+    if all(name.startswith(("coilbench/", "sklearn.")) for name in class_names):
         with suppress(pickle.PicklingError):
             return provenance.digest(joblib.hash(model), provenance.versions())
     return uuid.uuid4().hex

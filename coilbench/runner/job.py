@@ -18,7 +18,7 @@ def launch(config: Any) -> None:
 
 
 def run_job(scratch: Path, number: int, environment: Mapping[str, str]) -> None:
-    """Run a job in a new process, and see to it that the job leaves an outcome.
+    """Run a job in a new process, and write a failure as its outcome if the process leaves none.
 
     scratch : the sweep's folder with NUMBER.job.json. The job adds NUMBER.log, NUMBER.warnings
         if it has any, and in the end NUMBER.outcome.json.
@@ -26,10 +26,10 @@ def run_job(scratch: Path, number: int, environment: Mapping[str, str]) -> None:
     """
     stem = scratch / str(number)
     outcome, log = stem.with_suffix(".outcome.json"), stem.with_suffix(".log")
-    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     with log.open("wb") as output:
         command = [sys.executable, "-P", "-m", "coilbench.runner.job", str(stem)]
-        variables = {**os.environ, **environment, **single}
+        variables = {**os.environ, **environment, **one_thread}
         status = subprocess.call(command, stdout=output, stderr=output, env=variables)
     if not outcome.exists():
         last = log.read_text(errors="replace").strip().splitlines()[-1:]
@@ -37,27 +37,28 @@ def run_job(scratch: Path, number: int, environment: Mapping[str, str]) -> None:
 
 
 def first_line(error: Exception) -> str:
-    """An error in one line, as a sweep's table has room for."""
+    """The first line of an error's message, for a cell of the sweep's table."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def _set_up_logging(stem: Path) -> None:
-    """Our warnings, such as that of a download, also go to a file that the sweep shows."""
+    """Log to stderr, and copy coilbench's warnings to a file that the sweep's process shows."""
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     warnings = logging.FileHandler(stem.with_suffix(".warnings"), encoding="utf-8", delay=True)
     warnings.setLevel(logging.WARNING)
     logging.getLogger("coilbench").addHandler(warnings)
 
 
-def _work(stem: Path) -> dict[str, str]:
+def _run_job_file(stem: Path) -> dict[str, str]:
+    """Run the job in this process, and return its outcome: a `folder` or a `failure`."""
     # Imported here, so that the launcher's idle workers stay small.
     from coilbench.runner.catalogue import Catalogue
     from coilbench.runner.experiment import run_under
 
-    order = read_json(stem.with_suffix(".job.json"))
+    job = read_json(stem.with_suffix(".job.json"))
     try:
-        catalogue = Catalogue(order["config_dirs"])
-        run = run_under(Path(order["parent"]), order["name"], order["config"], catalogue)
+        catalogue = Catalogue(job["config_dirs"])
+        run = run_under(Path(job["parent"]), job["name"], job["config"], catalogue)
     except UserError as error:
         return {"failure": str(error)}
     return {"folder": str(run.folder)}
@@ -65,4 +66,4 @@ def _work(stem: Path) -> dict[str, str]:
 
 if __name__ == "__main__":
     _set_up_logging(Path(sys.argv[1]))
-    write_json(Path(sys.argv[1]).with_suffix(".outcome.json"), _work(Path(sys.argv[1])))
+    write_json(Path(sys.argv[1]).with_suffix(".outcome.json"), _run_job_file(Path(sys.argv[1])))

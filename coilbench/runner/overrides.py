@@ -1,4 +1,4 @@
-"""Reading `KEY=VALUE` arguments into settings."""
+"""Parsing `KEY=VALUE` arguments into settings."""
 
 import itertools
 from collections.abc import Sequence
@@ -33,27 +33,32 @@ class Setting:
 
 
 def is_path(key: str) -> bool:
-    """Whether a key's value is taken as typed, outside Hydra's grammar."""
+    """Whether a key's value is a path, which is taken as typed and not parsed by Hydra."""
     group, name = key.partition(".")[0], key.rpartition(".")[2]
     of_data = group in ("dataset", "features") and name in _PATH_NAMES
     return name.endswith("_dir") or of_data or key in ("model.source", "model.backgrounds")
 
 
+def key_of(argument: str) -> str:
+    """The key of a `KEY=VALUE` argument, without any leading `+`."""
+    return argument.partition("=")[0].lstrip("+")
+
+
 def alternatives(argument: str, catalogue: Catalogue) -> list[Setting]:
-    """The settings that one argument stands for: several where it sweeps."""
-    marked, equals, text = argument.partition("=")
-    key = marked.lstrip("+")
-    if not equals or not key:
+    """One setting for each value of an argument, so two for `seed=0,1`."""
+    key, text = key_of(argument), argument.partition("=")[2]
+    if "=" not in argument or not key:
         raise UserError(f"'{argument}' is not of the form KEY=VALUE, as in model=usgmrf.")
     if is_path(key) and not text.startswith("choice("):
         quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
         values: list[Any] = [text[1:-1] if quoted else None if text in ("null", "") else text]
     else:
         values = _parse(key, text, catalogue)
-    return [Setting(key, value, marked != key) for value in values]
+    return [Setting(key, value, new=argument.startswith("+")) for value in values]
 
 
 def _parse(key: str, text: str, catalogue: Catalogue) -> list[Any]:
+    """The values that a text stands for in Hydra's override grammar."""
     try:
         override = OverridesParser.create().parse_overrides([f"key={text}"])[0]
     except HydraException as error:
@@ -82,7 +87,7 @@ def expand(arguments: Sequence[str], catalogue: Catalogue) -> list[list[Setting]
 
 
 def single(arguments: Sequence[str], catalogue: Catalogue) -> list[Setting]:
-    """The settings of one run."""
+    """The settings of one run. An argument with several values is refused."""
     for argument in arguments:
         if len(alternatives(argument, catalogue)) != 1:
             raise UserError(

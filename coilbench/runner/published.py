@@ -26,9 +26,9 @@ def published_figure(config: Config, catalogue: Catalogue) -> dict[str, Any]:
             continue
         if "published" not in content or _chooses_other_components(content, config):
             continue
-        theirs = make_config([Setting("experiment", name)], catalogue)
-        if all(theirs[key] == config[key] for key in PROTOCOL):
-            return {"published_percent": theirs["published"], **_source(theirs, catalogue)}
+        preset = make_config([Setting("experiment", name)], catalogue)
+        if all(preset[key] == config[key] for key in PROTOCOL):
+            return {"published_percent": preset["published"], **_source(preset, catalogue)}
     return {"published_percent": None}
 
 

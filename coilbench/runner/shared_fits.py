@@ -14,7 +14,7 @@ from coilbench.inference.recogniser import Recogniser
 from coilbench.io.files import read_json, write_json
 from coilbench.models.base import Model, set_known_params
 from coilbench.runner.config import Config
-from coilbench.runs.folder import MODEL_FILES, altered, digests
+from coilbench.runs.folder import MODEL_FILES, altered_files, digests
 from coilbench.runs.provenance import digest, run_code_digest, samples_digest, targets_digest
 from coilbench.runs.storage import load_recogniser, save_recogniser
 from coilbench.runs.trust import ClassAllowlist
@@ -23,21 +23,27 @@ log = logging.getLogger(__name__)
 
 
 class SharingTrainer(Trainer):
-    """Keeps its models in `folder`, by what they were trained on."""
+    """A trainer that stores each fitted model, and loads it when the same training comes again.
 
-    def __init__(self, plain: Trainer, config: Config, folder: Path, trust: ClassAllowlist) -> None:
-        super().__init__(plain.pipeline, plain.model, plain.n_jobs, plain.caches)
-        self.config, self.folder, self.trust = config, folder, trust
+    trainer : the trainer whose pipeline, model and caches it takes over
+    folder : gets one subfolder for each fitted model
+    """
+
+    def __init__(
+        self, trainer: Trainer, config: Config, folder: Path, allowlist: ClassAllowlist
+    ) -> None:
+        super().__init__(trainer.pipeline, trainer.model, trainer.n_jobs, trainer.caches)
+        self.config, self.folder, self.allowlist = config, folder, allowlist
 
     def fit(self, encoder: Encoder, train: Sequence[Sample], stage: str = "fit") -> Model:
-        store, before = self.folder / self._key(train), self.seconds.get(stage, 0)
-        if record := _whole_record(store):
+        """The fitted model. A reused one adds the time of its original training to `seconds`."""
+        store, before = self.folder / self._training_digest(train), self.seconds.get(stage, 0)
+        if record := _intact_record(store):
             log.info("Reusing the model that was trained on the same images")
             self.seconds[stage] = before + record["seconds"]
-            model = load_recogniser(store, record, self.trust, self.n_jobs).model
-            set_known_params(
-                model, **{key: getattr(self.model, key) for key in model.prediction_settings}
-            )
+            model = load_recogniser(store, record, self.allowlist, self.n_jobs).model
+            settings = {key: getattr(self.model, key) for key in model.prediction_settings}
+            set_known_params(model, **settings)
             return model
         model = super().fit(encoder, train, stage)
         save_recogniser(store, Recogniser(encoder, model))
@@ -45,16 +51,17 @@ class SharingTrainer(Trainer):
         write_json(store / "fit.json", record)
         return model
 
-    def _key(self, train: Sequence[Sample]) -> str:
+    def _training_digest(self, train: Sequence[Sample]) -> str:
         model, features = self.config["model"], self.config["features"]
         settings = {key: v for key, v in model.items() if key not in self.model.prediction_settings}
-        code = run_code_digest(), targets_digest(model), targets_digest(features)
+        code = run_code_digest(), targets_digest([model, features])
         inputs = samples_digest(train), group_leaders(train), features, self.config["seed"]
         return digest(settings, inputs, code)[:20]
 
 
-def _whole_record(store: Path) -> dict[str, Any] | None:
+def _intact_record(store: Path) -> dict[str, Any] | None:
+    """The content of fit.json, or None if it or the model's files are missing or damaged."""
     with suppress(UserError):
         record = read_json(store / "fit.json")
-        return None if altered(store, record, MODEL_FILES) else record
+        return None if altered_files(store, record, MODEL_FILES) else record
     return None

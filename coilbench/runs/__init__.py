@@ -1,1 +1,11 @@
-"""A run on disk: its format, its migrations, the feature cache and provenance."""
+"""A run on disk. docs/methods/run-folder.md describes the format.
+
+Reading a run      run.py; versions.py has the format's version
+Writing a run      folder.py claims the folder, and lock.py keeps other runs out of it;
+                   predictions.py and evidence.py make predictions.csv and details.json
+The fitted model   storage.py saves and opens it; packing.py turns objects into JSON and arrays;
+                   migrations.py updates earlier formats; trust.py is the class allowlist
+Portable paths     places.py
+Reusing results    provenance.py digests the data and the code; sources.py finds the source files
+                   of a user's class; cache.py is the feature cache
+"""

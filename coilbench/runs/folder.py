@@ -21,69 +21,78 @@ log = logging.getLogger(__name__)
 
 
 def new_folder(name: str) -> Path:
-    """A name under outputs/ that no other run has."""
+    """A path under outputs/ for a new run: the time, `name`, and a random suffix."""
     return Path("outputs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}_{uuid.uuid4().hex[:6]}")
 
 
-def digests(folder: Path, names: Sequence[str]) -> dict[str, str]:
-    """Of those of the named files that exist. Line ends do not count, as Git changes them."""
+def fingerprint_suffix(fingerprint: str) -> str:
+    """The end of the folder name of a run in a sweep or a table."""
+    return f"-{fingerprint[:10]}"
 
-    def of(path: Path) -> str:
+
+def digests(folder: Path, names: Sequence[str]) -> dict[str, str]:
+    """The SHA-256 of each named file that exists. Line ends are ignored, as Git changes them."""
+
+    def file_digest(path: Path) -> str:
         if path.suffix != ".npz":
             return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    return {name: of(folder / name) for name in names if (folder / name).is_file()}
+    return {name: file_digest(folder / name) for name in names if (folder / name).is_file()}
 
 
-def altered(folder: Path, record: dict[str, Any], names: Sequence[str]) -> list[str]:
-    """The named files that are missing, or differ from the digests in the record's `files`."""
+def altered_files(folder: Path, record: dict[str, Any], names: Sequence[str]) -> list[str]:
+    """The named files that are missing, or differ from their digests in `record["files"]`."""
     recorded, present = record.get("files"), digests(folder, names)
-    whole = present.items() & recorded.items() if isinstance(recorded, dict) else set()
-    return [name for name in names if (name, present.get(name)) not in whole]
+    intact = present.items() & recorded.items() if isinstance(recorded, dict) else set()
+    return [name for name in names if (name, present.get(name)) not in intact]
 
 
 @contextmanager
 def claim(folder: Path, fingerprint: str) -> Iterator[bool]:
-    """Hold the folder against other runs, and yield whether this same run lies whole in it."""
-    if _damage(folder, fingerprint) == []:  # which needs no right to write
+    """Reserve `folder` for the run with this fingerprint, for the `with` block.
+
+    Yields True if that run has already finished there and its files are intact. Raises a
+    `UserError` if the folder holds another run, or files of the user's that a run would overwrite.
+    """
+    if _damaged_files(folder, fingerprint) == []:  # no lock is taken, so a read-only folder works
         yield True
         return
     if folder.is_file():
         raise UserError(f"output_dir {folder} is a file. Give a folder.")
     with locked(folder):
-        mark, damage = folder / UNFINISHED, _damage(folder, fingerprint)
-        if damage is None and not mark.exists() and (present := _present(folder)):
+        marker, damaged = folder / UNFINISHED, _damaged_files(folder, fingerprint)
+        if damaged is None and not marker.exists() and (present := _present_files(folder)):
             raise UserError(
                 f"{folder} holds {present[0]}, which this run would overwrite. "
                 "Choose another output_dir."
             )
-        mark.touch()
-        if damage:
-            _set_aside(folder, damage)
+        marker.touch()
+        if damaged:
+            _set_aside(folder, damaged)
         for leftover in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
             leftover.unlink()
         try:
-            yield damage == []
+            yield damaged == []
         finally:
-            if (folder / "result.json").exists() or not _present(folder):
-                mark.unlink(missing_ok=True)
+            if (folder / "result.json").exists() or not _present_files(folder):
+                marker.unlink(missing_ok=True)
 
 
-def _present(folder: Path) -> list[str]:
+def _present_files(folder: Path) -> list[str]:
     return [name for name in FILES if (folder / name).exists()]
 
 
-def _damage(folder: Path, fingerprint: str) -> list[str] | None:
-    """The damaged files of this same run, or None where no run has finished in the folder."""
-    named_for_it = folder.name.endswith(f"-{fingerprint[:10]}")
+def _damaged_files(folder: Path, fingerprint: str) -> list[str] | None:
+    """This run's missing or changed files, or None if no run has finished in the folder."""
+    is_named_for_run = folder.name.endswith(fingerprint_suffix(fingerprint))
     if not (folder / "result.json").exists():
-        return ["result.json"] if named_for_it and _present(folder) else None
+        return ["result.json"] if is_named_for_run and _present_files(folder) else None
     try:
         result = Run.read(folder).result
     except UserError:
-        if named_for_it:
+        if is_named_for_run:
             return ["result.json"]
         raise
     if result.get("fingerprint") != fingerprint:
@@ -91,11 +100,11 @@ def _damage(folder: Path, fingerprint: str) -> list[str] | None:
             f"{folder} holds a finished run with another config, other data or other code.\n"
             "Choose another output_dir, or delete that folder."
         )
-    return altered(folder, result, FILES)
+    return altered_files(folder, result, FILES)
 
 
 def _set_aside(folder: Path, damaged: list[str]) -> None:
-    """Keep what differs, as it may be the user's edit."""
+    """Rename the changed files before the run is redone, as they may hold the user's edits."""
     log.info("Running again: %s in %s is missing or changed", ", ".join(damaged), folder)
     for path in (folder / name for name in damaged):
         if path.is_file() and path.stat().st_size:

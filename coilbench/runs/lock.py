@@ -51,7 +51,7 @@ def locked(folder: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _make(folder: Path) -> None:
+def _make_folder(folder: Path) -> None:
     """Make the folder. A run that fails may remove it again at any moment, so callers retry."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -67,7 +67,7 @@ def _supports_flock(folder: Path) -> bool:
     import fcntl
 
     while True:
-        _make(folder)
+        _make_folder(folder)
         with suppress(FileNotFoundError), tempfile.TemporaryFile(dir=folder) as probe:
             try:
                 fcntl.flock(probe.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -86,8 +86,8 @@ class _SystemLock:
         self._lock = FileLock(self._path)
 
     def try_acquire(self) -> bool:
-        """A holder deletes the file as it leaves, and a lock on a deleted file does not count."""
-        _make(self._path.parent)
+        """Try once. A lock on a file that the previous holder has just deleted does not count."""
+        _make_folder(self._path.parent)
         with suppress(Timeout, FileNotFoundError, FileExistsError), self._path.open("a") as before:
             self._lock.acquire(timeout=0)
             if os.path.samestat(os.fstat(before.fileno()), self._path.stat()):
@@ -117,7 +117,7 @@ class _HeartbeatLock:
         self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def try_acquire(self) -> bool:
-        _make(self._folder)
+        _make_folder(self._folder)
         with suppress(FileNotFoundError):
             self._delete_stale_files()
             if not self._lock_files():
@@ -151,7 +151,7 @@ class _HeartbeatLock:
                 path.unlink()
 
     def _beat(self) -> None:
-        """The content changes, as NFS clients cache a file's time until they open the file."""
+        """Rewrite the lock file. Touching it would not do, as NFS clients cache a file's time."""
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(OSError), self._path.open("r+") as file:  # "r+" revives no deleted file
                 file.write(uuid.uuid4().hex)

@@ -1,6 +1,7 @@
-"""Components and what they have learnt as JSON and arrays. Nothing is pickled.
+"""Turning cues and fitted models into JSON and arrays, and back, without pickle.
 
-A value that JSON lacks is a dict of one key that starts with `$`.
+A value that JSON has no type for becomes a dict with one key that starts with `$`. For example, an
+array becomes `{"$array": "array0"}`, and is kept under that name beside the JSON.
 """
 
 import inspect
@@ -16,35 +17,39 @@ from coilbench.checks.settings import check_settings
 from coilbench.models.base import Model
 from coilbench.models.state import check_state
 from coilbench.picture import Array
-from coilbench.runs import places
-from coilbench.runs.trust import ClassAllowlist, is_component, name_of, plain_function
+from coilbench.runs.places import is_existing_path, located, make_portable
+from coilbench.runs.trust import ClassAllowlist, allowed_function, is_component, name_of
 
 _CACHE_SETTING = "memory"  # a scikit-learn pipeline reads pickles from the folder that it names
 
 
 @dataclass
 class Packer:
-    """folder : where the files will lie, or None to only try whether something can be stored
-    names : of the classes that were met
+    """Turns values into JSON data, and collects their arrays.
+
+    folder : the run's folder, from which paths are made portable. With None they stay as they are.
+    arrays : the arrays packed so far, by the names that the JSON gives them
+    class_names : the stored names of the classes packed so far
     """
 
     folder: Path | None = None
     arrays: dict[str, Array] = field(default_factory=dict)
-    names: set[str] = field(default_factory=set)
+    class_names: set[str] = field(default_factory=set)
 
     def component(self, component: Any) -> dict[str, Any]:
-        """Its kind and its settings, and for a fitted model its state."""
+        """The entry of a cue or an estimator: its `kind`, `settings` and any fitted `state`."""
         settings, tokens = _settings(component), {}
         for name, value in settings.items():
-            if self.folder and places.is_place(value):
-                settings[name], tokens[name] = places.portable(value, self.folder)
+            if self.folder and is_existing_path(value):
+                settings[name], tokens[name] = make_portable(value, self.folder)
         entry = {"kind": name_of(type(component)), "settings": self.pack(settings)}
-        self.names.add(entry["kind"])
+        self.class_names.add(entry["kind"])
         if isinstance(component, Model) and (state := _state(component)):
             entry["state"] = self.pack(state)
         return entry | ({"places": tokens} if tokens else {})
 
     def pack(self, value: Any) -> Any:
+        """The JSON data for a value. Raises a `UserError` if it cannot be stored."""
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             name = f"array{len(self.arrays)}"
@@ -67,7 +72,7 @@ class Packer:
         if is_component(type(value)):
             return {"$component": self.component(value)}
         named = isinstance(value, np.ufunc) or inspect.isfunction(value)
-        if named and plain_function(name_of(value)) is value:
+        if named and allowed_function(name_of(value)) is value:
             return {"$function": name_of(value)}
         raise UserError(
             f"{value!r:.80} cannot be stored without pickle.\nKeep a component's settings and "
@@ -77,30 +82,37 @@ class Packer:
 
 @dataclass(frozen=True)
 class Unpacker:
-    """Undoes a `Packer`. Damage raises a `LookupError`, a `TypeError` or a `ValueError`."""
+    """Rebuilds what a `Packer` packed.
+
+    Damaged data raises a `LookupError`, a `TypeError` or a `ValueError`.
+
+    folder : the run's folder, from which portable paths are resolved
+    """
 
     folder: Path
     arrays: dict[str, Array]
     trust: ClassAllowlist
 
     def component(self, entry: dict[str, Any]) -> Any:
+        """The cue or the estimator of an entry, with its fitted state if it has one."""
         component = self.blank(entry)
         if "state" in entry:
             restore(component, self.unpack(entry["state"]))
         return component
 
     def blank(self, entry: dict[str, Any]) -> Any:
-        """The component with its settings alone."""
+        """The unfitted component of an entry, built from its settings."""
         kind, settings = self.trust.find(entry["kind"]), self.unpack(entry["settings"])
         if not issubclass(kind, Model):
             settings.pop(_CACHE_SETTING, None)
         for name, token in entry.get("places", {}).items():
-            settings[name] = places.located(settings[name], token, self.folder)
+            settings[name] = located(settings[name], token, self.folder)
         component = kind(**settings)
         check_settings(component, f"In {self.folder / 'model.json'}, ")
         return component
 
     def unpack(self, value: Any) -> Any:
+        """The value that `Packer.pack` turned into this JSON data."""
         match value:
             case list():
                 return [self.unpack(item) for item in value]
@@ -117,7 +129,7 @@ class Unpacker:
             case {"$component": entry}:
                 return self.component(entry)
             case {"$function": name}:
-                if function := plain_function(name):
+                if function := allowed_function(name):
                     return function
                 raise ValueError(f"it names the function {name}")
             case dict():
@@ -126,44 +138,53 @@ class Unpacker:
 
 
 def check_storable(model: Model) -> set[str]:
-    """Refuse a model that could not be stored, whatever a search chooses; name its classes."""
+    """Raise a `UserError` unless the model can be stored, with any values from its `param_grid`.
+
+    Returns the stored names of all the classes in it.
+    """
     packer = Packer()
     packer.component(model)
     packer.pack([v for key, v in model.get_params().items() if key.endswith("param_grid")])
-    return packer.names
+    return packer.class_names
 
 
 def restore(model: Any, state: dict[str, Any], lacking: tuple[str, ...] = ()) -> None:
-    """Give a model its state, once that is checked against all its parts but the `lacking`."""
+    """Check a stored state against the model's declaration, and set the model's attributes.
+
+    lacking : the declared parts that the state need not have, as its format is older than they are
+    """
     if not isinstance(model, Model):
         raise TypeError(f"a {type(model).__name__} has no stored state")
     check_state(state, {n: part for n, part in model.state.items() if n not in lacking}, {})
     for name, value in state.items():
         if name in model.state:
             setattr(model, model.state[name].attribute or f"{name}_", value)
-        elif not _declares_all(model) and not name.startswith("_"):
+        elif not _declares_its_state(model) and not name.startswith("_"):
             setattr(model, f"{name}_", value)
 
 
-def _declares_all(model: Model) -> bool:
+def _declares_its_state(model: Model) -> bool:
+    """Whether only its `state` is stored. Otherwise every attribute that ends in `_` is."""
     return "stored_as" in vars(type(model)) and bool(model.state)
 
 
 def _state(model: Model) -> dict[str, Any]:
+    """The fitted attributes to store, by their stored names."""
     names = {part.attribute or f"{name}_": name for name, part in model.state.items()}
-    if not _declares_all(model):
+    if not _declares_its_state(model):
         learnt = (key for key in vars(model) if key.endswith("_") and not key.startswith("_"))
         names = {key: key[:-1] for key in learnt} | names
     return {name: vars(model)[key] for key, name in names.items() if key in vars(model)}
 
 
 def _settings(component: Any) -> dict[str, Any]:
+    """The constructor arguments to store."""
     if isinstance(component, Model):
         return dict(component.stored_settings())
     accepted = inspect.signature(type(component)).parameters
     if not hasattr(component, "get_params"):
         return {name: getattr(component, name) for name in accepted if hasattr(component, name)}
-    return {  # another library's defaults need not be plain values
+    return {  # another library's defaults are left out, as they may not be storable
         name: value
         for name, value in component.get_params(deep=False).items()
         if name not in accepted or value is not accepted[name].default

@@ -1,9 +1,8 @@
-"""Paths in a run's files, which must lead back to the data without describing this machine.
+"""Portable paths: how a run's files refer to data without holding an absolute path.
 
-A path is stored as the way to it from the run's folder, or as its last name where that way would
-spell out the whole of it or, as between two Windows drives, does not exist. Beside it stands a
-token, under which this machine keeps the full path in the user's state folder. So the path is found
-again even after the run has moved.
+A path is stored as a text and a token. The text is the path relative to the run's folder, which
+holds when the run and its data are copied together. The token names a file in the user's state
+folder that holds the absolute path, so the data is also found when only the run has moved.
 """
 
 import hashlib
@@ -18,34 +17,41 @@ import platformdirs
 from coilbench.io.files import atomic, is_absolute, relative_path
 
 
-def is_place(value: Any) -> bool:
+def is_existing_path(value: Any) -> bool:
     """Whether a setting is the absolute path of something on this machine."""
     return is_absolute(value) and os.path.lexists(value)
 
 
-def portable(path: str, folder: Path) -> tuple[str, str]:
-    """The text and the token that stand for an absolute path in the files of `folder`."""
+def make_portable(path: str, folder: Path) -> tuple[str, str]:
+    """The text and the token that stand for the absolute `path` in the run's `folder`.
+
+    The text is only the last name of the path where a relative path would reveal the whole of it,
+    by leading through the root or above the home folder, or does not exist, as between two drives.
+    """
     target, start = Path(path).parent.resolve() / Path(path).name, folder.resolve()
-    shared = next((each for each in (start, *start.parents) if target.is_relative_to(each)), None)
-    private = shared is None or shared == shared.parent or shared in Path.home().parents
-    text = target.name if private else relative_path(target, start)
+    common = next((each for each in (start, *start.parents) if target.is_relative_to(each)), None)
+    name_only = common is None or common == common.parent or common in Path.home().parents
+    text = target.name if name_only else relative_path(target, start)
     token = _token(text, path)
-    with suppress(OSError), atomic(_notes() / token) as file:
+    with suppress(OSError), atomic(_token_folder() / token) as file:
         file.write(os.fsencode(path))
     return text, token
 
 
 def located(text: str, token: str, folder: Path) -> str:
-    """The absolute path for what `portable` returned, or for a text that the user has edited."""
+    """The absolute path for a text and a token from the run's `folder`.
+
+    The text is tried first, relative to the folder, and then the path recorded for the token.
+    """
     nearby = os.path.normpath(folder.resolve() / text)
-    return nearby if os.path.lexists(nearby) else remembered(text, token) or nearby
+    return nearby if os.path.lexists(nearby) else recorded_path(text, token) or nearby
 
 
-def remembered(text: str, token: str) -> str | None:
-    """The path, if a run on this machine stored it in this form."""
+def recorded_path(text: str, token: str) -> str | None:
+    """The token's absolute path, or None on another machine or if the text has been edited."""
     with suppress(OSError):
         if re.fullmatch("[0-9a-f]+", token):
-            path = os.fsdecode((_notes() / token).read_bytes())
+            path = os.fsdecode((_token_folder() / token).read_bytes())
             return path if _token(text, path) == token else None
     return None
 
@@ -54,5 +60,5 @@ def _token(text: str, path: str) -> str:
     return hashlib.sha256(os.fsencode(f"{text}\0{path}")).hexdigest()[:20]
 
 
-def _notes() -> Path:
+def _token_folder() -> Path:
     return platformdirs.user_state_path("coilbench") / "places"

@@ -1,7 +1,6 @@
-"""Digests of what a result depends on, and the record of where it was made."""
+"""Digests of the data and code that a result depends on, and a record of the environment."""
 
 import hashlib
-import inspect
 import json
 import platform
 import subprocess
@@ -16,10 +15,9 @@ import cv2
 from coilbench.compute.parallel import core_count, thread_map
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile
-from coilbench.runs.sources import source_files
+from coilbench.runs.sources import PACKAGE, source_files
 from coilbench.runs.trust import import_target, targets_in
 
-PACKAGE = Path(__file__).parents[1]
 LIBRARIES = ("coilbench", "numpy", "numba", "onnxruntime", "pillow", "pillow-heif", "scikit-learn")
 _NOT_IN_A_RUN = ("cli", "reports", "configs")  # a run's resolved config is digested by value
 _NOT_IN_FEATURES = (*_NOT_IN_A_RUN, "models", "runs", "runner")
@@ -32,7 +30,7 @@ def digest(*parts: Any) -> str:
 
 
 def samples_digest(samples: Sequence[Sample]) -> str:
-    """Of the images' content, and their objects, in order."""
+    """The digest of the samples' images and ground truth, in their order."""
 
     def describe(sample: Sample) -> tuple[Any, ...]:
         return sample.image.digest, sample.label, sample.angle, sample.annotations
@@ -41,7 +39,7 @@ def samples_digest(samples: Sequence[Sample]) -> str:
 
 
 def files_digest(samples: Sequence[Sample]) -> str:
-    """Of those samples that are image files, in any order. Unlike a split, no seed changes it."""
+    """The digest of those samples that are image files. It does not depend on their order."""
     files = (sample for sample in samples if isinstance(sample.image, ImageFile))
     return digest(sorted(digest(each.image.digest, each.label, each.annotations) for each in files))
 
@@ -50,11 +48,11 @@ def files_digest(samples: Sequence[Sample]) -> str:
 def code_digest(*excluded: str) -> str:
     """The digest of every file in the package, code or data, outside the `excluded` folders.
 
-    Folders are named to be left out, so that a new one counts without anyone remembering it.
+    The excluded folders are listed, and not the included ones, so that a new folder always counts.
     """
     names = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*") if path.is_file())
     names = [name for name in names if name.parts[0] not in excluded and not is_generated(name)]
-    return digest([name.as_posix() for name in names], _files_digest(PACKAGE / n for n in names))
+    return digest([name.as_posix() for name in names], _bytes_digest(PACKAGE / n for n in names))
 
 
 def is_generated(path: Path) -> bool:
@@ -72,33 +70,30 @@ def features_code_digest() -> str:
     return code_digest(*_NOT_IN_FEATURES)
 
 
-def class_digest(kind: type) -> str:
-    """Of the source of a class, and of its helper modules."""
-    in_python = inspect.isfunction(kind) or (
-        inspect.isclass(kind) and kind.__module__ != "builtins"
-    )
-    return _files_digest(source_files(kind) if in_python else [])
+def source_digest(target: Any) -> str:
+    """The digest of the source of a class or a function outside coilbench, and its helpers."""
+    return _bytes_digest(source_files(target))
 
 
 def targets_digest(node: Any) -> str:
-    """Of the source files of all the classes that a config node names."""
-    return digest([class_digest(import_target(name)) for name in sorted(set(targets_in(node)))])
+    """The digest of the source of every `_target_` in a config node."""
+    return digest([source_digest(import_target(name)) for name in sorted(set(targets_in(node)))])
 
 
-def _files_digest(files: Iterable[Path]) -> str:
+def _bytes_digest(files: Iterable[Path]) -> str:
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()
 
 
 @cache
 def versions() -> dict[str, str]:
-    """Of Python and the libraries that compute."""
+    """The versions of Python and of the libraries that can change a result."""
     found = {name: metadata.version(name) for name in LIBRARIES}
     # Several distributions provide cv2.
     return {"python": platform.python_version(), "opencv": cv2.__version__, **found}
 
 
 def environment(n_jobs: int | None) -> dict[str, Any]:
-    """The versions, the commit and the processor."""
+    """The versions, the commit, the processor and the thread count, for result.json."""
     return {"versions": versions(), "commit": commit(), "cpu": cpu(), "n_jobs": core_count(n_jobs)}
 
 
@@ -111,9 +106,9 @@ def cpu() -> str:
 
 
 def commit() -> str | None:
-    """That of the checkout, or the one that pip noted when it installed from a git URL.
+    """The checkout's commit, or the one that pip installed from a git URL, or else None.
 
-    It ends in "-dirty" where the code differs from it. New results and docs do not count.
+    It ends in "-dirty" if the code has uncommitted changes. Results and docs do not count.
     """
 
     def git(*words: str) -> str:

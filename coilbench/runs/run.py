@@ -14,13 +14,13 @@ from coilbench.io.files import flattened, plain_cell, read_json
 from coilbench.io.yaml_files import read_yaml
 from coilbench.runs.versions import read_versioned
 
-_REQUIRED = {
+_REQUIRED_KEYS = {
     *("model", "dataset", "features", "error_percent", "errors", "n_test", "interval_95"),
     *("caveat", "parameters", "seconds", "provenance"),
 }
 BOX_FIGURES = ("ap50", "ap", "precision", "recall")
 _RATES = ("error_percent", "score", "empty_rejected", "located_percent", *BOX_FIGURES)
-_INTERVALS = {"error_percent": "interval_95", "ap50": "ap50_interval_95"}
+_INTERVAL_KEYS = {"error_percent": "interval_95", "ap50": "ap50_interval_95"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +36,9 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        """A finished run."""
+        """Read the finished run in `folder`. Raises a `UserError` if its result.json is damaged."""
         result = read_versioned(folder / "result.json")
-        if lacking := _REQUIRED - result.keys():
+        if lacking := _REQUIRED_KEYS - result.keys():
             raise UserError(
                 f"{folder / 'result.json'} lacks {short_list(sorted(lacking))}. "
                 "Copy the run's folder again."
@@ -68,18 +68,18 @@ class Run:
         return details
 
     def settings(self) -> dict[str, Any]:
-        """config.yaml by dotted key."""
+        """The content of config.yaml, by dotted key."""
         return dict(flattened(read_yaml(self.folder / "config.yaml")))
 
     def cells(self, *columns: str) -> list[tuple[str, ...]]:
-        """Those of each row of predictions.csv."""
+        """The values in these columns, for each row of predictions.csv."""
         with (self.folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
             rows = csv.DictReader(file)
             return [tuple(plain_cell(row[column]) for column in columns) for row in rows]
 
     @property
     def objective(self) -> str:
-        """How it was scored: "classification", or "detection" by boxes."""
+        """How the run was scored: "classification", or "detection" against ground-truth boxes."""
         return self.result.get("objective", "classification")
 
     @cached_property
@@ -95,7 +95,11 @@ class Run:
         return by_count.get(self.n_test) or [str(number) for number in range(self.n_test)]
 
     def figure(self, name: str) -> float | None:
-        """A number of the result, by its dotted key, or one derived from it."""
+        """A number of result.json by its dotted key, or None if the run has no such number.
+
+        Three more are derived: `seconds_per_image`, `fit_seconds`, and `score`, which is AP50 for
+        detection and the accuracy for classification, in %.
+        """
         seconds, count = self.result["seconds"], self.result["n_test"]
         derived = {
             "seconds_per_image": seconds["predict"] / count if count else None,
@@ -105,13 +109,13 @@ class Run:
         return {**numbers_in(self.result), **derived}.get(name)
 
     def fold_figures(self, name: str) -> list[float | None]:
-        """A rate in each fold of a cross-validation. A count, which the run sums, has none."""
+        """A rate's value in each fold. The list is empty for a count, or without folds."""
         folds = self.result.get("folds", []) if name in _RATES else []
         return [self._score(fold) if name == "score" else fold.get(name) for fold in folds]
 
     def interval(self, name: str) -> list[float] | None:
         """The 95 % interval of a figure, if it has one."""
-        return self.result.get(_INTERVALS.get(name, ""))
+        return self.result.get(_INTERVAL_KEYS.get(name, ""))
 
     def _score(self, figures: dict[str, Any]) -> float | None:
         if self.objective == "detection":
@@ -120,12 +124,12 @@ class Run:
 
 
 def numbers_in(record: dict[str, Any]) -> dict[str, float]:
-    """By dotted key."""
+    """The numbers in nested dicts, by dotted key."""
     return {key: value for key, value in flattened(record) if isinstance(value, int | float)}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:
-    """The finished runs in and under the folders."""
+    """The finished runs in and under the folders, in the natural order of their paths."""
     for folder in folders:
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder.")

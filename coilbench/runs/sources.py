@@ -1,83 +1,81 @@
-"""The source files that a component's behaviour depends on."""
+"""Finding the source files that some code depends on, by reading its imports."""
 
 import ast
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import sysconfig
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-_INSTALLED = {"site-packages", "dist-packages"}
+PACKAGE = Path(__file__).parents[1]
 
 
-def source_files(kind: type) -> list[Path]:
-    """The file of a class, and the user's own modules that it imports, however indirectly.
+def source_files(target: Any) -> list[Path]:
+    """The Python files outside coilbench that decide what a class or a function does.
 
-    For a class of an installed library, they are all the files of its package.
+    For a user's class, these are its module and the user's other modules that it imports, directly
+    or indirectly. For a class of an installed library, they are all the files of that library.
     """
-    file, modules = Path(inspect.getfile(kind)), kind.__module__.split(".")
-    if modules[0] == "coilbench":  # whose layers have a digest of their own
-        return [file]
-    root = file.parents[len(modules) - (file.stem != "__init__")]
-    if _INSTALLED & set(root.parts):
-        return sorted({file, *(root / modules[0]).rglob("*.py")})
-    library = Path(inspect.getfile(ast)).parent
+    in_python = inspect.isfunction(target) or inspect.isclass(target)
+    if not in_python or (package := target.__module__.split(".")[0]) in ("builtins", "coilbench"):
+        return []
+    file = Path(inspect.getfile(target))
+    root = file.parents[target.__module__.count(".") + (file.stem == "__init__")]
+    if _is_installed(root):
+        return sorted({file, *(root / package).rglob("*.py")})
     folders = {root, *(Path(entry).absolute() for entry in sys.path)}
-    roots = sorted(
-        f for f in folders if not (_INSTALLED & set(f.parts) or f.is_relative_to(library))
-    )
-    package = Path(__file__).parents[1]
-    return import_closure([file], roots, lambda path: not path.is_relative_to(package))
+    return import_closure([file], [f for f in folders if not _is_installed(f)], excluded=PACKAGE)
 
 
-def import_closure(
-    files: Iterable[Path], roots: list[Path], follow: Callable[[Path], bool]
-) -> list[Path]:
-    """`files`, and the modules that they import directly or indirectly, found without running them.
+def import_closure(files: Iterable[Path], roots: Sequence[Path], excluded: Path) -> list[Path]:
+    """`files` and all the modules that they import, directly or indirectly, in sorted order.
 
-    roots : the folders in which imports are looked up
-    follow : whether an imported module counts, and its own imports with it
+    No module is run. An import inside a function counts, and so does `import_module("name")`.
+
+    roots : the folders in which absolute imports are looked up. Other modules are left out.
+    excluded : a file or a folder whose modules are neither listed nor followed
     """
     found = set(files)
     pending = list(found)
     while pending:
-        imported = set(_imported(pending.pop(), roots)) - found
-        new = {path for path in imported if path.is_file() and follow(path)}
-        found |= new
-        pending += new
+        for path in _candidate_files(pending.pop(), roots):
+            if path not in found and path.is_file() and not path.is_relative_to(excluded):
+                found.add(path)
+                pending.append(path)
     return sorted(found)
 
 
-def _imported(file: Path, roots: list[Path]) -> Iterator[Path]:
-    """The files that a module's imports could stand for, those by `import_module` included."""
-    for node in _import_statements(file.read_bytes()):
-        starts, names = roots, []
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
-            starts = list(file.parents[node.level - 1 : node.level]) if node.level else roots
-        elif isinstance(node, ast.Call):
-            names = [str(each.value) for each in node.args if isinstance(each, ast.Constant)]
-        for parts in (name.strip(".").split(".") for name in names):
-            for start in starts:
-                for path in (start.joinpath(*parts[: n + 1]) for n in range(len(parts))):
-                    yield from (
-                        Path(f"{path}.py"),
-                        path.parent / "__init__.py",
-                        path / "__init__.py",
-                    )
+def _is_installed(folder: Path) -> bool:
+    """Whether the folder belongs to the standard library or to installed packages."""
+    in_standard_library = folder.is_relative_to(sysconfig.get_path("stdlib"))
+    return in_standard_library or bool({"site-packages", "dist-packages"} & set(folder.parts))
+
+
+def _candidate_files(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    """The files that a module's imports would run, if they exist."""
+    for level, name in _imports(file.read_bytes()):
+        for path in file.parents[level - 1 : level] if level else roots:
+            yield path / "__init__.py"
+            for part in filter(None, name.split(".")):
+                path /= part
+                yield from (Path(f"{path}.py"), path / "__init__.py")
 
 
 @cache
-def _import_statements(source: bytes) -> list[ast.AST]:
+def _imports(source: bytes) -> list[tuple[int, str]]:
+    """Each import in a module: how many dots precede it, and the dotted name after them."""
     try:
-        nodes = ast.walk(ast.parse(source))
-    except (SyntaxError, ValueError):  # then it has not been imported as source
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # Python cannot import such a file either
         return []
-    return [
-        node
-        for node in nodes
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        or (isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func))
-    ]
+    imports = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports += [(0, alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            imports += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
+        elif isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func):
+            imports += [(0, str(arg.value)) for arg in node.args if isinstance(arg, ast.Constant)]
+    return imports

@@ -1,4 +1,4 @@
-"""A fitted model on disk: model.json, with its arrays in model.npz."""
+"""Saving and opening a fitted model: model.json, with its arrays in model.npz."""
 
 import zipfile
 import zlib
@@ -16,21 +16,21 @@ from coilbench.inference.encoder import make_encoder, pixels_cue
 from coilbench.inference.recogniser import Recogniser
 from coilbench.io.files import atomic, write_json
 from coilbench.models.base import Model, set_known_params
-from coilbench.runs.folder import MODEL_FILES, altered
+from coilbench.runs.folder import MODEL_FILES, altered_files
 from coilbench.runs.migrations import migrated
 from coilbench.runs.packing import Packer, Unpacker
 from coilbench.runs.run import Run
 from coilbench.runs.trust import ClassAllowlist
 from coilbench.runs.versions import FORMAT_VERSION, read_versioned
 
-_DAMAGED = (
+_DAMAGED_MODEL_ERRORS = (
     *(AttributeError, LookupError, TypeError, ValueError, RecursionError),
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
 )
 
 
 def save_recogniser(folder: Path, recogniser: Recogniser) -> None:
-    """Write the arrays, then the JSON that refers to them."""
+    """Write a fitted model, with its cues and its decision, into a run's folder."""
     packer, pipeline = Packer(folder), recogniser.encoder.pipeline
     content = {
         "format_version": FORMAT_VERSION,
@@ -45,26 +45,37 @@ def save_recogniser(folder: Path, recogniser: Recogniser) -> None:
     write_json(folder / "model.json", content, indent=None)
 
 
-def open_recogniser(folder: Path, trust: ClassAllowlist, n_jobs: int | None = None) -> Recogniser:
-    """That of a finished run."""
+def open_recogniser(
+    folder: Path, allowlist: ClassAllowlist, n_jobs: int | None = None
+) -> Recogniser:
+    """Open the model of the finished run in `folder`.
+
+    allowlist : the classes that the run may name
+    n_jobs : the threads to predict with; None uses all the cores
+    """
     if not (folder / "result.json").is_file():
         raise UserError(
             f"{folder} is not a finished run: it has no result.json. Give the output_dir of a "
             "`coilbench run` that ended."
         )
     result = Run.read(folder).result
-    recogniser = load_recogniser(folder, result, trust, n_jobs)
+    recogniser = load_recogniser(folder, result, allowlist, n_jobs)
     return replace(recogniser, bits=result.get("bits"))
 
 
 def load_recogniser(
-    folder: Path, result: dict[str, Any], trust: ClassAllowlist, n_jobs: int | None
+    folder: Path, result: dict[str, Any], allowlist: ClassAllowlist, n_jobs: int | None
 ) -> Recogniser:
-    """Read what `save_recogniser` wrote, in any format. `result` is the record of those files."""
+    """Read what `save_recogniser` wrote, in this or any earlier format.
+
+    result : the content of result.json, or another record with the digests of the `files`
+    """
     content = read_versioned(folder / "model.json")
+    if "files" in result and (altered := altered_files(folder, result, MODEL_FILES)):
+        raise _damaged(folder, f"{' and '.join(altered)}: changed, or from another run")
     try:
         with np.load(folder / "model.npz", allow_pickle=False) as file:
-            unpacker = Unpacker(folder, dict(file), trust)
+            unpacker = Unpacker(folder, dict(file), allowlist)
         content, unpacker = migrated(content, unpacker, result)
         cues = {name: unpacker.component(entry) for name, entry in content["cues"].items()}
         pipeline, model = Pipeline(cues, content["side"]), unpacker.component(content["model"])
@@ -76,10 +87,8 @@ def load_recogniser(
         decision = Decision(**content["decision"])
     except UserError:
         raise
-    except _DAMAGED as error:
+    except _DAMAGED_MODEL_ERRORS as error:
         raise _damaged(folder, f"{type(error).__name__}: {error}".splitlines()[0]) from error
-    if "files" in result and (strangers := altered(folder, result, MODEL_FILES)):
-        raise _damaged(folder, f"{' and '.join(strangers)}: changed, or from another run")
     set_known_params(model, n_jobs=n_jobs)
     return Recogniser(make_encoder(model, pipeline, n_jobs), model, decision)
 

@@ -7,11 +7,11 @@ from coilbench.checks.errors import UserError
 from coilbench.io.files import read_json
 
 FORMAT_VERSION = 3
-"""In result.json and model.json."""
+"""What result.json and model.json state as `format_version`."""
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
-    """Read a JSON file with a `format_version`, unless a later release wrote it."""
+    """Read a JSON file with a `format_version`, and refuse it if a later release wrote it."""
     content = read_json(path)
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int) or version < 1:

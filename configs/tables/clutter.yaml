@@ -7,6 +7,12 @@ note: >-
   recurs, the nearest two are 10° apart.
 show: [position_error_px, seconds_per_image, fit_seconds, precision, recall, empty_rejected]
 run: [experiment=clutter]
+models: rows
+columns: # of a row that `model=NAME` adds, as in the rows "clean views, unknown"
+  Five objects: [dataset.train_on=coil20, model.train_rotation=known, model.rotation=search]
+  All 20: [dataset.train_on=coil20, model.train_rotation=known, model.rotation=search, dataset.test_on=processed, subsample.test=9]
+  Erlangen, 20 % hidden: [dataset=erlangen, dataset.test_set=occlusion20]
+  Erlangen, 40 % hidden: [dataset=erlangen, dataset.test_set=occlusion40]
 cells:
   - row: holistic, scenes, known
     column: Five objects

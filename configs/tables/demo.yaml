@@ -3,6 +3,10 @@ note: >-
   The last two columns are scenes, with the toy at any place and angle. keypoints must choose.
   holistic_dino alone sees them in colour.
 optional: [holistic_dino] # which needs a download
+models: rows
+columns: # of a row that `model=NAME` adds
+  On black: [dataset=demo, dataset.scenes=plain]
+  In clutter: [dataset=demo, dataset.scenes=clutter]
 cells:
   - {row: nearest, column: Colour, run: [dataset=demo, model=nearest, features=color]}
   - {row: nearest, column: Shape, run: [dataset=demo, model=nearest, features=shape]}

@@ -4,6 +4,11 @@ difference: >-
   Our figures differ because the scenes are regenerated from the paper's description, and the paper
   does not state its mixture size, resolution or search steps.
 published: true
+models: rows
+columns: # of a row that `model=NAME` adds
+  COIL-20 → RWTH-1: [dataset=coil_rwth1, dataset.train_on=coil20]
+  RWTH-1 → RWTH-1: [dataset=coil_rwth1]
+  RWTH-2 → RWTH-2: [dataset=coil_rwth2]
 cells:
   - {row: Kernel density, column: COIL-20 → RWTH-1, run: [experiment=kernel_density_coil20_rwth1]}
   - {row: Kernel density, column: RWTH-1 → RWTH-1, run: [experiment=kernel_density_rwth1]}

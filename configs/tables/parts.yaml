@@ -6,6 +6,7 @@ note: >-
 show: [n_objects, n_found, n_invented]
 errors: false
 run: [dataset=parts, model=holistic_robust]
+models: columns
 columns:
   holistic_robust: []
 rows:

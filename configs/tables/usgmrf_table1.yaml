@@ -5,6 +5,11 @@ difference: >-
   describes it, does much better here than in the paper for a reason that we have not found; with
   shape alone the figures agree closely.
 published: true
+models: rows
+columns: # of a row that `model=NAME` adds
+  Colour: [dataset=coil100, features=color]
+  Shape: [dataset=coil100, features=shape]
+  Colour-shape: [dataset=coil100, features=color_shape]
 cells:
   - {row: Chi-squared, column: Colour, run: [experiment=chi2_color]}
   - {row: Chi-squared, column: Shape, run: [experiment=chi2_shape]}

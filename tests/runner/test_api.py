@@ -104,7 +104,7 @@ def test_an_estimator_object_is_a_model_and_is_stored(cli, model):
 @pytest.mark.parametrize(
     "text", [SEARCH, MADE, "_target_: parts.make"], ids=["search", "made", "own"]
 )
-def test_so_is_one_in_a_config_file(cli, text):
+def test_an_estimator_in_a_config_file_is_a_model_and_is_stored(cli, text):
     Path("own/model").mkdir(parents=True)
     Path("own/model/mine.yaml").write_text(text)
     Path("own/parts.py").write_text(PARTS)

@@ -43,7 +43,7 @@ def test_a_models_file_has_each_setting_at_its_python_default(name):
 @pytest.mark.parametrize("name", CATALOGUE.files("tables"))
 def test_every_table_composes(name):
     cells = Reproduction(name, [], CATALOGUE).cells
-    assert len({(row, column) for row, column, *_ in cells}) == len(cells) > 0
+    assert len({(cell.row, cell.column) for cell in cells}) == len(cells) > 0
 
 
 def test_the_published_tables_are_the_four():
@@ -84,12 +84,12 @@ def test_table1_offers_both_papers_tables(cli):
         (["corrupt.noise=3"], 0),
     ],
 )
-def test_so_does_one_in_a_table(arguments, count):
+def test_a_published_figure_in_a_table_needs_the_published_protocol(arguments, count):
     cells = Reproduction("usgmrf_table1", arguments, CATALOGUE).cells
-    assert sum(published is not None for _, _, published, _ in cells) == count
+    assert sum(cell.published is not None for cell in cells) == count
 
 
-def test_the_scene_models_defaults_follow_from_the_datasets_facts():
+def test_the_detectors_defaults_follow_from_the_datasets_facts():
     folder = config("model=holistic", "dataset=folder")["model"]
     assert folder["rotation"] == "search"
     assert folder["scale_range"][0] <= 0.3 < 2 <= folder["scale_range"][1]

@@ -54,7 +54,7 @@ def test_a_config_file_reads_nothing_of_the_environment(cli, monkeypatch, line):
     assert not any(b"s3cret" in p.read_bytes() for p in Path().rglob("*") if p.is_file())
 
 
-def test_a_config_file_chooses_no_place_to_write(cli):
+def test_a_config_file_chooses_no_folder_to_write_to(cli):
     folders = "".join(f"{kind}_dir: theirs/{kind}\n" for kind in ("cache", "output", "data"))
     Path("theirs.yaml").write_text(f"{NEAREST}{folders}places: {{data_dir: ../../etc}}\n")
     assert "theirs/" not in cli.ok("run", "--config", "theirs.yaml", "--show").out
@@ -115,9 +115,9 @@ def test_the_data_folder_is_repeated_only_from_this_machines_own_record(cli, run
     assert "data_dir:\n" in cli.ok("run", "--config", run / "config.yaml", "--show").out
 
 
-def test_a_way_through_the_root_is_not_spelt_out_and_an_edit_is_followed(tmp_path):
+def test_a_path_through_the_root_is_stored_by_name_and_an_edit_is_followed(tmp_path):
     far = str(Path(__file__).resolve())
-    text, token = places.portable(far, Path(tmp_path.anchor, "no such place", "run"))
+    text, token = places.make_portable(far, Path(tmp_path.anchor, "no such place", "run"))
     assert text == Path(far).name
     assert places.located(text, token, tmp_path) == far
     assert places.located("edited", token, tmp_path) == str(tmp_path / "edited")

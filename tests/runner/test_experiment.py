@@ -61,8 +61,8 @@ def test_a_moved_model_predicts_as_its_run_did(cli, folders, model):
     rows = [{k: v for k, v in row.items() if k not in ("image", "label")} for row in run.rows]
     shutil.rmtree("train")
     run.folder.rename("moved")
-    surest = {row["image"]: row for row in cli.ok("predict", "moved", "test").rows[::-1]}
-    again = list(surest.values())[::-1]
+    most_confident = {row["image"]: row for row in cli.ok("predict", "moved", "test").rows[::-1]}
+    again = list(most_confident.values())[::-1]
     assert [{k: v for k, v in row.items() if k != "image"} for row in again] == rows
     first = coilbench.load("moved").predict(again[0]["image"])
     assert [found.label for found in first[:1]] == [rows[0]["predicted"]] * bool(rows[0]["score"])

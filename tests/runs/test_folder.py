@@ -1,4 +1,4 @@
-"""What may be reused, and who may write."""
+"""When a finished run is reused, and when its folder may be written to."""
 
 import csv
 import json
@@ -79,7 +79,7 @@ def test_a_damaged_run_is_run_again_and_what_differed_is_kept(cli, name, cut):
     assert [kept.read_bytes() for kept in Path("out").glob("*.changed-*")] == [half] * cut
 
 
-def test_a_table_mends_a_damaged_result_and_a_damaged_kept_model(cli, table):
+def test_a_table_redoes_a_damaged_result_and_a_damaged_shared_fit(cli, table):
     command = table(*RUN[1:4])
     expected = cli.ok(*command).out
     for path in [*Path("out").rglob("result.json"), *Path("out").glob("*/fitted/*/model.npz")]:

@@ -1,4 +1,4 @@
-"""Stored paths, under the path rules of Windows."""
+"""Portable paths, under the path rules of Windows."""
 
 import ntpath
 import os
@@ -30,10 +30,10 @@ class WindowsPath(PureWindowsPath):
     ],
 )
 def test_a_path_on_another_drive_is_stored_by_name_and_found_again(monkeypatch, path, stored):
-    monkeypatch.setattr(places, "_notes", lambda: Path("notes"))
+    monkeypatch.setattr(places, "_token_folder", lambda: Path("tokens"))
     monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath, fsync=os.fsync))
     for module in (files, places):
         monkeypatch.setattr(module, "Path", WindowsPath)
-    text, token = places.portable(path, WindowsPath(r"C:\Users\me\work\run"))
+    text, token = places.make_portable(path, WindowsPath(r"C:\Users\me\work\run"))
     assert text == stored
-    assert places.remembered(text, token) == path
+    assert places.recorded_path(text, token) == path

@@ -1,4 +1,4 @@
-"""Opening stored runs, sound or not."""
+"""Opening stored runs, both intact and damaged."""
 
 import csv
 import json
@@ -51,6 +51,13 @@ def assert_same_answers(found, recorded, searched_anew=False):
             assert float(ours[column]) == pytest.approx(float(theirs[column]), **exact), column
 
 
+def update_digests(folder):
+    """Make result.json agree with the model's files, as the author of a crafted run would."""
+    result = json.loads((folder / "result.json").read_bytes())
+    result["files"] |= digests(folder, MODEL_FILES)
+    (folder / "result.json").write_text(json.dumps(result))
+
+
 def rows_of(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
@@ -83,15 +90,11 @@ def test_every_model_has_a_stored_run_that_no_migration_changes():
 
 def test_an_old_robust_model_keeps_its_references_and_learns_the_original_pixels(cli):
     shutil.copytree(STORED / "2/runs/holistic_robust", "run")
-    content, result = (
-        json.loads(Path("run", f"{n}.json").read_bytes()) for n in ("model", "result")
-    )
+    content = json.loads(Path("run/model.json").read_bytes())
     content["model"]["settings"]["scale_range"] = [0.28, 2.2]  # a folder's
     content["model"]["state"]["zoom"] = 0.25
     Path("run/model.json").write_text(json.dumps(content))
-    Path("run/result.json").write_text(
-        json.dumps(result | {"files": digests(Path("run"), MODEL_FILES)})
-    )
+    update_digests(Path("run"))
     model, arrays = coilbench.load("run").model, np.load("run/model.npz")
     old = {k: arrays[v["$array"]] for k, v in content["model"]["state"].items() if type(v) is dict}
     assert (model.scale_range, model.largest_side) == (None, 640)
@@ -108,7 +111,7 @@ def test_a_users_class_that_shares_a_built_ins_name_comes_back_as_theirs(cli):
     assert "--config-dir" in cli.refused("predict", runs[0].folder, ".")
 
 
-def test_a_declared_model_outlives_its_names_and_holds_other_models(cli):
+def test_a_model_with_stored_as_can_be_renamed_and_can_hold_other_models(cli):
     def declare(attribute):
         class Pair(Model):
             stored_as = "mine/pair"
@@ -142,16 +145,12 @@ def test_a_declared_model_outlives_its_names_and_holds_other_models(cli):
 )
 def test_a_state_that_breaks_its_declaration_is_refused_whatever_the_digests_say(cli, spoil):
     shutil.copytree(STORED / "2/runs/usgmrf", "run")
-    arrays, result = (
-        dict(np.load("run/model.npz")),
-        json.loads(Path("run/result.json").read_bytes()),
-    )
+    arrays = dict(np.load("run/model.npz"))
     spoil(
         arrays, json.loads(Path("run/model.json").read_bytes())["model"]["state"]["codes"]["$array"]
     )
     np.savez("run/model.npz", **arrays)
-    result["files"] = digests(Path("run"), MODEL_FILES)
-    Path("run/result.json").write_text(json.dumps(result))
+    update_digests(Path("run"))
     assert "its codes does not fit" in cli.refused("predict", "run", STORED / "1/test")
 
 
@@ -174,6 +173,8 @@ def test_a_newer_format_and_an_unknown_class_are_refused(cli):
     run = cli.run("dataset=demo", "model=nearest")
     text = (run.folder / "model.json").read_text()
     (run.folder / "model.json").write_text(text.replace('"coilbench/nearest"', '"os.system"'))
+    assert "model.json: changed" in cli.refused("predict", run.folder, ".")
+    update_digests(run.folder)
     assert "no config names" in cli.refused("predict", run.folder, ".")
     (run.folder / "model.json").write_text(
         text.replace(f'"format_version": {FORMAT_VERSION}', '"format_version": 9')
@@ -188,7 +189,8 @@ def test_a_pickle_in_a_model_is_never_loaded(cli):
 
     run = cli.run("dataset=demo", "model=nearest")
     np.savez(run.folder / "model.npz", array0=np.array([Trap()]))
-    assert "damaged" in cli.refused("predict", run.folder, ".")
+    update_digests(run.folder)
+    assert "allow_pickle=False" in cli.refused("predict", run.folder, ".")
     assert not Path("sprung").exists()
 
 
@@ -202,7 +204,7 @@ def test_a_model_file_from_another_run_of_the_same_shape_is_refused(cli, names):
 
 @pytest.mark.parametrize("names", [["model.npz"], ["model.json", "model.npz"]])
 @pytest.mark.parametrize("other", ["multi_cue", "holistic", "keypoints"])
-def test_so_is_one_in_a_run_that_holds_no_digests(cli, names, other):
+def test_a_model_file_from_another_run_is_refused_without_digests_too(cli, names, other):
     shutil.copytree(STORED / "1/runs/usgmrf", "run")
     for name in names:
         shutil.copy(STORED / "1/runs" / other / name, "run")
