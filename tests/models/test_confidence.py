@@ -31,11 +31,11 @@ def clusters(views, noise, seed):
 @pytest.mark.parametrize("views", [1, 8])
 @pytest.mark.parametrize("model", [Nearest(), SGMRF(), USGMRF([8, 8]), SVM()], ids=repr)
 def test_unknown_classes_get_low_confidences(model, views):
-    (X, y), (queries, truth) = clusters(views, 0.1, 1), clusters(20, 0.1, 2)
+    (X, y), (queries, y_true) = clusters(views, 0.1, 1), clusters(20, 0.1, 2)
     found = [each[0] for each in model.fit(X[y < 6], y[y < 6]).detect(queries, 3)]
     confidences = np.array([each.confidence for each in found])
-    assert roc_auc_score(truth < 6, confidences) > 0.99
-    assert np.mean((confidences >= 0.5) == (truth < 6)) > 0.9
+    assert roc_auc_score(y_true < 6, confidences) > 0.99
+    assert np.mean((confidences >= 0.5) == (y_true < 6)) > 0.9
     for each in found:
         ranked = [each, *each.rivals]
         assert len({one.label for one in ranked}) == 3
@@ -51,10 +51,10 @@ def test_random_labels_give_low_confidences(model):
 
 
 def test_an_underconfident_classifier_is_calibrated_to_its_accuracy():
-    (X, y), (queries, truth) = clusters(20, 0.5, 1), clusters(20, 0.5, 2)
+    (X, y), (queries, y_true) = clusters(20, 0.5, 1), clusters(20, 0.5, 2)
     model = Foreign(LogisticRegression(C=30)).fit(X, y)
     found = [each[0] for each in model.detect(queries)]
-    accuracy = np.mean(model.predict(queries) == truth.astype(str))
+    accuracy = np.mean(model.predict(queries) == y_true.astype(str))
     assert np.mean([each.score for each in found]) < accuracy - 0.3
     assert np.mean([each.confidence for each in found]) == pytest.approx(accuracy, abs=0.1)
 
@@ -83,8 +83,8 @@ def test_even_very_high_scores_stay_in_order_at_six_digits():
 
 def test_a_boxed_object_is_cut_out_by_its_polygon_or_by_segmentation(stage):
     objects = [("red_tower", 0, 130, 100, 1, 40)]
-    truth, (scene, _) = stage.scene(objects, 0)[0] > 10, stage.scene(objects, 30)
-    box = Box.around(np.argwhere(truth)[:, ::-1] + 0.5).grown(0.5).scaled(2)
+    mask, (scene, _) = stage.scene(objects, 0)[0] > 10, stage.scene(objects, 30)
+    box = Box.around(np.argwhere(mask)[:, ::-1] + 0.5).grown(0.5).scaled(2)
     triangle = Polygons((box.pose().corners()[:3].astype("f4"),))
     given = [
         Annotation("a", box),
@@ -94,7 +94,7 @@ def test_a_boxed_object_is_cut_out_by_its_polygon_or_by_segmentation(stage):
     pictures = [Picture(scene, zoom=0.5)] * 2
     examples = Examples.of(pictures, [(), given], pictures, 1)
     areas = [picture.visible.sum() for picture in examples.pictures]
-    assert areas == pytest.approx([truth.sum(), box.width * box.height / 8], rel=0.1)
+    assert areas == pytest.approx([mask.sum(), box.width * box.height / 8], rel=0.1)
     assert (examples.labels, examples.origins, len(examples.backgrounds)) == (["a"] * 2, [1, 1], 1)
     many = Examples.of([Picture(scene)], [given[1:2] * 99], [Picture(scene)], 1)
     assert len(many.pictures) == MAX_BOXED_PER_CLASS

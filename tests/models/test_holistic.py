@@ -61,10 +61,8 @@ def test_the_background_variance_has_a_floor():
 @given(seed=st.integers(0, 999), cell=st.sampled_from([1, 2, 4]), quarters=st.integers(0, 3))
 def test_scores_are_equation_4(kind, seed, cell, quarters):
     rng = np.random.default_rng(seed)
-    grey, references = (
-        rng.integers(0, 256, (24, 32), np.uint8),
-        random_references(rng, rectangles=True),
-    )
+    grey = rng.integers(0, 256, (24, 32), np.uint8)
+    references = random_references(rng, rectangles=True)
     background = BackgroundDensity.estimate(COUNTS, kind, 1, 16)
     search = HolisticSearch(
         references, VARIANCE, SearchEffort(4, None, 1.1, 24, 0, 8), 0, search_angle=False
@@ -82,10 +80,8 @@ def test_scores_are_equation_4(kind, seed, cell, quarters):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_search_does_as_well_as_trying_every_hypothesis(seed):
     rng = np.random.default_rng(seed)
-    references, grey = (
-        random_references(rng, rectangles=seed % 2),
-        rng.integers(20, 140, (16, 20), np.uint8),
-    )
+    references = random_references(rng, rectangles=seed % 2)
+    grey = rng.integers(20, 140, (16, 20), np.uint8)
     grey[4:12, 6:14] = references.means[seed % 3].repeat(2, 0).repeat(2, 1)
     background = BackgroundDensity.estimate(COUNTS, "gaussian", 1, 16)
     everything = {

@@ -67,11 +67,11 @@ def test_templates_rotate_counter_clockwise():
 @pytest.mark.parametrize("background", [0, 40, 200, 255])
 def test_an_object_is_cut_from_a_plain_background_with_noise_and_shading(stage, background):
     objects = [("red_tower", 0, 120, 90, 1, 20)]
-    truth = stage.scene(objects, 0)[0] > 20
-    noise = np.random.default_rng(0).normal(0, 2, truth.shape) + np.linspace(-12, 12, 260)
+    true_mask = stage.scene(objects, 0)[0] > 20
+    noise = np.random.default_rng(0).normal(0, 2, true_mask.shape) + np.linspace(-12, 12, 260)
     picture = Picture(np.clip(stage.scene(objects, background)[0] + noise, 0, 255).astype(np.uint8))
     mask = object_mask(picture)
-    assert (mask & truth).sum() / (mask | truth).sum() > 0.92
+    assert (mask & true_mask).sum() / (mask | true_mask).sum() > 0.92
 
 
 def test_clutter_is_not_taken_for_a_plain_background(stage):

@@ -92,16 +92,15 @@ class SVM(GridSearchModel):
         median = loo.median_distances(self.prototypes_, a, [2])[0]
         distances, class_ids = self._pairwise_distances(a) / np.float32(median), self.class_ids_
         tested = loo.representatives[folds[loo.representatives] >= 0]
+        true, classes = class_ids[tested], np.unique(class_ids[tested])
 
         def error(setting: tuple[float, float]) -> float:
-            (gamma, c), predicted, true = setting, class_ids.copy(), class_ids[tested]
+            (gamma, c), predicted = setting, class_ids.copy()
             for fold in range(folds.max() + 1):
                 test = folds == fold
                 kernel = np.exp(-np.float32(gamma) * distances[:, ~test])
                 predicted[test] = _svc(c).fit(kernel[~test], class_ids[~test]).predict(kernel[test])
-            return 1 - recall_score(
-                true, predicted[tested], labels=np.unique(true), average="macro"
-            )
+            return 1 - recall_score(true, predicted[tested], labels=classes, average="macro")
 
         settings = list(itertools.product(self.gamma_grid, self.c_grid))
         errors = thread_map(error, settings, self.n_jobs, "Cross-validation")

@@ -225,7 +225,11 @@ def _hill_climb(
     moves: Array,
     spans: Array,
 ) -> None:
-    """Coordinate ascent on `pose`, in place. The step sizes `moves` (4,) halve when it stalls."""
+    """Coordinate ascent on `pose`, in place. The first four arguments are those of `score_pose`.
+
+    moves : (4,), the step along each axis of the pose. They halve whenever the climb stalls.
+    spans : (2,), the smallest and largest span
+    """
     cells = np.empty(weights.shape, f32)
     best = score_pose(level, step, weights, offset, pose, cells)
     for _ in range(_STEP_SIZES):

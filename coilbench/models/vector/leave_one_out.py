@@ -53,10 +53,8 @@ class LeaveOneOut:
         self.group_sizes = unique.counts[unique.inverse_indices]
 
         share = min(1, MAX_LEFT_OUT / len(self.representatives))
-        left_out = []
-        for views in np.split(
-            self.representatives, self.representatives.searchsorted(starts[1:-1])
-        ):
+        class_ends, left_out = self.representatives.searchsorted(starts[1:-1]), []
+        for views in np.split(self.representatives, class_ends):
             if len(views) > 1:
                 left_out += evenly_spaced(views.tolist(), int(np.ceil(len(views) * share)))
         self.left_out_counts = np.bincount(self.class_ids[left_out], minlength=len(starts) - 1)
