@@ -1,4 +1,4 @@
-"""Makes docs/demo.png: holistic_robust, trained on the demo's views, on one of its own scenes."""
+"""Make docs/demo.png: the detections of holistic_robust in a cluttered scene of demo objects."""
 
 from pathlib import Path
 
@@ -8,9 +8,10 @@ from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
 from coilbench.inference.decision import Decision
 from coilbench.models.robust.model import HolisticRobust
-from coilbench.reports.draw import marked
+from coilbench.reports.draw import draw_detections
 
-PLACES = {3: (110, 125, 1.2, 25), 90: (340, 100, 1.0, 200), 170: (560, 140, 1.3, 310)}
+# For each object in the scene: the index of its test view, and its x, y, scale and angle.
+POSES = {3: (110, 125, 1.2, 25), 90: (340, 100, 1.0, 200), 170: (560, 140, 1.3, 310)}
 
 
 def main() -> None:
@@ -18,11 +19,12 @@ def main() -> None:
     model = HolisticRobust().fit(
         [s.image.read() for s in data.train], [s.label for s in data.train]
     )
-    pieces = {index: Piece.of(data.test[index], threshold=8) for index in PLACES}
-    objects = [(piece, piece.cutout.pose(*PLACES[index])) for index, piece in pieces.items()]
+    pieces = {index: Piece.of(data.test[index], threshold=8) for index in POSES}
+    objects = [(piece, piece.cutout.pose(*POSES[index])) for index, piece in pieces.items()]
     staging = Staging((250, 680), [Backdrop(scribbles, "scribbles")])
     scene = staging.scene("", objects, np.random.default_rng(0)).image.read()
-    picture = marked(scene, Decision(model.usual_confidence()).answers(model.detect([scene])[0]))
+    detections = Decision(model.usual_confidence()).answers(model.detect([scene])[0])
+    picture = draw_detections(scene, detections)
     picture.save(Path(__file__).parents[1] / "docs" / "demo.png", optimize=True)
 
 

@@ -1,1 +1,12 @@
-"""The command line. Each command imports what it needs only when it runs."""
+"""The `coilbench` command line.
+
+    main          the entry point: picks the command and turns errors into exit statuses
+    parsers       every command's options and help
+    complete      shell completion
+    run, reproduce, predict, report, data
+                  one module for each command, with a function `command(options) -> exit status`
+    prediction/   the inputs, batches and outputs of `predict`
+
+`main` imports a command's module only after its arguments are parsed, so `--help` loads no
+numerical library.
+"""

@@ -1,4 +1,4 @@
-"""The entry point: arguments in, an exit status out."""
+"""The entry point, which runs one command and turns its errors into an exit status."""
 
 import atexit
 import gc
@@ -29,38 +29,45 @@ def _usage() -> str:
     )
 
 
-def _settle_process() -> None:
-    """Spare the work that Python and glibc would otherwise do again and again."""
-    gc.set_threshold(2000, 10, 200)  # the libraries make a million objects that last
+def _tune_memory_management() -> None:
+    """Cut the time that the process spends in Python's garbage collector and glibc's malloc."""
+    # Importing the libraries creates about a million long-lived objects. Scan them less often,
+    # and not at all at exit.
+    gc.set_threshold(2000, 10, 200)
     atexit.register(gc.freeze)
-    bytes(30_000_000)  # until one large block is freed, each array gets fresh pages
+    # glibc maps fresh pages for every large array, until it has seen a still larger block freed.
+    bytes(30_000_000)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. A user's mistake is a few lines on standard error, and status 2."""
+    """Run the command in `argv`, which defaults to the process's arguments.
+
+    Returns the exit status: 0 for success, 1 if some inputs or jobs failed, 2 for a user's mistake
+    and 130 after Ctrl-C. A mistake prints a few lines on standard error, with no traceback.
+    """
     if argv is None:
-        _settle_process()
-    words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a redirected one is not UTF-8
+        _tune_memory_management()
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected output on Windows is not UTF-8
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    if words[:1] in (["-m"], ["--multirun"]):
-        words = [*words[1:], words[0]]
-    if not words or words[0] in ("-h", "--help"):
+    if arguments[:1] in (["-m"], ["--multirun"]):  # -m may also come before the command
+        arguments = [*arguments[1:], arguments[0]]
+    if not arguments or arguments[0] in ("-h", "--help"):
         print(_usage(), end="")
         return 0
-    if words[0] == "--version":
+    if arguments[0] == "--version":
         print("coilbench", import_module("importlib.metadata").version("coilbench"))
         return 0
-    if words[0] == "--complete":
+    if arguments[0] == "--complete":
         return import_module("coilbench.cli.complete").complete()
     log, handler = logging.getLogger("coilbench"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        if words[0] not in COMMANDS:
-            raise unknown_name("command", words[0], COMMANDS)
-        options = command_parser(words[0]).parse_intermixed_args(words[1:])
-        return import_module(f"coilbench.cli.{words[0]}").command(options)
+        if arguments[0] not in COMMANDS:
+            raise unknown_name("command", arguments[0], COMMANDS)
+        options = command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
+        return import_module(f"coilbench.cli.{arguments[0]}").command(options)
     except BrokenPipeError:
         return 1
     except (UserError, OSError) as error:

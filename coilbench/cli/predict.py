@@ -1,106 +1,114 @@
-"""`coilbench predict`."""
+"""`coilbench predict`: applying a finished run's model. Its parts are in `prediction/`."""
 
 import itertools
 import logging
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import IO
 
 from coilbench.checks.errors import UserError
-from coilbench.cli.answering import Answerer
-from coilbench.cli.destination import destination, is_file
-from coilbench.cli.formats import VIDEO_COLUMNS, Coco, Csv, Format, JsonLines
-from coilbench.cli.inputs import STANDARD_INPUT, Input, input_groups
+from coilbench.cli.prediction import formats
+from coilbench.cli.prediction.batches import BatchPredictor
+from coilbench.cli.prediction.destination import is_regular_file, open_output
+from coilbench.cli.prediction.inputs import STANDARD_INPUT, InputFile, input_groups
 from coilbench.inference.decision import Decision
-from coilbench.inference.recogniser import Recogniser
+from coilbench.models.base import Model
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runs.predictions import detection_columns
 from coilbench.runs.storage import open_recogniser
 
-_FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
+_FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
 
 log = logging.getLogger(__name__)
 
 
 def command(options: Namespace) -> int:
-    _check(options)
+    """Write the predictions for all the inputs. Return 1 if any could not be read, or else 0."""
+    requested = _requested_decision(options)
+    _resolve_options(options)
     recogniser = open_recogniser(options.run, Catalogue(options.config_dir).trust(), options.n_jobs)
-    asked = Decision(options.min_confidence, options.min_objects, options.max_objects)
-    bits, every = options.bits or recogniser.bits, options.every or 1
-    answerer = Answerer(recogniser, recogniser.decide(asked), options.top, bits, every)
-    groups = input_groups(options.paths or [STANDARD_INPUT], options.draw, answerer.failures)
+    decision, bits = recogniser.decide(requested), options.bits or recogniser.bits
+    predictor = BatchPredictor(recogniser, decision, options.top, bits, options.every or 1)
+    groups = input_groups(options.paths or [STANDARD_INPUT], options.draw, predictor.failures)
     try:
-        _predict(groups, answerer, options)
+        _predict(groups, predictor, options)
     finally:
-        for failure in answerer.failures:
+        for failure in predictor.failures:
             log.error("coilbench: %s", failure)
-    return int(bool(answerer.failures))
+    return 1 if predictor.failures else 0
 
 
-def _predict(groups: Iterator[list[Input]], answerer: Answerer, options: Namespace) -> None:
-    """Each group is checked before any of it is done, and the first before anything is written."""
-    with ExitStack() as stack:
-        drawings = None
-        if options.draw:
-            from coilbench.cli.drawings import Drawings  # late: Matplotlib is slow to import
-
-            upright = answerer.recogniser.model.rough_pose
-            drawings = Drawings(options.draw, answerer.bits, upright, answerer.every)
-            stack.callback(drawings.close)
-        output = None
-        for group in itertools.chain([next(groups, [])], groups):
-            if drawings:
-                drawings.plan(group)
-            if output is None:
-                path, in_rows = options.csv or options.output, _kind(options) != "coco"
-                stream = stack.enter_context(destination(path, in_rows, answerer.all_failed))
-                output = stack.enter_context(
-                    closing(_format(stream, group, answerer.recogniser, options))
-                )
-            for source in group:
-                output.check(source)
-            for batch in answerer.batches(group):
-                for answered in batch:
-                    output.write(answered)
-                    if drawings:
-                        drawings.draw(answered)
-                stream.flush()
+def _requested_decision(options: Namespace) -> Decision:
+    """`Decision` checks the values. Its message names config keys, which become options here."""
+    try:
+        return Decision(options.min_confidence, options.min_objects, options.max_objects)
+    except UserError as error:
+        message = re.sub(r"decision\.(min|max)_", r"--\1-", str(error))
+        raise UserError(message.replace(", or null", "")) from error
 
 
-def _check(options: Namespace) -> None:
-    least, most = options.min_objects or 0, options.max_objects
-    if least < 0 or (most is not None and most < max(least, 1)):
-        raise UserError("--max-objects must be at least 1, and --min-objects from 0 up to it.")
-    if not 0 <= (options.min_confidence or 0) <= 1:
-        raise UserError(f"--min-confidence must be from 0 to 1, not {options.min_confidence:g}.")
+def _resolve_options(options: Namespace) -> None:
+    """Refuse impossible options, and fill in `output` and `format` from --csv and the suffix."""
     for name in ("top", "every"):
         if (value := getattr(options, name)) is not None and value < 1:
             raise UserError(f"--{name} must be at least 1, not {value}.")
     if options.csv and options.output:
         raise UserError("Give --output or --csv, not both.")
-    if options.top > 1 and _kind(options) == "coco":
+    suffix = options.output.suffix.lower() if options.output else ""
+    options.format = options.format or _FORMAT_BY_SUFFIX.get(suffix, "csv")
+    options.output = options.csv or options.output
+    if options.top > 1 and options.format == "coco":
         raise UserError("A COCO file has one class for each object. Leave out --top.")
     if not options.paths and sys.stdin.isatty():
         raise UserError("Give images, videos, folders or listings, or pipe in their paths.")
 
 
-def _kind(options: Namespace) -> str:
-    suffix = options.output.suffix.lower() if options.output else ""
-    return options.format or _FORMATS.get(suffix, "csv")
+def _predict(
+    groups: Iterator[list[InputFile]], predictor: BatchPredictor, options: Namespace
+) -> None:
+    """Write and draw the predictions, batch by batch.
+
+    Each group of inputs is checked before any of it is predicted. The output is opened only once
+    the first group's drawings are planned, so that refusing `--draw` leaves no file behind.
+    """
+    model, writer, drawings = predictor.recogniser.model, None, None
+    with ExitStack() as stack:
+        if options.draw:
+            from coilbench.cli.prediction.drawings import Drawings  # Matplotlib is slow to import
+
+            drawings = Drawings(options.draw, predictor.bits, model.rough_pose, predictor.every)
+            stack.callback(drawings.close)
+        # With no readable input there is still one group, so that the header is written.
+        for group in itertools.chain([next(groups, [])], groups):
+            if drawings:
+                drawings.plan(group)
+            if writer is None:
+                output = open_output(options.output, options.format != "coco", predictor.all_failed)
+                stream = stack.enter_context(output)
+                writer = stack.enter_context(closing(_writer(stream, group, model, options)))
+            for source in group:
+                writer.check(source)
+            for batch in predictor.batches(group):
+                for prediction in batch:
+                    writer.write(prediction)
+                    if drawings:
+                        drawings.draw(prediction)
+                stream.flush()
 
 
-def _format(
-    stream: IO[bytes], first: Sequence[Input], recogniser: Recogniser, options: Namespace
-) -> Format:
-    model, kind = recogniser.model, _kind(options)
-    if kind == "coco":
-        path: Path | None = options.csv or options.output
-        return Coco(stream, list(map(str, model.classes_)), path if is_file(path) else None)
+def _writer(
+    stream: IO[bytes], first_group: Sequence[InputFile], model: Model, options: Namespace
+) -> formats.PredictionWriter:
+    if options.format == "coco":
+        path = options.output if is_regular_file(options.output) else None
+        return formats.CocoWriter(stream, list(map(str, model.classes_)), path)
     columns = ["image", *detection_columns(model.takes == "images")]
-    columns += ["object", "rank"] * (options.top > 1)
-    if options.every or any(source.is_video for source in first):
-        columns += VIDEO_COLUMNS
-    return Csv(stream, columns) if kind == "csv" else JsonLines(stream, columns)
+    if options.top > 1:
+        columns += ["object", "rank"]
+    if options.every or any(source.is_video for source in first_group):
+        columns += formats.VIDEO_COLUMNS
+    writer_class = formats.CsvWriter if options.format == "csv" else formats.JsonLinesWriter
+    return writer_class(stream, columns)

@@ -1,4 +1,4 @@
-"""`coilbench reproduce`."""
+"""`coilbench reproduce`: running and writing named tables."""
 
 from argparse import Namespace
 
@@ -7,10 +7,11 @@ from coilbench.runner.reproduce import Reproduction, published_tables
 
 
 def command(options: Namespace) -> int:
+    """Run the named tables, or else the published ones, and print each as Markdown."""
     catalogue = Catalogue(options.config_dir)
     names = [word for word in options.arguments if "=" not in word] or published_tables(catalogue)
     arguments = [word for word in options.arguments if "=" in word]
-    # Every table is composed before any runs, so that a typo costs no time.
+    # Build every table's configs before running any, so that a typo fails at once.
     for table in [Reproduction(name, arguments, catalogue) for name in names]:
         print(table.run().write(table.folder), flush=True)
     return 0

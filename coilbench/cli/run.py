@@ -1,4 +1,4 @@
-"""`coilbench run`."""
+"""`coilbench run`: one experiment, or a sweep."""
 
 from argparse import Namespace
 
@@ -10,6 +10,7 @@ from coilbench.runner.config_file import config_yaml, from_file
 
 
 def command(options: Namespace) -> int:
+    """Run the experiment or the sweep, and print its results. Return 1 if a sweep's job failed."""
     catalogue = Catalogue(options.config_dir)
     base = from_file(options.config) if options.config else []
     if options.multirun and not options.show:
@@ -18,7 +19,7 @@ def command(options: Namespace) -> int:
     if options.show:
         print(config_yaml(config), end="")
         return 0
-    from coilbench.runner.experiment import run  # late, so that a typo is answered at once
+    from coilbench.runner.experiment import run  # imported late, so that a typo fails at once
 
     print(summary(run(config, catalogue)))
     return 0
@@ -31,4 +32,4 @@ def _sweep(base: list[overrides.Setting], arguments: list[str], catalogue: Catal
     folder, jobs = sweep(base, arguments, catalogue)
     rows = [({s.key: str(s.value) for s in job.swept}, job.run, job.failure) for job in jobs]
     print(write_sweep_table(folder, rows), end="")
-    return int(any(job.failure for job in jobs))
+    return 1 if any(job.failure for job in jobs) else 0

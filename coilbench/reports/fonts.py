@@ -1,4 +1,4 @@
-"""Fonts for users' text, such as class names, in scripts that Matplotlib's own font lacks."""
+"""Choosing fallback fonts for text, such as class names, that Matplotlib's own font cannot show."""
 
 import logging
 import unicodedata
@@ -15,17 +15,19 @@ from matplotlib.ft2font import FT2Font
 
 from coilbench.picture import Array
 
-DEFAULT_FAMILY = "DejaVu Sans"
-"""It comes with Matplotlib, and has Latin, Greek, Cyrillic, Arabic and Hebrew."""
+_DEFAULT_FAMILY = "DejaVu Sans"
+"""This font comes with Matplotlib, and covers Latin, Greek, Cyrillic, Arabic and Hebrew."""
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class FontChoice:
-    """families : for Matplotlib, which takes each character from the first that has it
-    is_complete : whether they have all the characters
-    is_truetype : whether all have TrueType outlines, and none those of PostScript (CFF)
+    """The fonts in which to draw some text.
+
+    families : in order of preference; Matplotlib takes each character from the first that has it
+    is_complete : whether they cover all the characters
+    is_truetype : whether all of them have TrueType outlines, as opposed to PostScript (CFF) ones
     """
 
     families: list[str]
@@ -41,27 +43,27 @@ class _Font(NamedTuple):
     code_points: Array
 
 
-def fonts_for(text: str) -> FontChoice:
-    """The default font, and the installed ones that supply the other characters of `text`.
+def choose_fonts(text: str) -> FontChoice:
+    """Return the default font, followed by installed ones for the other characters of `text`.
 
     If no installed font has some character, a warning says what to install.
     """
-    default = font_manager.get_font(font_manager.findfont(DEFAULT_FAMILY))
+    default = font_manager.get_font(font_manager.findfont(_DEFAULT_FAMILY))
     visible = (ord(each) for each in text if not unicodedata.category(each).startswith("C"))
-    return _choice(frozenset(code for code in visible if not default.get_char_index(code)))
+    return _cover(frozenset(code for code in visible if not default.get_char_index(code)))
 
 
 @contextmanager
 def no_glyph_warnings() -> Iterator[None]:
-    """Silences Matplotlib's warning for each missing glyph, which names no remedy."""
+    """Silence Matplotlib's warning for each missing glyph. `choose_fonts` gives a better one."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         yield
 
 
 @cache
-def _choice(code_points: frozenset[int]) -> FontChoice:
-    """Takes the font that has most of the missing characters, until none has any."""
+def _cover(code_points: frozenset[int]) -> FontChoice:
+    """Cover the characters greedily, each time with the font that has most of those left."""
     chosen, missing = [], np.array(sorted(code_points))
     while missing.size:
         counts = [np.isin(missing, font.code_points).sum() for font in _installed_fonts()]
@@ -72,14 +74,14 @@ def _choice(code_points: frozenset[int]) -> FontChoice:
         missing = np.setdiff1d(missing, best.code_points)
     for character in map(chr, missing):
         script = unicodedata.name(character, "?").split()[0] if character.isalpha() else "special"
-        _advise_installing(script)
-    families = [DEFAULT_FAMILY, *(font.family for font in chosen)]
+        _warn_missing_script(script)
+    families = [_DEFAULT_FAMILY, *(font.family for font in chosen)]
     return FontChoice(families, not missing.size, all(font.is_truetype for font in chosen))
 
 
 @cache
 def _installed_fonts() -> list[_Font]:
-    """In order of preference: regular, TrueType, sans-serif.
+    """The usable system fonts, with regular, TrueType and sans-serif ones first.
 
     They are read from disk, as Matplotlib's cached list lacks any font installed since it was made.
     """
@@ -87,10 +89,10 @@ def _installed_fonts() -> list[_Font]:
     for path in sorted(font_manager.findSystemFonts()):
         with suppress(OSError, RuntimeError):  # a file that FreeType cannot read
             face = FT2Font(path)
-            profile = face.get_sfnt_table("maxp")
+            maxp = face.get_sfnt_table("maxp")  # its version is 1.0 for TrueType, and 0.5 for CFF
             # Colour emoji cannot be scaled, and a last-resort font has a box for every character.
-            if profile and face.scalable and "lastresort" not in face.postscript_name.lower():
-                is_regular, is_truetype = face.style_name == "Regular", profile["version"] == (1, 0)
+            if maxp and face.scalable and "lastresort" not in face.postscript_name.lower():
+                is_regular, is_truetype = face.style_name == "Regular", maxp["version"] == (1, 0)
                 code_points = np.fromiter(face.get_charmap(), np.int32)
                 fonts.append(_Font(path, face.family_name, is_regular, is_truetype, code_points))
     return sorted(
@@ -105,7 +107,7 @@ def _register(path: str) -> None:
 
 
 @cache
-def _advise_installing(script: str) -> None:
+def _warn_missing_script(script: str) -> None:
     """Warn once for each script."""
     log.warning(
         "No installed font has the %s characters in your names, so drawings, and plots in PDF or "

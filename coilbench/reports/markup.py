@@ -1,4 +1,7 @@
-"""Data frames as Markdown, LaTeX and CSV, with the text kept as text."""
+"""Formatting data frames as Markdown, LaTeX and CSV, with their text escaped.
+
+In each format, a named index becomes the first columns, and an unnamed one is left out.
+"""
 
 import re
 from collections.abc import Callable
@@ -8,7 +11,7 @@ import pandas as pd
 
 from coilbench.io.files import safe_cell
 
-_LATEX = {
+_LATEX_ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -27,46 +30,48 @@ _LATEX = {
 
 
 def markdown_text(text: str) -> str:
-    """Escape what Markdown would take as markup; an underscore inside a word is not."""
+    """Escape Markdown's special characters. An underscore inside a word needs no escape."""
     return re.sub(r"([\\`*<>|\[\]&$~]|\b_|_\b)", r"\\\1", text.replace("\n", " "))
 
 
 def markdown_table(texts: pd.DataFrame, bold: pd.DataFrame | None = None) -> str:
-    """With aligned columns. A named index is shown, and `bold` marks cells."""
-    table = _marked_up(texts, markdown_text, bold, "**{}**")
+    """Return a GitHub Markdown table with aligned columns.
+
+    bold : bool, of the shape of `texts`; the cells to set in bold
+    """
+    table = _escape_cells(texts, markdown_text, bold, "**{}**")
     return table.to_markdown(index=False, tablefmt="github", disable_numparse=True)
 
 
-def latex_text(text: str) -> str:
-    """Escape what LaTeX would take as markup."""
-    return text.translate(str.maketrans(_LATEX))
+def _latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX_ESCAPES))
 
 
 def latex_table(texts: pd.DataFrame, caption: str, bold: pd.DataFrame | None = None) -> str:
-    """The same as a table environment, which needs booktabs."""
-    table = _marked_up(texts, latex_text, bold, r"\textbf{{{}}}")
+    """Return a LaTeX `table` environment, which needs booktabs. `bold` is as for Markdown."""
+    table = _escape_cells(texts, _latex_text, bold, r"\textbf{{{}}}")
     return table.style.hide(axis="index").to_latex(
         column_format=("r" * texts.shape[1]).rjust(table.shape[1], "l"),
         hrules=True,
         position_float="centering",
-        caption=latex_text(caption),
+        caption=_latex_text(caption),
     )
 
 
 def csv_table(table: pd.DataFrame) -> str:
-    """With no text that a spreadsheet would run as a formula. A named index is shown."""
+    """Return CSV in which no cell would run as a formula in a spreadsheet."""
     safe = _with_index(table).astype(object)
     safe[:] = np.frompyfunc(safe_cell, 1, 1)(safe.to_numpy())  # `map` would make counts floats
     return safe.rename(columns=safe_cell).to_csv(index=False, lineterminator="\n")
 
 
-def _marked_up(
-    texts: pd.DataFrame, escape: Callable[[str], str], bold: pd.DataFrame | None, form: str
+def _escape_cells(
+    texts: pd.DataFrame, escape: Callable[[str], str], bold: pd.DataFrame | None, bold_form: str
 ) -> pd.DataFrame:
     table = _with_index(texts).astype(object).fillna("").astype(str).map(escape)
     if bold is not None:
-        marked = np.pad(bold.to_numpy(bool), [(0, 0), (table.shape[1] - bold.shape[1], 0)])
-        table[:] = np.where(marked, table.map(form.format), table)
+        is_bold = np.pad(bold.to_numpy(bool), [(0, 0), (table.shape[1] - bold.shape[1], 0)])
+        table[:] = np.where(is_bold, table.map(bold_form.format), table)
     return table.rename(columns=escape).rename_axis(columns=None)
 
 

@@ -1,4 +1,4 @@
-"""Rendering the HTML templates, with all text escaped."""
+"""Rendering the HTML templates."""
 
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,17 @@ from coilbench.io.files import write_text
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """Write one self-contained page."""
+    """Render a file of templates/ with `values`, all escaped, as a self-contained page."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = _number
+    environment.filters["number"] = format_number
     write_text(path, environment.get_template(template).render(values))
 
 
-def _number(value: Any) -> str:
+def format_number(value: Any) -> str:
+    """Format a float to four significant digits, None as "", and anything else with `str`."""
     return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""report.html of one run."""
+"""A run's report.html. The layout is in templates/run.html."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,77 +8,71 @@ import numpy as np
 from natsort import natsorted
 
 from coilbench.io.files import flattened
+from coilbench.reports import summary
+from coilbench.reports.metrics import SUMMARY_TITLES, is_detection
 from coilbench.reports.pages import write_page
-from coilbench.reports.summary import (
-    FIGURES,
-    absent_classes_text,
-    decision_text,
-    groups_text,
-    is_detection,
-    published_text,
-    spread_lines,
-)
 from coilbench.runs.run import Run
 
-MOST_CONFUSIONS = 15
+_MAX_CONFUSIONS = 15  # rows in the table of the most confused classes
 
 
 def write_run_page(run: Run) -> None:
-    """Write the page from the run's result and its other files."""
-    result, folder, pairs = run.result, run.folder, run.cells("label", "predicted")
-    totals = Counter(true for true, _ in pairs if true)
-    mistaken = run.details["confused"] if is_detection(run) else (p for p in pairs if p[0] != p[1])
-    ranked = sorted(natsorted(Counter(map(tuple, mistaken)).items()), key=lambda item: -item[1])
-    errors = Counter(true for true, found in pairs if true != found)
+    """Write report.html into a run's folder, from the files that are already there."""
+    result, rows = run.result, run.cells("label", "predicted")
+    mistakes = [(label, predicted) for label, predicted in rows if label != predicted]
+    totals = Counter(label for label, _ in rows if label)
+    errors = Counter(label for label, _ in mistakes)
+    confused = map(tuple, run.details["confused"]) if is_detection(run) else mistakes
+    # Sorting first puts equal counts in the natural order of their names.
+    confusions = Counter(natsorted(confused)).most_common(_MAX_CONFUSIONS)
     write_page(
-        folder / "report.html",
+        run.folder / "report.html",
         "run.html",
+        run=run,
         result=result,
         details=run.details,
-        detection=_detection(run) if is_detection(run) else None,
-        answers=decision_text(run),
-        groups=groups_text(run),
-        absent_classes=absent_classes_text(run),
-        published=published_text(run),
-        spread=spread_lines(run),
-        figures={
-            title: v for name, title in FIGURES.items() if (v := run.figure(name)) is not None
-        },
+        summary=summary,
+        precision_recall_svg=_precision_recall_svg(run) if is_detection(run) else None,
+        metrics=[(title, run.figure(name)) for name, title in SUMMARY_TITLES.items()],
         parameters=list(flattened(result.get("refit", result)["parameters"])),
         provenance=list(flattened({"seconds": result["seconds"], **result["provenance"]})),
-        confusions=[(*pair, count, totals[pair[0]]) for pair, count in ranked[:MOST_CONFUSIONS]],
+        confusions=[(*pair, count, totals[pair[0]]) for pair, count in confusions],
         classes=[(label, errors[label], totals[label]) for label in natsorted(totals)],
         references=natsorted(run.details["references"], key=lambda entry: entry["label"]),
-        heatmaps=heatmaps_of(run),
-        config=(folder / "config.yaml").read_text(encoding="utf-8"),
+        heatmaps=list(search_heatmaps(run)),
+        config=(run.folder / "config.yaml").read_text(encoding="utf-8"),
     )
 
 
-def _detection(run: Run) -> dict[str, Any]:
-    from coilbench.reports import plot_files, run_plots  # late: Matplotlib is slow to import
+def _precision_recall_svg(run: Run) -> str:
+    from coilbench.reports import plot_files, run_plots  # Matplotlib is slow to import
 
-    return {"plot": plot_files.inline_svg(run_plots.precision_recall_plot(run))}
-
-
-def heatmaps_of(run: Run) -> list[dict[str, Any]]:
-    """Those of the searches that chose the model's parameters."""
-    return [each for surface in run.details.get("surfaces", []) for each in _heatmaps(surface)]
+    return plot_files.base64_svg(run_plots.precision_recall_plot(run))
 
 
-def _heatmaps(surface: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The first axis against each other one, at the best value of the rest."""
-    errors = np.array(surface["error_percent"])
-    axes = list(surface["axes"].items())
-    varied = [n for n, (_, values) in enumerate(axes) if len(values) > 1]
-    first, *others = varied if len(varied) > 1 else (0, max([1, *varied]))
-    for other in others:
-        rest = tuple(n for n in range(errors.ndim) if n not in (first, other))
-        plane = errors.min(axis=rest)
-        shades = np.log1p(plane - plane.min())
-        yield {
-            "title": surface["title"],
-            "rows": axes[first],
-            "columns": axes[other],
-            "rest": [axes[n][0] for n in rest if n in varied],
-            "cells": np.dstack([plane, shades / (shades.max() or 1)]).tolist(),
-        }
+def search_heatmaps(run: Run) -> Iterator[dict[str, Any]]:
+    """Yield 2-D views of the training error in the grid searches that chose the model's parameters.
+
+    Each view shows the first parameter that was varied against one other, with the minimum taken
+    over the rest. It is a dict of:
+
+    title : that of the search
+    rows, columns : a parameter's name and its values
+    rest : the names of the varied parameters that were minimised over
+    cells : (rows, columns, 2) the error in percent, and a shade from 0 (lowest) to 1 (highest)
+    """
+    for surface in run.details.get("surfaces", []):
+        errors, axes = np.array(surface["error_percent"]), list(surface["axes"].items())
+        varied = [n for n, (_, values) in enumerate(axes) if len(values) > 1]
+        first, *others = varied if len(varied) > 1 else (0, max([1, *varied]))
+        for other in others:
+            rest = tuple(n for n in range(errors.ndim) if n not in (first, other))
+            plane = errors.min(axis=rest)
+            shades = np.log1p(plane - plane.min())  # spreads out the errors near the minimum
+            yield {
+                "title": surface["title"],
+                "rows": axes[first],
+                "columns": axes[other],
+                "rest": [axes[n][0] for n in rest if n in varied],
+                "cells": np.dstack([plane, shades / (shades.max() or 1)]).tolist(),
+            }

@@ -1,97 +1,69 @@
-"""A run's figures in words."""
+"""A run's results in words: the summary that `run` prints, and sentences that its page shares."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from coilbench.checks.errors import short_list
+from coilbench.reports.metrics import SUMMARY_TITLES, is_detection, main_metric, metric_title
 from coilbench.runs.run import Run
 
-FIGURES = {
-    "ap50": "AP50 (%)",
-    "ap": "AP over IoU 0.5 to 0.95 (%)",
-    "precision": "Precision (%)",
-    "recall": "Recall (%)",
-    "empty_rejected": "Empty scenes rejected (%)",
-    "located_percent": "Named and placed (%)",
-    "position_error_px": "Median position error (px)",
-    "seconds_per_image": "Seconds for each test image",
-    "fit_seconds": "Seconds to train",
-}
-"""The titles of the figures that a run may have beside its error."""
 
-TABLE_FIGURES = {
-    "error_percent": "Error (%)",
-    **FIGURES,
-    "n_objects": "Objects",
-    "n_found": "Found",
-    "n_invented": "Invented or misnamed",
-    "score": "AP50, or the images answered rightly where the truth has no boxes (%)",
-}
-_TITLES_BY_OBJECTIVE: dict[tuple[str, str | None], str] = {
-    ("error_percent", "detection"): "Images with any mistake (%)",
-}
-
-
-def title_of(metric: str, objective: str | None = None) -> str:
-    """A figure's title. Under `objective`, one that both objectives have says which it means."""
-    return _TITLES_BY_OBJECTIVE.get((metric, objective)) or TABLE_FIGURES.get(metric, metric)
-
-
-def is_detection(run: Run) -> bool:
-    return run.objective == "detection" and run.result["ap50"] is not None
-
-
-def main_metric(run: Run) -> str:
-    """The figure that a run leads with, and on which it is compared."""
-    return "ap50" if is_detection(run) else "error_percent"
-
-
-def by_objective(runs: Iterable[Run]) -> dict[str, list[Run]]:
-    """The runs of each objective. Figures of different objectives are never compared."""
-    found = defaultdict(list)
-    for run in runs:
-        found[run.objective].append(run)
-    return dict(sorted(found.items()))
-
-
-def data_notes(runs: Iterable[Run]) -> list[str]:
-    """A sentence for each way in which the runs' images are not the published ones."""
-    return [f"Data: {caveat}." for caveat in dict.fromkeys(run.caveat for run in runs) if caveat]
+def summary(run: Run) -> str:
+    """Return the lines that `coilbench run` prints."""
+    result, metrics = run.result, list(SUMMARY_TITLES)
+    if is_detection(run):  # its headline has these three, in place of the error
+        metrics = [name for name in metrics if name not in ("ap50", "precision", "recall")]
+        metrics.append("error_percent")
+    lines = [f"{result['model']} on {result['dataset']} ({result['features']}): {headline(run)}"]
+    lines += filter(None, [absent_classes_text(run), published_text(run)])
+    for name in metrics:
+        if result.get(name) is not None:
+            lines.append(f"{metric_title(name, run.objective)}: {result[name]:.2f}")
+    lines += fold_spread_lines(run)
+    if result["decision"]["min_confidence"] and result["n_test"]:
+        lines.append(f"Decision: {decision_text(run)}")
+    if result["caveat"]:
+        lines.append(f"Data: {result['caveat']}")
+    if left_out := result.get("left_out"):
+        lines.append(
+            "Test images left out, as near-duplicates of training images or in their groups: "
+            + short_list(left_out, 10)
+        )
+    if "note" in result["parameters"]:
+        lines.append(result["parameters"]["note"])
+    return "\n".join([*lines, f"Run folder: {run.folder}"])
 
 
 def headline(run: Run) -> str:
-    """The main figure, in one line."""
-    result = run.result
-    if result["error_percent"] is None:
+    """Return one line with the main metric, the size of the test set and the 95 % interval."""
+    if run.error_percent is None:
         return "not tested, as no image could be held out"
+    evidence = groups_text(run)
+    if interval := run.interval(main_metric(run)):
+        subject = "95 % interval of AP50" if is_detection(run) else "95 % interval"
+        evidence += f"; {subject} {interval[0]:.2f} to {interval[1]:.2f}"
     if not is_detection(run):
-        count = f"{result['errors']} of {result['n_test']}{groups_text(run)}"
-        return f"error {result['error_percent']:.2f} % ({count}{_interval_text(run)})"
-    count = f"{result['n_objects']} objects in {result['n_test']} images{groups_text(run)}"
-    precision = "no answers" if run.precision is None else f"precision {run.precision:.2f} %"
-    return (
-        f"AP50 {run.ap50:.2f} %, {precision}, recall {run.recall:.2f} % "
-        f"({count}{_interval_text(run)})"
-    )
+        return f"error {run.error_percent:.2f} % ({run.errors} of {run.n_test}{evidence})"
+    return f"{detection_text(run)} ({run.n_objects} objects in {run.n_test} images{evidence})"
+
+
+def detection_text(run: Run) -> str:
+    """State a detection run's AP50, precision and recall."""
+    precision = "no detections" if run.precision is None else f"precision {run.precision:.2f} %"
+    return f"AP50 {run.ap50:.2f} %, {precision}, recall {run.recall:.2f} %"
 
 
 def groups_text(run: Run) -> str:
-    """How many groups the test images form, if that is fewer than there are images."""
+    """Return a clause such as ", in 16 groups", or "" if each test image is its own group."""
     groups = run.result.get("n_groups", run.n_test)
-    return f", in {groups} group{'s' * (groups != 1)}" if groups < run.n_test else ""
-
-
-def _interval_text(run: Run) -> str:
-    interval, of = run.interval(main_metric(run)), " of AP50" * is_detection(run)
-    return f"; 95 % interval{of} {interval[0]:.2f} to {interval[1]:.2f}" if interval else ""
+    return f", in {counted(groups, 'group')}" if groups < run.n_test else ""
 
 
 def absent_classes_text(run: Run) -> str:
-    """A sentence on the false positives that AP50 cannot see, or nothing."""
+    """Name the classes that have false positives but no ground truth, or return ""."""
     absent = [
-        f"{label} ({figures['n_invented']})"
-        for label, figures in run.result.get("classes", {}).items()
-        if figures["n_invented"] and not figures["n_objects"]
+        f"{label} ({counts['n_invented']})"
+        for label, counts in run.result.get("classes", {}).items()
+        if counts["n_invented"] and not counts["n_objects"]
     ]
     if not absent:
         return ""
@@ -102,55 +74,37 @@ def absent_classes_text(run: Run) -> str:
 
 
 def published_text(run: Run) -> str:
-    """The published error with its paper and table, and why ours differs; or nothing."""
+    """State the published error, its source and why ours differs, or return "" if it has none."""
     result = run.result
     if result.get("published_percent") is None:
         return ""
     source = f", in {result['published_source']}" if "published_source" in result else ""
-    figure = f"Published error (%): {result['published_percent']:.2f}{source}"
-    return f"{figure}. {result['published_note']}" if result.get("published_note") else figure
+    text = f"Published error (%): {result['published_percent']:.2f}{source}"
+    return f"{text}. {result['published_note']}" if result.get("published_note") else text
 
 
 def decision_text(run: Run) -> str:
-    """Which candidates counted as answers, in the options that make `predict` do the same."""
+    """State the run's threshold and object counts, as the options that give `predict` the same."""
     decision = run.result["decision"]
     if decision["min_objects"] == decision["max_objects"] == 1:
         return "a forced choice, as with --min-objects 1 --max-objects 1"
     return " ".join(f"--{k.replace('_', '-')} {v:g}" for k, v in decision.items() if v is not None)
 
 
-def spread_lines(run: Run) -> list[str]:
-    """For each rate, how it varies between the folds around the run's one figure."""
+def fold_spread_lines(run: Run) -> list[str]:
+    """Return a line for each cross-validated metric: its pooled value, deviation and range."""
     return [
-        f"{title_of(name, run.objective)} over {len(run.result['folds'])} folds: "
+        f"{metric_title(name, run.objective)} over {len(run.result['folds'])} folds: "
         f"{run.result[name]:.2f} ± {each['std']:.2f}, from {each['min']:.2f} to {each['max']:.2f}"
         for name, each in run.result.get("spread", {}).items()
     ]
 
 
-def summary(run: Run) -> str:
-    """What `coilbench run` prints."""
-    result = run.result
-    titles = dict(FIGURES)
-    if is_detection(run):
-        for in_headline in ("ap50", "precision", "recall"):
-            del titles[in_headline]
-        titles["error_percent"] = title_of("error_percent", "detection")
-    lines = [f"{result['model']} on {result['dataset']} ({result['features']}): {headline(run)}"]
-    lines += filter(None, [absent_classes_text(run), published_text(run)])
-    lines += [
-        f"{title}: {result[k]:.2f}" for k, title in titles.items() if result.get(k) is not None
-    ]
-    lines += spread_lines(run)
-    if result["decision"]["min_confidence"] and result["n_test"]:
-        lines.append(f"Answers: {decision_text(run)}")
-    if result["caveat"]:
-        lines.append(f"Data: {result['caveat']}")
-    if left_out := result.get("left_out"):
-        lines.append(
-            "Left out, as near-duplicates of training images or in their groups: "
-            + short_list(left_out, 10)
-        )
-    if "note" in result["parameters"]:
-        lines.append(result["parameters"]["note"])
-    return "\n".join([*lines, f"Run folder: {run.folder}"])
+def data_notes(runs: Iterable[Run]) -> list[str]:
+    """Return a sentence for each distinct way in which the runs' data is not the published data."""
+    return [f"Data: {caveat}." for caveat in dict.fromkeys(run.caveat for run in runs) if caveat]
+
+
+def counted(count: int, noun: str) -> str:
+    """Return, for example, "1 seed" or "2 seeds"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

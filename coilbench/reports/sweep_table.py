@@ -1,4 +1,4 @@
-"""The table of a sweep's jobs."""
+"""The table of a sweep's jobs, with a row for each."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,13 +13,17 @@ from coilbench.runs.run import BOX_FIGURES, Run
 def write_sweep_table(
     folder: Path, jobs: Sequence[tuple[dict[str, str], Run | None, str | None]]
 ) -> str:
-    """Write sweep.md and sweep.csv from each job's swept values and run or failure."""
+    """Write sweep.md and sweep.csv into `folder`, and return the Markdown.
+
+    jobs : for each, its swept config values by key, its run if it finished, and its error message
+        if it failed
+    """
     swept, runs, failures = zip(*jobs, strict=True)
     results = pd.DataFrame([run.result if run else {} for run in runs])
-    by_box = any(run and run.objective == "detection" for run in runs)
-    names = ["error_percent", "errors", "n_test", *BOX_FIGURES * by_box]
-    figures = results.reindex(columns=names).astype(float).round(4)
-    table = pd.DataFrame(swept).join(figures.astype({"errors": "Int64", "n_test": "Int64"}))
+    has_detection = any(run and run.objective == "detection" for run in runs)
+    names = ["error_percent", "errors", "n_test", *(BOX_FIGURES if has_detection else ())]
+    metrics = results.reindex(columns=names).astype(float).round(4)
+    table = pd.DataFrame(swept).join(metrics.astype({"errors": "Int64", "n_test": "Int64"}))
     table = table.assign(
         data=results.get("caveat"),
         status=[f"failed: {each.splitlines()[0]}" if each else "finished" for each in failures],
@@ -33,7 +37,7 @@ def write_sweep_table(
 
 
 def _markdown(table: pd.DataFrame) -> str:
-    """One table for each objective, as their errors mean different things."""
+    """Make one table for each objective, as their errors mean different things."""
     shown = table.drop(columns=["run", "objective"])
     if table["objective"].nunique() < 2:
         return markdown_table(shown) + "\n"

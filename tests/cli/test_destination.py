@@ -61,7 +61,7 @@ def test_an_interrupted_job_loses_neither_the_old_file_nor_the_finished_rows(
         return original(self, pictures, *counts)
 
     monkeypatch.setattr(Recogniser, "predict_pictures", stopping)
-    monkeypatch.setattr("coilbench.cli.answering.BLOCK", 4)
+    monkeypatch.setattr("coilbench.cli.prediction.batches.BLOCK", 4)
     assert cli(*predict, "--csv", "out.csv").status == 130
     assert list(seen[-1]) == ["out.csv"] and seen[-1]["out.csv"].count("\n") == 5  # while it ran
     for name in ("out.csv.partial", "out.csv.partial1"):
@@ -90,7 +90,7 @@ EDITS = [
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
-def test_only_an_untouched_output_is_replaced(cli, predict, name):
+def test_only_an_unedited_output_is_replaced(cli, predict, name):
     cli.ok(*predict[:2], "photos/green_pot", "-o", name)
     cli.ok(*predict, "-o", name)
     lines = Path(name).read_text().splitlines(keepends=True)

@@ -33,7 +33,7 @@ def pipe_in(monkeypatch, content):
     "text",
     ["new/a, é/1.png\nnew/c/1.png\n", '\ufeffnew/a, é/1.png \r\n\r\n"new/c/1.png"'],
 )
-def test_paths_on_standard_input_are_as_arguments(cli, run, monkeypatch, dash, text):
+def test_paths_on_standard_input_act_like_arguments(cli, run, monkeypatch, dash, text):
     pipe_in(monkeypatch, text.encode())
     typed = cli.ok("predict", run, "new/a, é/1.png", "new/c/1.png")
     assert cli.ok("predict", run, *dash).out == typed.out
@@ -45,7 +45,7 @@ def test_standard_input_that_is_no_list_of_paths_is_refused(cli, run, monkeypatc
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="selects on a pipe")
-def test_a_path_is_answered_while_standard_input_is_still_open(run):
+def test_a_path_is_predicted_while_standard_input_is_still_open(run):
     command = [sys.executable, "-m", "coilbench", "predict", run, "--format", "jsonl"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(b"new/c/1.png\n")
@@ -98,12 +98,14 @@ def test_a_coco_file_is_imported_corrected_and_trains_the_next_model(
     cli, class_folders, boxed_scenes
 ):
     first = cli.run(*SCENE_MODEL, f"dataset.train={class_folders('views', [0])}").folder
-    truth = boxed_scenes("scenes", 4)
+    ground_truth = boxed_scenes("scenes", 4)
     cli.ok("predict", first, "scenes/images", "./scenes/images/0.png", "-o", "scenes/labels.json")
     coco = COCO("scenes/labels.json")
-    assert [each["file_name"] for each in coco.dataset["images"]] == [f"images/{n}" for n in truth]
+    assert [each["file_name"] for each in coco.dataset["images"]] == [
+        f"images/{n}" for n in ground_truth
+    ]
     tool = supervision.DetectionDataset.from_coco("scenes", "scenes/labels.json")
-    for (_, _, found), objects in zip(tool, truth.values(), strict=True):
+    for (_, _, found), objects in zip(tool, ground_truth.values(), strict=True):
         assert len(found) == len(objects)
         for label, box, _ in objects:
             (own,) = found.xyxy[found.class_id == tool.classes.index(label)]
@@ -128,7 +130,7 @@ def test_a_classifiers_coco_file_trains_from_any_folder(cli, run):
         assert [row["predicted"] for row in rows] == ["pot", "'=tower", "007"]
 
 
-def test_a_coco_file_is_whole_after_an_interruption(cli, run, monkeypatch):
+def test_a_coco_file_is_valid_after_an_interruption(cli, run, monkeypatch):
     original, calls = Recogniser.predict_pictures, []
 
     def stopping(self, *arguments):
@@ -139,7 +141,7 @@ def test_a_coco_file_is_whole_after_an_interruption(cli, run, monkeypatch):
 
     assert cli("predict", run, "typo.png", "-o", "labels.json").status == 1
     monkeypatch.setattr(Recogniser, "predict_pictures", stopping)
-    monkeypatch.setattr("coilbench.cli.answering.BLOCK", 4)
+    monkeypatch.setattr("coilbench.cli.prediction.batches.BLOCK", 4)
     assert cli("predict", run, "photos", "-o", "labels.json").status == 130
     calls.clear()
     assert cli("predict", run, "photos", "-o", "new.json").status == 130

@@ -63,3 +63,11 @@ def test_boxes_refer_to_the_upright_image_and_an_empty_scene_has_an_empty_row(cl
 def test_an_unfinished_run_and_impossible_counts_are_refused(cli, run):
     assert "not a finished run" in cli.refused("predict", ".", ".")
     assert "cannot exceed 1" in cli.refused("predict", run, ".", "--min-objects", 2)
+
+
+def test_a_decision_out_of_range_is_refused_by_the_name_of_its_option(cli):
+    for option, value in (("--min-confidence", 1.5), ("--min-objects", -1), ("--max-objects", 0)):
+        message = cli.refused("predict", "run", "a.png", option, value)
+        assert f"{option} must be" in message and "null" not in message
+    crossed = "--min-objects", 3, "--max-objects", 2
+    assert "cannot exceed" in cli.refused("predict", "run", "a.png", *crossed)

@@ -14,8 +14,8 @@ from coilbench.io.video import frames_of
 LABELS = ["red_tower", "green_pot", "blue_tent"]
 
 
-def film(name, pictures, codec="libx264", ticks=None, sound=0):
-    """At 10 frames a second, or at these tenths; with `sound` seconds of silence."""
+def write_video(name, pictures, codec="libx264", ticks=None, sound=0):
+    """Write a video at 10 fps, or with frames at `ticks` tenths, and `sound` seconds of silence."""
     options = {"movflags": "faststart"} if name.endswith(".mp4") else {}
     with av.open(name, "w", options=options) as container:
         stream = container.add_stream(codec, 10)
@@ -48,7 +48,7 @@ def views(toys):
 
 def test_each_row_has_its_frame_and_time(cli, run, views):
     ticks = [*range(15), *range(40, 55)]
-    video = film("a, é.mp4", views, ticks=ticks)
+    video = write_video("a, é.mp4", views, ticks=ticks)
     *rows, still = cli.ok("predict", run, video, "photos/green_pot/0.png", "--every", 4).rows
     assert [(row["predicted"], int(row["frame"]), float(row["time"])) for row in rows] == [
         (LABELS[n // 10], n, ticks[n] / 10) for n in range(0, 30, 4)
@@ -60,13 +60,13 @@ def test_each_row_has_its_frame_and_time(cli, run, views):
 @pytest.mark.parametrize("sound", [0, 5])
 @pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.mkv", "a.avi", "a.ts", "a.flv"])
 def test_a_whole_video_is_read_to_its_end(views, name, sound):
-    frames = list(frames_of(film(name, views, sound=sound)))
+    frames = list(frames_of(write_video(name, views, sound=sound)))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(30) / 10, abs=0.01)
     assert np.abs(frames[-1].pixels.astype(int) - views[-1]).mean() < 3
 
 
 def test_a_phones_video_is_read_upright(views):
-    content = film("a.mp4", [np.rot90(view[:100]).copy() for view in views[:3]]).read_bytes()
+    content = write_video("a.mp4", [np.rot90(view[:100]).copy() for view in views[:3]]).read_bytes()
     one, start = 1 << 16, content.index(b"tkhd") + 44
     clockwise = np.array([0, one, 0, -one, 0, 0, 0, 0, 1 << 30], ">i4").tobytes()
     Path("a.mp4").write_bytes(content[:start] + clockwise + content[start + len(clockwise) :])
@@ -79,7 +79,7 @@ def test_a_phones_video_is_read_upright(views):
     [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mjpeg"), ("a.avi", "mpeg4")],
 )
 def test_a_video_that_is_cut_short_is_noticed(views, name, codec, share):
-    content = film(name, views, codec).read_bytes()
+    content = write_video(name, views, codec).read_bytes()
     Path(name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(UserError, match="is damaged after frame"):
         list(frames_of(Path(name)))
@@ -89,7 +89,7 @@ def test_a_video_that_is_cut_short_is_noticed(views, name, codec, share):
     ("name", "codec"), [("a.mp4", "libx264"), ("a.mp4", "mpeg4"), ("a.avi", "mjpeg")]
 )
 def test_a_hole_in_a_video_is_noticed(views, name, codec):
-    content = bytearray(film(name, views, codec).read_bytes())
+    content = bytearray(write_video(name, views, codec).read_bytes())
     start, length = len(content) // 2, len(content) // 6
     content[start : start + length] = bytes(length)
     Path(name).write_bytes(content)
@@ -98,7 +98,7 @@ def test_a_hole_in_a_video_is_noticed(views, name, codec):
 
 
 def test_the_finished_rows_and_drawings_of_a_damaged_video_are_kept(cli, run, views):
-    content = film("a.avi", views, "mjpeg").read_bytes()
+    content = write_video("a.avi", views, "mjpeg").read_bytes()
     whole = cli.ok("predict", run, "a.avi").rows
     Path("a.avi").write_bytes(content[: len(content) * 2 // 3])
     Path("empty.mp4").touch()
@@ -116,8 +116,8 @@ def test_the_finished_rows_and_drawings_of_a_damaged_video_are_kept(cli, run, vi
     assert len(list(frames_of(Path("marked/a.mp4")))) == len(rows)
 
 
-def test_a_drawn_video_keeps_its_pace_and_replaces_only_a_drawn_one(cli, run, views):
-    video = film("a.avi", [view[:127, :125].copy() for view in views], "mjpeg")
+def test_a_drawn_video_keeps_its_frame_rate_and_replaces_only_a_drawn_one(cli, run, views):
+    video = write_video("a.avi", [view[:127, :125].copy() for view in views], "mjpeg")
     for _ in range(2):
         cli.ok("predict", run, video, "--every", 2, "--draw", "marked")
     capture = cv2.VideoCapture("marked/a.mp4")
@@ -125,13 +125,13 @@ def test_a_drawn_video_keeps_its_pace_and_replaces_only_a_drawn_one(cli, run, vi
     assert capture.get(cv2.CAP_PROP_FPS) == pytest.approx(5, abs=0.01)
     corner = capture.read()[1][1, 2, ::-1].tolist()
     assert corner == pytest.approx((255, 138, 30), abs=40)
-    film("a.mp4", views)
+    write_video("a.mp4", views)
     assert "would overwrite the video" in cli.refused("predict", run, video, "--draw", ".")
 
 
 def test_memory_does_not_grow_with_the_length(cli, run, views):
     def peak(repeats):
-        video = film("a.avi", views * repeats, "mjpeg")
+        video = write_video("a.avi", views * repeats, "mjpeg")
         tracemalloc.start()
         try:
             cli.ok("predict", run, video, "--draw", "marked", "-o", f"{repeats}.csv", "--n-jobs", 1)
@@ -144,7 +144,7 @@ def test_memory_does_not_grow_with_the_length(cli, run, views):
 
 
 def test_a_videos_coco_file_brings_its_frames_and_trains(cli, run, views):
-    video = film("clip.mp4", views)
+    video = write_video("clip.mp4", views)
     assert "--output" in cli.refused("predict", run, video, "--format", "coco")
     cli.ok("predict", run, video, "--every", 5, "-o", "set/labels.json")
     images = json.loads(Path("set/labels.json").read_bytes())["images"]

@@ -22,13 +22,13 @@ NAMES = ["螺丝", "螺母"]
 
 @pytest.fixture
 def install(monkeypatch, tmp_path):
-    """Starts with no installed font, and installs one in which each character is another bar."""
+    """Hides all system fonts. Returns a function that adds one, with a distinct bar per glyph."""
     paths = []
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: paths)
     monkeypatch.setattr(font_manager.fontManager, "ttflist", [*font_manager.fontManager.ttflist])
 
     def forget():
-        for cached in (fonts._choice, fonts._installed_fonts, fonts._advise_installing):
+        for cached in (fonts._cover, fonts._installed_fonts, fonts._warn_missing_script):
             cached.cache_clear()
         draw._caption.cache_clear()
 
@@ -71,15 +71,15 @@ def plotted(name, suffix):
 
 
 def drawn(name):
-    return draw.marked(Picture(np.zeros((30, 120), np.uint8)), [Detection(name)]).tobytes()
+    return draw.draw_detections(Picture(np.zeros((30, 120), np.uint8)), [Detection(name)]).tobytes()
 
 
 def test_each_character_comes_from_an_installed_font_that_has_it(install, caplog):
     install("Chinese", "螺丝母")
     install("Thai", "สก")
     install("LastResort", "螺丝母สก")
-    assert fonts.fonts_for("bolt винт\n").families == ["DejaVu Sans"]
-    assert fonts.fonts_for("螺丝 สก 母").families == ["DejaVu Sans", "Chinese", "Thai"]
+    assert fonts.choose_fonts("bolt винт\n").families == ["DejaVu Sans"]
+    assert fonts.choose_fonts("螺丝 สก 母").families == ["DejaVu Sans", "Chinese", "Thai"]
     for first, second in itertools.pairwise([*NAMES, "螺ส", "螺ก"]):
         assert plotted(first, ".png") != plotted(second, ".png")
         assert drawn(first) != drawn(second)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from selenium import webdriver
 
-HOSTILE = "<img src=x onerror=document.title=1>"
+HTML_NAME = "<img src=x onerror=document.title=1>"
 
 
 @pytest.fixture(scope="module")
@@ -37,16 +37,16 @@ def images_loaded(browser):
 
 
 def test_a_runs_page_stands_alone_and_keeps_names_as_text(cli, browser, class_folders):
-    class_folders("train", names=["10", "2", HOSTILE])
-    class_folders("test", [1], names=["10", HOSTILE, "2"])  # two are mislabelled
+    class_folders("train", names=["10", "2", HTML_NAME])
+    class_folders("test", [1], names=["10", HTML_NAME, "2"])  # two are mislabelled
     run = cli.run("dataset=folder", "dataset.train=train", "dataset.test=test")
     browser.get(Path(shutil.copy(run.folder / "report.html", ".")).absolute().as_uri())
     assert browser.title == "coilbench: usgmrf on folder"
     assert "66.67 %" in texts(browser, "#error")[0]
-    assert texts(browser, "#classes td:first-child") == ["2", "10", HOSTILE]
+    assert texts(browser, "#classes td:first-child") == ["2", "10", HTML_NAME]
     assert len(texts(browser, ".case img")) == 2
     assert images_loaded(browser) == {True}
-    assert texts(browser, ".heat .least")
+    assert texts(browser, ".heat .best")
 
 
 def test_a_scene_models_page_has_references_and_both_boxes(cli, browser):
@@ -65,7 +65,7 @@ def test_the_comparison_sorts_and_tests_the_runs_that_share_a_test_set(cli, brow
     for expected in (errors, errors[::-1]):
         browser.find_element("xpath", "//button[text()='Error %']").click()
         assert texts(browser, "#runs td:nth-child(6)") == [f"{error:.2f}" for error in expected]
-    assert "seed=1" in "".join(texts(browser, "#runs td:last-child"))
+    assert "seed=1" in "".join(texts(browser, "#runs td.name"))
     assert len(texts(browser, "#tests tbody tr")) == 3
     assert images_loaded(browser) == {True}
 
@@ -76,11 +76,11 @@ def test_the_comparison_has_a_sweeps_curve_and_one_test_over_its_seeds(cli, brow
             cli.run("dataset=demo", "model=nearest", setting, f"seed={seed}")
     browser.get(Path(cli.ok("report", ".").out.strip()).absolute().as_uri())
     assert "Error (%) by subsample.train" in texts(browser, "h2")
-    assert texts(browser, "#tests td:nth-child(8)") == ["2"]
+    assert texts(browser, "#tests td:nth-child(9)") == ["2"]
     assert images_loaded(browser) == {True}
 
 
-def test_a_folder_without_runs_and_a_foreign_file_are_refused(cli):
+def test_a_folder_without_runs_and_overwriting_a_users_file_are_refused(cli):
     assert "no finished run" in cli.refused("report", ".")
     cli.run("dataset=demo", "model=nearest")
     Path("comparison.html").write_text("mine")

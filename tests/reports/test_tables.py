@@ -96,7 +96,7 @@ def test_errors_of_two_objectives_are_told_apart(cli, reproduce, boxed_scenes, a
     assert "nearest" in crops and "keypoints" not in crops and "keypoints" in scenes
 
 
-def test_text_stays_text():
+def test_markup_characters_are_escaped():
     rows = pd.DataFrame([["<b>|_x_", "50% & $1"]], columns=["a", "b"])
     assert r"\<b\>\|\_x\_" in markdown_table(rows)
     assert r"\textless{}b\textgreater{}\textbar{}\_x\_ & 50\% \& \$1" in latex_table(rows, "")

@@ -1,4 +1,4 @@
-"""The significance tests: against their slow forms, and by seeded simulation of their level."""
+"""The significance tests: against brute force, and their false-rejection rate by simulation."""
 
 import itertools
 from pathlib import Path
@@ -10,14 +10,19 @@ from hypothesis import strategies as st
 from scipy import stats
 from simulation import Scenes
 
-from coilbench.reports import significance
-from coilbench.reports.paired_runs import _compared
-from coilbench.reports.significance import Repeats, ap50_test, error_test, with_repeats
+from coilbench.reports.compare import significance
+from coilbench.reports.compare.paired_runs import compare_pairs
+from coilbench.reports.compare.significance import (
+    StandardError,
+    adjust_for_repeats,
+    ap50_test,
+    error_test,
+)
 from coilbench.runs.run import Run
 
 
 def at_most_five_percent(rejections):
-    """Whether the share is at most 5 %, but for two standard errors of the simulation."""
+    """Whether the rejection rate is at most 5 %, within two standard errors of the simulation."""
     return np.mean(rejections) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / len(rejections))
 
 
@@ -28,7 +33,7 @@ def stored(result, details):
 
 
 def classifier(wrong, groups, folds=None):
-    """A run with these wrong images. `folds` has the fold of each."""
+    """A classification run. For each image: whether it is wrong, its group, and its fold."""
     result = {"error_percent": 100 * wrong.mean(), "n_test": len(wrong)}
     result["seconds"] = {"fit": 0, "predict": 0}
     if folds is not None:
@@ -48,11 +53,11 @@ def p_of_wins(wins, folds=None, images=30):
     """The second setting errs on the first `wins[seed]` images, and the first on none."""
     ids = np.arange(images)
     pairs = [(classifier(ids < 0, ids, folds), classifier(ids < n, ids, folds)) for n in wins]
-    return _compared("a", "b", pairs).p
+    return compare_pairs("a", "b", pairs).p
 
 
 @pytest.mark.parametrize(("first", "second"), [(0, 9), (5, 5), (12, 30), (3, 900), (4000, 4300)])
-def test_on_single_images_it_is_mcnemars_exact_test(first, second):
+def test_error_test_on_single_images_is_mcnemars_exact_test(first, second):
     expected = stats.binomtest(first, first + second).pvalue
     assert error_test(np.repeat([1, -1, 0], [first, second, 7])) == pytest.approx(
         expected, rel=1e-9, abs=0
@@ -60,13 +65,13 @@ def test_on_single_images_it_is_mcnemars_exact_test(first, second):
 
 
 @given(st.lists(st.integers(-12, 12), min_size=1, max_size=9))
-def test_the_test_on_errors_tries_every_swap(differences):
+def test_error_test_equals_brute_force_permutation(differences):
     sums = np.array(list(itertools.product((1, -1), repeat=len(differences)))) @ differences
     assert error_test(np.array(differences)) == pytest.approx(np.mean(abs(sums) >= abs(sums[0])))
 
 
 @given(st.integers(0, 10**6))
-def test_the_test_on_ap50_tries_every_swap(seed):
+def test_ap50_test_equals_brute_force_permutation(seed):
     scenes = Scenes(np.random.default_rng(seed), 5, 2, 2, 3)
     a, b, groups = scenes.detected(2), scenes.detected(0.5), scenes.groups
 
@@ -83,14 +88,14 @@ def test_the_test_on_ap50_tries_every_swap(seed):
 
 def test_where_the_seeds_dominate_it_is_students_t_test():
     differences = np.array([3.0, 5.0, 9.0])
-    p = with_repeats(1e-300, differences.mean(), [significance.over_seeds(differences)])
+    p = adjust_for_repeats(1e-300, differences.mean(), [significance.between_seeds(differences)])
     assert p == pytest.approx(stats.ttest_1samp(differences, 0).pvalue, rel=0.01)
 
 
 @given(st.floats(1e-300, 1), st.floats(0, 50), st.floats(0, 20), st.integers(1, 30))
-def test_repeats_never_lower_p(p, difference, standard_error, freedom):
+def test_repeats_never_lower_p(p, difference, standard_error, dof):
     once, twice = (
-        with_repeats(p, difference, [Repeats(standard_error, freedom)] * n) for n in (1, 2)
+        adjust_for_repeats(p, difference, [StandardError(standard_error, dof)] * n) for n in (1, 2)
     )
     assert p * (1 - 1e-6) <= once <= twice * (1 + 1e-6) and twice <= 1
 
@@ -103,7 +108,7 @@ def test_seeds_that_change_nothing_add_no_evidence():
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=5))
 def test_more_evidence_never_raises_p(wins):
-    """A further win in every seed or in the weakest. One in the strongest widens their spread."""
+    """Add a win to every seed, or to the weakest. One in the strongest would widen the spread."""
     weakest, *others = sorted(wins)
     assert p_of_wins([n + 1 for n in wins]) <= p_of_wins(wins)
     assert p_of_wins(wins) <= p_of_wins([weakest - 1, *others])
@@ -122,7 +127,7 @@ def test_more_evidence_never_raises_p(wins):
         (60, 3, 5, 6, 0.01, 0.3),
     ],
 )
-def test_the_test_on_errors_keeps_its_level(groups, shots, folds, seeds, seed_effect, fold_effect):
+def test_error_test_keeps_its_level(groups, shots, folds, seeds, seed_effect, fold_effect):
     rng, ids = np.random.default_rng(0), np.repeat(np.arange(groups), shots)
     of_image = ids % folds
 
@@ -135,7 +140,7 @@ def test_the_test_on_errors_keeps_its_level(groups, shots, folds, seeds, seed_ef
     def rejects():
         difficulty = rng.normal(size=groups)[ids]
         pairs = list(zip(setting(difficulty), setting(difficulty), strict=True))
-        return _compared("a", "b", pairs).p <= 0.05
+        return compare_pairs("a", "b", pairs).p <= 0.05
 
     assert at_most_five_percent([rejects() for _ in range(400)])
 
@@ -149,7 +154,7 @@ def test_a_real_difference_is_found_with_five_seeds(of_seeds, of_images):
         return [classifier(wrong, ids) for wrong in odds + rng.normal(size=(5, 300)) > 0]
 
     def rejects():
-        return _compared("a", "b", list(zip(setting(-1), setting(0), strict=True))).p < 0.05
+        return compare_pairs("a", "b", list(zip(setting(-1), setting(0), strict=True))).p < 0.05
 
     assert np.mean([rejects() for _ in range(400)]) > 0.8
 
@@ -159,8 +164,8 @@ def test_a_real_difference_is_found_with_five_seeds(of_seeds, of_images):
     [(1, 1, np.positive), (6, 1, np.positive), (1, 1, lambda s: s / 10 + 1), (2, 2, np.positive)],
     ids=["images", "bursts", "another scale of confidence", "two seeds"],
 )
-def test_the_test_on_ap50_keeps_its_level(monkeypatch, shots, seeds, confidence):
-    monkeypatch.setattr(significance, "PERMUTATIONS", 99)
+def test_ap50_test_keeps_its_level(monkeypatch, shots, seeds, confidence):
+    monkeypatch.setattr(significance, "AP50_PERMUTATIONS", 99)
     rng = np.random.default_rng(0)
 
     def rejects():
@@ -170,7 +175,7 @@ def test_the_test_on_ap50_keeps_its_level(monkeypatch, shots, seeds, confidence)
         )
         rankings = [(scenes.detected(a), scenes.detected(b, confidence)) for a, b in skills]
         pairs = [[detector(each, scenes.groups) for each in pair] for pair in rankings]
-        return _compared("a", "b", pairs).p <= 0.05
+        return compare_pairs("a", "b", pairs).p <= 0.05
 
     assert at_most_five_percent([rejects() for _ in range(300)])
 

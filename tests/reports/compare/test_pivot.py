@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 
 import coilbench
-from coilbench.reports.pivot import Pivot
-from coilbench.reports.plots import pivot_plot
-from coilbench.runs.run import find_runs
+from coilbench.reports.compare.pivot import Pivot
+from coilbench.reports.compare.plots import pivot_plot
+from coilbench.runs.run import Run, find_runs
 
 AXES = "--rows", "model", "--columns", "dataset.train_views"
 
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):
-    """Its folder, and its runs by model, views and seed."""
+    """A sweep's folder, and its runs by (model, views, seed)."""
     folder = tmp_path_factory.mktemp("sweep")
     runs = {
         (model, views, seed): coilbench.run(
@@ -93,7 +93,7 @@ def test_runs_that_differ_off_the_axes_are_averaged_only_on_request(cli, sweep):
     assert "values are 0, 1" in cli.refused("report", folder, *AXES, "--where", "seed=7")
 
 
-def test_a_copy_counts_once_a_gap_stays_one_and_other_code_is_a_difference(cli, sweep, monkeypatch):
+def test_copies_count_once_missing_cells_stay_empty_and_code_is_a_key(cli, sweep, monkeypatch):
     shutil.copytree(sweep[0], "runs")
     assert cli.ok("report", "runs", sweep[0], *AXES).out == cli.ok("report", "runs", *AXES).out
     for gone in ("sgmrf-2-0", "sgmrf-2-1", "sgmrf-12-0"):
@@ -146,7 +146,9 @@ def test_seeds_on_changed_images_are_not_averaged_and_models_on_them_not_ranked(
     assert "**" not in markdown and "also differ in images" in markdown
 
 
-def test_no_winner_is_bold_across_other_data_and_the_difference_is_named(cli, sweep, class_folders):
+def test_no_cell_is_bold_across_different_data_and_the_difference_is_named(
+    cli, sweep, class_folders
+):
     runs = sweep[1]
     unlike = runs["sgmrf", 2, 0].folder, runs["nearest", 12, 0].folder
     for best in ([], ["--best", "column"]):
@@ -194,6 +196,18 @@ def test_a_swept_number_gives_curves_with_bands(sweep):
         )
         assert line.get_xydata() == pytest.approx(np.column_stack([(2, 12), means]))
         assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(max(np.add(means, stds)))
+
+
+def test_a_lone_point_keeps_its_spread_and_an_empty_curve_leaves_the_layout_alone(sweep):
+    runs = sweep[1]
+    untested = Run(runs["sgmrf", 2, 0].folder, runs["sgmrf", 2, 0].result | {"error_percent": None})
+    chosen = [runs["nearest", 2, 0], runs["nearest", 2, 1], runs["nearest", 12, 0], untested]
+    figure = pivot_plot(Pivot(chosen, ["model"], ["dataset.train_views"], "error_percent"))
+    figure.draw_without_rendering()
+    (axes,), values = figure.axes, errors(runs, "nearest", 2)
+    assert axes.get_position().height > 0.7
+    (whisker,) = axes.collections[1].get_segments()
+    assert np.ptp(whisker[:, 1]) == pytest.approx(2 * statistics.stdev(values))
 
 
 def test_every_plot_comes_as_pdf_and_svg_and_replaces_no_other_file(cli, sweep):

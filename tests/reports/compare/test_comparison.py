@@ -1,4 +1,4 @@
-"""What `run` and `report` say of bursts, folds, seeds and detectors, through the commands."""
+"""How `run` and `report` treat bursts of shots, folds, seeds and detectors."""
 
 import json
 import re
@@ -16,17 +16,17 @@ from coilbench.picture import Box, Detection
 from coilbench.reports.summary import summary
 from coilbench.runs.run import Run
 
-STORED = Path(__file__).parents[1] / "runs" / "stored"
+STORED = Path(__file__).parents[2] / "runs" / "stored"
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220)}
 
 
 class Blobs(Model):
-    """Boxes the red pixels, `shift` pixels off, and also reports `phantom` in the corner."""
+    """Detects the red square `shift` pixels off, and adds a false positive in the corner."""
 
     takes, sees_colour, counts_objects = "images", True, True
 
-    def __init__(self, shift=0, phantom="blue"):
-        self.shift, self.phantom = shift, phantom
+    def __init__(self, shift=0, false_label="blue"):
+        self.shift, self.false_label = shift, false_label
 
     def fit(self, X, y):
         self.classes_ = np.array(sorted(COLOURS))
@@ -36,13 +36,13 @@ class Blobs(Model):
         found = []
         for picture in X:
             points = np.argwhere((picture.rgb == COLOURS["red"]).all(axis=2))[:, ::-1] + self.shift
-            false = Detection(self.phantom, confidence=0.6, box=Box(0, 0, 9, 9))
+            false = Detection(self.false_label, confidence=0.6, box=Box(0, 0, 9, 9))
             found.append([Detection("red", confidence=0.9, box=Box.around(points)), false])
         return found
 
 
 class MainColour(Model):
-    """Names a toy by its strongest channel or, if it is to be `wrong`, by the next channel."""
+    """Classifies a toy by its strongest colour channel, or by the next channel if `wrong`."""
 
     takes, sees_colour = "images", True
 
@@ -116,7 +116,7 @@ def test_the_crops_of_one_image_are_one_group(cli, boxed_scenes, annotate):
     assert np.ptp(run.result["interval_95"]) > 110 * (high - low)
 
 
-def test_a_table_has_the_runs_own_figure_and_repeated_folds_change_nothing(cli, toys):
+def test_a_table_has_the_pooled_error_and_repeated_folds_change_nothing(cli, toys):
     for day, views in enumerate([range(0, 24, 3), [25, 28, 34], [31]]):
         for label, wrong_label in zip(toys, np.roll(list(toys), 1), strict=True):
             folder = Path("photos", wrong_label if day == 2 else label, f"day{day}")
@@ -184,7 +184,7 @@ def test_detectors_are_compared_on_ap50_though_both_err_in_every_image(cli, blob
     assert "not a report" in cli.refused("report", ".", "-o", good.folder / "result.json")
 
 
-def test_the_headline_has_precision_and_names_the_classes_that_ap50_cannot_see(blobs):
+def test_the_headline_has_precision_and_names_false_positives_that_ap50_omits(blobs):
     run = coilbench.run(blobs, model=Blobs(), output_dir="run")
     for text in (summary(run), (run.folder / "report.html").read_text()):
         assert re.search(r"AP50 100.00 %,\s+precision 50.00 %, recall 100.00 %", text)
