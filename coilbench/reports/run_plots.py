@@ -40,7 +40,7 @@ def search_plot(run: Run, heatmap: dict[str, Any]) -> Figure:
     """Plot one of the run's `search_heatmaps`, with the error written in each cell."""
     errors, shades = np.moveaxis(heatmap["cells"], -1, 0)
     figure, axes = new_plot(2.5 + 0.55 * errors.shape[1], 1.8 + 0.3 * len(errors), [run])
-    axes.pcolormesh(shades, cmap="coolwarm", vmin=-0.4, vmax=1.4)  # pale, to keep the text legible
+    axes.pcolormesh(shades, cmap="coolwarm", vmin=-0.4, vmax=1.4)  # avoids the darkest colours
     for (row, column), error in np.ndenumerate(errors):
         axes.text(column + 0.5, row + 0.5, f"{error:.1f}", ha="center", va="center", size="small")
     for axis, (name, values) in ((axes.yaxis, heatmap["rows"]), (axes.xaxis, heatmap["columns"])):
