@@ -28,14 +28,16 @@ from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESH
 pytestmark = pytest.mark.usefixtures("real_data")
 
 OWN_TESTS = ("holistic_robust", "holistic_dino")
+# keypoints misses about half of the objects in its default scenes, so it gets COIL-20's photos.
+SMOKE_CASES = {"keypoints": ["dataset=coil20"]}
 
 
 @pytest.mark.parametrize("model", [m for m in Catalogue().files("model") if m not in OWN_TESTS])
 def test_smoke(cli, model):
-    result = cli.run(f"model={model}", "experiment=smoke").result
+    """Guessing makes 8 errors on average, and at most 2 in one run of 1,800."""
+    result = cli.run(f"model={model}", "experiment=smoke", *SMOKE_CASES.get(model, [])).result
     assert result["n_test"] == 12
-    # Guessing makes 8 errors. The regenerated scenes show only three views of each object.
-    assert result["errors"] <= {"kernel_density": 6, "keypoints": 6}.get(model, 1)
+    assert result["errors"] <= (2 if model == "kernel_density" else 1)
 
 
 def test_holistic_robust_finds_every_view_near_one_that_it_learnt(cli, real_data, monkeypatch):
