@@ -1,7 +1,9 @@
 """The examples in the docs, run as they are printed."""
 
+import json
 import re
 import shlex
+import shutil
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,22 +17,63 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 
 
-def commands_in(page):
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+def commands_in(page, heading=None):
+    """The arguments of each `coilbench` command on a page, or in one of its sections."""
+    text = page.read_text(encoding="utf-8")
+    if heading:
+        text = text.split(f"# {heading}\n")[1].split("\n##")[0]
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     lines = re.findall(r"^coilbench (.*)$", "".join(blocks), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_the_examples_of_own_components(cli):
-    text = (DOCS / "extending.md").read_text(encoding="utf-8")
-    for name, content in re.findall(r"`(mine/[\w/.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
+@pytest.fixture
+def extending():
+    """Writes the files that the page on own components prints, and returns the page."""
+    page = DOCS / "extending.md"
+    pattern = r"`(mine/[\w/.]+)`:\n\n```\w+\n(.*?)```"
+    for name, content in re.findall(pattern, page.read_text(encoding="utf-8"), re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, encoding="utf-8")
-    answers = [cli.ok(*words) for words in commands_in(DOCS / "extending.md")]
+    return page
+
+
+def test_the_examples_of_own_components(cli, extending):
+    answers = [cli.ok(*words) for words in commands_in(extending, "Running them")]
     assert "forest on stripes" in answers[0].out
     assert "error 0.00 %" in answers[0].out
     assert {row["predicted"] for row in answers[-1].rows} == {"across", "down"}
     assert "--config-dir" in cli.refused("predict", "first", "images")
+
+
+def test_the_example_detector_finds_objects_and_is_stored(cli, extending, boxed_scenes, annotate):
+    truth = boxed_scenes("scenes", 12)
+    annotate("coco", "scenes", truth, outlined=True)
+    demo, _, predicted = [cli.ok(*words) for words in commands_in(extending, "A detector")]
+    assert re.search(r"\([01] of 12;", demo.out)
+    assert json.loads(Path("matcher/result.json").read_bytes())["ap50"] >= 90
+    found = {(Path(r["image"]).name, r["predicted"]) for r in predicted.rows if r["predicted"]}
+    objects = {(name, label) for name in truth for label, *_ in truth[name]}
+    assert len(found & objects) >= 0.75 * max(len(found), len(objects))
+
+
+def test_the_example_detector_joins_a_table(cli, extending, class_folders, boxed_scenes, annotate):
+    """Toys stand in for the real photos, and the quickest detector for the table's own rows."""
+    class_folders("toys/train", [0])
+    annotate("coco", "toys", boxed_scenes("toys", 1))
+    collections = ["kitchen", "linemod", "tabletop", "cartons", "books"]
+    for name in collections:
+        shutil.copytree("toys", f"data/real/{name}")
+    alone, together = commands_in(extending, "Adding it to a table")
+    cli.ok(*alone, "data_dir=data")
+    cells = pd.read_csv("compared/real_photos.csv")[["row", "column"]]
+    assert cells.to_numpy().tolist() == [["templates", name] for name in collections]
+    subset = "rows=templates,kernel_density", "columns=kitchen"
+    assert "Already finished" in cli.ok(*together, "data_dir=data", *subset).err
+    assert pd.read_csv("compared/real_photos.csv")["row"].tolist() == [
+        "kernel_density",
+        "templates",
+    ]
 
 
 def test_the_python_example(cli, class_folders, capsys):
