@@ -35,13 +35,13 @@ from coilbench.picture import Array, Picture, Pose
 from coilbench.vision.compositing import crop_of
 
 SCENES, VALIDATION_SCENES, SCALES = 40, 10, (0.6, 1.4)
-NEAR, ALIGNED = 8, 10  # pixels and degrees, within which a part counts as found
+MAX_OFFSET, MAX_ANGLE_ERROR = 8, 10  # pixels and degrees, within which a part counts as found
 
 SYMMETRIES = {
     **dict.fromkeys((HOOK, LEVER, TEE, WEDGE, gear(12), nail(150, 5)), 360),
     **{NUT: 60, plate(90, 50): 180},
 }
-"""For each part, the turn after which it looks the same."""
+"""For each part, the rotation in degrees after which it looks the same."""
 
 
 def _placed(part: Part, seed: int) -> Placed:
@@ -49,13 +49,15 @@ def _placed(part: Part, seed: int) -> Placed:
     return Placed(part, *rng.uniform((140, 120, 0, SCALES[0]), (340, 240, 360, SCALES[1])))
 
 
-def _turn(found: Pose, true: Pose, symmetry: float = 360) -> float:
+def _angle_error(found: Pose, true: Pose, symmetry: float = 360) -> float:
     return abs((found.angle - true.angle + symmetry / 2) % symmetry - symmetry / 2)
 
 
 class _Trial(NamedTuple):
-    """seconds : for each scene
-    offsets : of the centres of the parts that were found, in pixels
+    """One method's result on a set of scenes.
+
+    seconds : the time per scene
+    offsets : the error in pixels of the centre of each part that was found
     """
 
     seconds: float
@@ -64,8 +66,8 @@ class _Trial(NamedTuple):
     @classmethod
     def of(cls, seconds: float, found: Sequence[Pose | None], truth: Sequence[Placed]) -> "_Trial":
         pairs = [(pose, true.pose) for pose, true in zip(found, truth, strict=True) if pose]
-        hits = [p.distance(t) for p, t in pairs if p.distance(t) < NEAR and _turn(p, t) < ALIGNED]
-        return cls(seconds / len(truth), hits)
+        offsets = [p.distance(t) for p, t in pairs if _angle_error(p, t) < MAX_ANGLE_ERROR]
+        return cls(seconds / len(truth), [offset for offset in offsets if offset < MAX_OFFSET])
 
     def __str__(self) -> str:
         off = f", {np.median(self.offsets):.2f} px off" if self.offsets else ""
@@ -73,30 +75,32 @@ class _Trial(NamedTuple):
 
 
 def _trial(model: SceneModel, scenes: list[Array], truth: Sequence[Placed]) -> _Trial:
-    """The quickest of three passes."""
+    """The fastest of three runs over the scenes."""
     passes = [timed(partial(model.detect, scenes)) for _ in range(3)]
     return _Trial.of(min(s for s, _ in passes), [each[0].pose for each in passes[0][1]], truth)
 
 
 def _hough_trial(hough: Hough, scenes: list[Array], truth: Sequence[Placed]) -> _Trial:
-    find = partial(hough.find, own_votes=hough.own_votes())
+    find = partial(hough.find, self_votes=hough.self_votes())
     greys = [Picture(scene).grey for scene in scenes]
     with one_thread_libraries():
         return _Trial.of(*timed(lambda: thread_map(find, greys, None)), truth)
 
 
-def _scenes(grounds: Sequence[Array], first_seed: int) -> tuple[list[Array], list[Placed]]:
-    seeds = range(first_seed, first_seed + len(grounds))
+def _scenes(backgrounds: Sequence[Array], first_seed: int) -> tuple[list[Array], list[Placed]]:
+    seeds = range(first_seed, first_seed + len(backgrounds))
     truth = [_placed(HOOK, seed) for seed in seeds]
-    rows = zip(truth, grounds, seeds, strict=True)
-    return [render([each], ground=ground, seed=seed) for each, ground, seed in rows], truth
+    rows = zip(truth, backgrounds, seeds, strict=True)
+    return [
+        render([each], background=background, seed=seed) for each, background, seed in rows
+    ], truth
 
 
-def _tuned_hough(grounds: Sequence[Array], reductions: Sequence[float]) -> Hough:
-    """The setting that finds most parts in validation scenes, and of those the quickest."""
+def _tuned_hough(backgrounds: Sequence[Array], reductions: Sequence[float]) -> Hough:
+    """The setting that finds most parts in validation scenes. Ties go to the fastest."""
     grid = itertools.product(reductions, (180, 360), (60, 160))
     tried = [Hough(Picture(view(HOOK)).grey, SCALES, *setting) for setting in grid]
-    scenes = _scenes(grounds, 1000)
+    scenes = _scenes(backgrounds, 1000)
     trials = {id(hough): _hough_trial(hough, *scenes) for hough in tried}
     return min(
         tried, key=lambda hough: (-len(trials[id(hough)].offsets), trials[id(hough)].seconds)
@@ -104,25 +108,25 @@ def _tuned_hough(grounds: Sequence[Array], reductions: Sequence[float]) -> Hough
 
 
 def one_part(data_dir: Path) -> Iterator[Figure]:
-    """One view of a dark hook; 480 × 360 scenes at any angle, on all the cores."""
+    """Time finding a dark hook, learnt from one view, in 480 × 360 scenes, on all the cores."""
     rng, count = np.random.default_rng(0), SCENES + VALIDATION_SCENES
     greys = (ImageFile(file).read().grey for file in evenly_spaced(obtain(PHOTOS, data_dir), count))
     photos = [80 + 0.68 * crop_of(grey, (360, 480), rng)[..., None] for grey in greys]
     models = [model.fit([view(HOOK)], ["hook"]) for model in (HolisticRobust(), Keypoints())]
-    for name, grounds in (("a bench", [np.array(LIGHT)] * count), ("photos", photos)):
-        scenes = _scenes(grounds[:SCENES], 0)
+    for name, backgrounds in (("a bench", [np.array(LIGHT)] * count), ("photos", photos)):
+        scenes = _scenes(backgrounds[:SCENES], 0)
         ours, keypoints = (_trial(model, *scenes) for model in models)
-        rivals: list[tuple[str, _Trial, int | None]] = [("keypoints", keypoints, 1)]
-        if grounds is not photos:  # where its tuning alone takes minutes
-            hough = _tuned_hough(grounds[SCENES:], (1, 2, 3))
-            rivals.append(("generalised Hough", _hough_trial(hough, *scenes), None))
-        for rival, its, most in rivals:
-            title = f"holistic_robust, one part on {name}: time over {rival}"
-            yield Figure(title, ours.seconds / its.seconds, f"{ours} and {its}", most=most)
+        baselines: list[tuple[str, _Trial, int | None]] = [("keypoints", keypoints, 1)]
+        if backgrounds is not photos:  # on photos, tuning Hough alone takes minutes
+            hough = _tuned_hough(backgrounds[SCENES:], (1, 2, 3))
+            baselines.append(("generalised Hough", _hough_trial(hough, *scenes), None))
+        for baseline, theirs, target in baselines:
+            title = f"holistic_robust, one part on {name}: time over {baseline}"
+            yield Figure(title, ours.seconds / theirs.seconds, f"{ours} and {theirs}", most=target)
 
 
 def part_poses(data_dir: Path) -> Iterator[Figure]:
-    """The worst errors over eight shapes, in 20 scenes each."""
+    """Measure the worst pose errors over eight shapes, in 20 scenes each."""
     errors = []
     for part, symmetry in SYMMETRIES.items():
         truth = [_placed(part, n) for n in range(20)]
@@ -131,8 +135,8 @@ def part_poses(data_dir: Path) -> Iterator[Figure]:
         for (best, *_), placed in zip(answers, truth, strict=True):
             found, true = best.pose or Pose(0, 0, 0, 0), placed.pose
             sides = max(abs(found.width / true.width - 1), abs(found.height / true.height - 1))
-            errors.append((found.distance(true), _turn(found, true, symmetry), 100 * sides))
+            errors.append((found.distance(true), _angle_error(found, true, symmetry), 100 * sides))
     targets = {"centre, px": 0.5, "angle, degrees": 0.5, "box side, %": 2}
-    for (name, most), column in zip(targets.items(), np.transpose(errors), strict=True):
+    for (name, target), column in zip(targets.items(), np.transpose(errors), strict=True):
         detail = f"median {np.median(column):.2f} over {len(column)} scenes"
-        yield Figure(f"holistic_robust, worst error of {name}", column.max(), detail, most=most)
+        yield Figure(f"holistic_robust, worst error of {name}", column.max(), detail, most=target)

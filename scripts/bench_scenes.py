@@ -1,4 +1,4 @@
-"""Benchmarks of the scene models."""
+"""Benchmarks of the detectors `holistic` and `holistic_robust`, and of the published tables."""
 
 import os
 import sys
@@ -35,16 +35,17 @@ def _fitted(model: SceneModel, samples: Sequence[Sample]) -> SceneModel:
     return model.fit(_pictures(samples), [sample.label for sample in samples])
 
 
-def _seconds_each(model: SceneModel, scenes: list[Picture]) -> float:
+def _seconds_per_scene(model: SceneModel, scenes: list[Picture]) -> float:
     model.detect(scenes)
     return timed(partial(model.detect, scenes))[0] / len(scenes)
 
 
 def holistic_search(data_dir: Path) -> Iterator[Figure]:
-    """448 × 336 scenes and 720 references, with the rotation known, on all the cores.
+    """Time `holistic` against matchTemplate on a pyramid, on all the cores.
 
-    The rival gets holistic's references and sizes. Its coarse side is the one that errs least on
-    scenes of another seed, and of those the quickest.
+    There are 720 references, the scenes are 448 × 336, and the rotation is known. The baseline gets
+    holistic's references and sizes. Its coarse side is the one with fewest errors on scenes of
+    another seed, and ties go to the fastest.
     """
     for background in ("black", "photos"):
         data, other = (
@@ -53,41 +54,41 @@ def holistic_search(data_dir: Path) -> Iterator[Figure]:
         )
         model, test = _fitted(Holistic(rotation="known"), data.train), data.test[::9]
         assert isinstance(model, Holistic)
-        ours = _seconds_each(model, _pictures(test))
-        our_right = int(np.sum(model.predict(_pictures(test)) == [s.label for s in test]))
+        ours = _seconds_per_scene(model, _pictures(test))
+        our_correct = int(np.sum(model.predict(_pictures(test)) == [s.label for s in test]))
         spans = model.references_["spans"]
         sizes = geometric_scales(
             model.scale_range[0] * spans.min(), model.scale_range[1] * spans.max(), model.scale_step
         )
         labels = model.classes_[model.references_["codes"]].tolist()
-        rivals = [
+        baselines = [
             TemplatePyramid(model.references_["means"], labels, sizes, n) for n in _COARSE_SIDES
         ]
-        rival = min(rivals, key=partial(_errors_and_seconds, samples=other.test[4::18]))
-        errors, theirs = _errors_and_seconds(rival, test)
+        baseline = min(baselines, key=partial(_errors_and_seconds, samples=other.test[4::18]))
+        errors, theirs = _errors_and_seconds(baseline, test)
         detail = (
             f"{theirs:.2f} s ({len(test) - errors} of {len(test)} right, coarse side "
-            f"{rival.coarse}) and {ours:.3f} s ({our_right} right)"
+            f"{baseline.coarse}) and {ours:.3f} s ({our_correct} right)"
         )
         name = f"holistic on {background}: speed-up over matchTemplate on a pyramid"
         yield Figure(name, theirs / ours, detail)
 
 
-def _errors_and_seconds(rival: TemplatePyramid, samples: Sequence[Sample]) -> tuple[int, float]:
+def _errors_and_seconds(baseline: TemplatePyramid, samples: Sequence[Sample]) -> tuple[int, float]:
     scenes = _pictures(samples)
     with one_thread_libraries():
         seconds, labels = timed(
-            lambda: thread_map(lambda p: rival.label(p.grey, p.angle or 0), scenes, None)
+            lambda: thread_map(lambda p: baseline.label(p.grey, p.angle or 0), scenes, None)
         )
     errors = sum(label != sample.label for label, sample in zip(labels, samples, strict=True))
     return errors, seconds / len(scenes)
 
 
 def pruning(data_dir: Path) -> Iterator[Figure]:
-    """Against a scan of every reference at full resolution, on RWTH-1's test set.
+    """Compare holistic's pruned search with a scan at full resolution, on RWTH-1's test set.
 
-    At that resolution the bound is exact, so a window that it rules out cannot hold the best
-    hypothesis. Keeping it makes this far quicker than `beam=0`, whose scan has the same winner.
+    At full resolution the bound is exact, so a window that it rules out cannot hold the best
+    hypothesis. The scan keeps that bound, which is far faster than `beam=0` with the same winner.
     """
     data = CoilRwth(train_on="coil20").load(data_dir, 0)
     scenes, model = _pictures(data.test), _fitted(Holistic(rotation="known"), data.train)
@@ -103,19 +104,19 @@ def pruning(data_dir: Path) -> Iterator[Figure]:
 
 
 def robust_speed(data_dir: Path) -> Iterator[Figure]:
-    """720 clean views and RWTH-2's scenes, on all the cores."""
+    """Time `holistic_robust` against `keypoints`: 720 clean views, RWTH-2's scenes, all cores."""
     data = CoilRwth(background="photos", train_on="coil20").load(data_dir, 0)
     scenes = _pictures(data.test[::5])
-    theirs = _seconds_each(_fitted(Keypoints(), data.train), scenes)
+    theirs = _seconds_per_scene(_fitted(Keypoints(), data.train), scenes)
     model = _fitted(HolisticRobust(), data.train)
-    for rotation, most in (("known", 2), ("search", 2)):
-        ours = _seconds_each(model.set_params(rotation=rotation), scenes)
+    for rotation, target in (("known", 2), ("search", 2)):
+        ours = _seconds_per_scene(model.set_params(rotation=rotation), scenes)
         name = f"holistic_robust, 20 objects, rotation {rotation}: time over keypoints"
-        yield Figure(name, ours / theirs, f"{ours:.2f} s and {theirs:.2f} s a scene", most=most)
+        yield Figure(name, ours / theirs, f"{ours:.2f} s and {theirs:.2f} s a scene", most=target)
 
 
 def first_predict(data_dir: Path) -> Iterator[Figure]:
-    """One scene in a new process, after a run on 720 clean views in a new installation."""
+    """Time `predict` on one scene in a new process, after a fresh installation's first run."""
     imports = [sys.executable, "-c", "import cv2, numba, numpy, PIL.Image, sklearn.base"]
     with tempfile.TemporaryDirectory() as scratch:
         run, scene = Path(scratch, "run"), Path(scratch, "scene.png")
@@ -132,7 +133,7 @@ def first_predict(data_dir: Path) -> Iterator[Figure]:
 
 
 def published_tables(data_dir: Path) -> Iterator[Figure]:
-    """`make reproduce-tables` with no finished run and an empty feature cache."""
+    """Time `make reproduce-tables` with no finished run and an empty feature cache."""
     with tempfile.TemporaryDirectory() as scratch:
         usage = coilbench(
             "reproduce", f"output_dir={scratch}", f"cache_dir={Path(scratch, 'cache')}"
@@ -141,7 +142,7 @@ def published_tables(data_dir: Path) -> Iterator[Figure]:
 
 
 def robust_training(data_dir: Path) -> Iterator[Figure]:
-    """5760 unsegmented scenes with the rotation known; then `predict`, which searches the angle."""
+    """Measure training on 5760 unsegmented scenes, and then `predict`, which searches the angle."""
     with tempfile.TemporaryDirectory() as scratch:
         run, scenes = Path(scratch, "run"), Path(scratch, "scenes")
         usage, result = cold_run("model=holistic_robust", "subsample.test=1", folder=run)

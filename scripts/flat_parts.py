@@ -12,18 +12,18 @@ DARK, LIGHT = (45, 45, 48), (215, 215, 215)
 
 Colour = tuple[float, float, float]
 
-_FINE = 8  # samples along each side of a pixel
+_OVERSAMPLING = 8  # samples along each side of a pixel
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """loops : polygons (n, 2). The first is the outline, and the others are holes."""
+    """A flat shape. `loops` are polygons (n, 2): first its outline, and then its holes."""
 
     loops: tuple[Array, ...]
 
     @classmethod
     def of(cls, *loops: object) -> "Part":
-        """With the origin at the centre of its box."""
+        """A part from polygons, moved so that the centre of its bounding box is the origin."""
         polygons = [np.array(loop, float) for loop in loops]
         centre = (polygons[0].min(axis=0) + polygons[0].max(axis=0)) / 2
         return cls(tuple(polygon - centre for polygon in polygons))
@@ -34,7 +34,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Placed:
-    """A part in a scene."""
+    """A part in a scene, with its centre at (x, y) and its angle in degrees."""
 
     part: Part
     x: float
@@ -73,7 +73,7 @@ def nail(length: float, width: float) -> Part:
 
 
 def gear(teeth: int) -> Part:
-    """With a keyway, which alone gives its angle."""
+    """A gear with a keyway in its bore. Only the keyway determines its angle."""
     radii = np.tile([50, 50, 41, 41], teeth)[:, None]
     bore = [*circle(16)[5:-4], (24, -5), (24, 5)]
     return Part.of(radii * circle(1, sides=4 * teeth), bore)
@@ -91,38 +91,45 @@ NUT = Part.of(circle(46, sides=6), circle(22))
 def render(
     placed: Sequence[Placed],
     shape: tuple[int, int] = (360, 480),
-    ground: Colour | Array = LIGHT,
+    background: Colour | Array = LIGHT,
     seed: int = 0,
 ) -> Array:
-    """uint8 (h, w, 3), with uneven light, a lens's blur and a sensor's noise."""
+    """uint8 (h, w, 3): the parts on a colour or an image, with uneven light, blur and noise."""
     rng = np.random.default_rng(seed)
-    scene = np.broadcast_to(np.asarray(ground, np.float32), (*shape, 3)).copy()
+    scene = np.broadcast_to(np.asarray(background, np.float32), (*shape, 3)).copy()
     for each in placed:
         window = Box.around(each.loops[0]).grown(2).slices(shape)
-        cover = _cover(each.loops, *window)[..., None]
-        scene[window] += cover * (np.asarray(each.colour, np.float32) - scene[window])
+        coverage = _coverage(each.loops, *window)[..., None]
+        scene[window] += coverage * (np.asarray(each.colour, np.float32) - scene[window])
     light = cv2.resize(rng.uniform(0.96, 1.04, (2, 2)).astype(np.float32), shape[::-1])
     scene = cv2.GaussianBlur(scene * light[..., None], (0, 0), 0.6)
     scene += 2 * rng.standard_normal(scene.shape, np.float32)
     return np.clip(np.rint(scene), 0, 255).astype(np.uint8)
 
 
-def view(part: Part, colour: Colour = DARK, ground: Colour = LIGHT, scale: float = 1) -> Array:
-    """The part alone and upright, with some room around it."""
+def view(part: Part, colour: Colour = DARK, background: Colour = LIGHT, scale: float = 1) -> Array:
+    """A training image: the part alone and upright, with a margin of 40 pixels."""
     width, height = (2 * round(scale * n / 2 + 40) for n in np.ptp(part.loops[0], axis=0))
-    return render([Placed(part, width / 2, height / 2, 0, scale, colour)], (height, width), ground)
+    return render(
+        [Placed(part, width / 2, height / 2, 0, scale, colour)], (height, width), background
+    )
 
 
-def _cover(loops: Sequence[Array], rows: slice, columns: slice) -> Array:
-    """float32: the share of each pixel that lies inside, by the even-odd rule along fine rows."""
+def _coverage(loops: Sequence[Array], rows: slice, columns: slice) -> Array:
+    """float32: the fraction of each pixel inside the polygons, by an even-odd scanline fill."""
     height, width = rows.stop - rows.start, columns.stop - columns.start
-    heights = rows.start + (np.arange(height * _FINE) + 0.5) / _FINE
-    flips = np.zeros((height * _FINE, width * _FINE + 1), np.uint8)
+    heights = rows.start + (np.arange(height * _OVERSAMPLING) + 0.5) / _OVERSAMPLING
+    flips = np.zeros((height * _OVERSAMPLING, width * _OVERSAMPLING + 1), np.uint8)
     for loop in loops:
         for (x0, y0), (x1, y1) in zip(loop, np.roll(loop, 1, axis=0), strict=True):
             crossed = np.flatnonzero((y0 <= heights) != (y1 <= heights))
             if len(crossed):
                 xs = x0 + (heights[crossed] - y0) * (x1 - x0) / (y1 - y0) - columns.start
-                flips[crossed, np.clip(np.rint(xs * _FINE), 0, width * _FINE).astype(int)] ^= 1
+                flips[
+                    crossed,
+                    np.clip(np.rint(xs * _OVERSAMPLING), 0, width * _OVERSAMPLING).astype(int),
+                ] ^= 1
     inside = np.bitwise_xor.accumulate(flips, axis=1)[:, :-1]
-    return inside.reshape(height, _FINE, width, _FINE).mean(axis=(1, 3), dtype=np.float32)
+    return inside.reshape(height, _OVERSAMPLING, width, _OVERSAMPLING).mean(
+        axis=(1, 3), dtype=np.float32
+    )

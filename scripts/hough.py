@@ -1,4 +1,4 @@
-"""A rival for one part at any angle and size: OpenCV's generalised Hough transform (Guil 1999)."""
+"""A baseline for one part at any pose: OpenCV's generalised Hough transform (Guil 1999)."""
 
 from dataclasses import dataclass
 
@@ -7,19 +7,22 @@ import numpy as np
 
 from coilbench.picture import Array, Pose
 
-_FALL, _LEAST_SHARE = 0.75, 0.02
+_THRESHOLD_DECAY, _MIN_THRESHOLD = 0.75, 0.02  # thresholds are relative to `self_votes`
 
 
 @dataclass(frozen=True)
 class Hough:
-    """Its thresholds are vote counts, so they are set as shares of the template's votes for itself.
-    They start high, where it is quick, and fall until it finds the one part that is there.
+    """Finds the one instance of a template that an image is known to hold.
 
-    template : uint8 (h, w), with the part's box in the middle
-    scales : the least and the greatest
-    reduction : of both images; its time grows with the square of the edge points, or faster
-    levels : of its table of features
-    canny : the higher threshold of its edges
+    OpenCV's thresholds are vote counts, so they are set relative to the votes that the template
+    gets in itself. They start high, where the search is fast, and fall until it finds something.
+
+    template : uint8 (h, w), with the part's bounding box centred
+    scales : the smallest and the largest scale to search
+    reduction : the factor by which both images are shrunk. The time grows at least with the square
+        of the number of edge points.
+    levels : the size of the feature table, which also sets the step between angles
+    canny : the upper threshold of the Canny edge detector
     """
 
     template: Array
@@ -28,24 +31,24 @@ class Hough:
     levels: int
     canny: int
 
-    def find(self, scene: Array, own_votes: Array) -> Pose | None:
-        """The centre and the angle of the fit with most votes."""
-        share = 1.0
-        while share > _LEAST_SHARE:
-            places, votes = self._detect(scene, self.scales, share * own_votes)
-            if places is not None:
-                x, y, _, clockwise = places[0][votes[0][:, 0].argmax()].tolist()
+    def find(self, scene: Array, self_votes: Array) -> Pose | None:
+        """The centre and angle with most votes in a grey image, or None. The sides are left 0."""
+        threshold = 1.0
+        while threshold > _MIN_THRESHOLD:
+            positions, votes = self._detect(scene, self.scales, threshold * self_votes)
+            if positions is not None:
+                x, y, _, clockwise = positions[0][votes[0][:, 0].argmax()].tolist()
                 return Pose(x * self.reduction, y * self.reduction, 0, 0, -clockwise % 360)
-            share *= _FALL
+            threshold *= _THRESHOLD_DECAY
         return None
 
-    def own_votes(self) -> Array:
-        """(3,): for the position, the scale and the angle."""
+    def self_votes(self) -> Array:
+        """(3,): the votes for position, scale and angle when the template is sought in itself."""
         votes = self._detect(self.template, (0.99, 1.01), np.full(3, 20))[1]
         return votes[0].max(axis=0)
 
     def _detect(
-        self, scene: Array, scales: tuple[float, float], least: Array
+        self, scene: Array, scales: tuple[float, float], min_votes: Array
     ) -> tuple[Array, Array]:
         hough = cv2.createGeneralizedHoughGuil()
         hough.setCannyLowThresh(self.canny // 2)
@@ -58,7 +61,7 @@ class Hough:
         hough.setScaleStep(0.05)
         hough.setDp(2)
         hough.setMinDist(10)
-        position, scale, angle = np.maximum(least * (0.1, 0.3, 1), 1).astype(int).tolist()
+        position, scale, angle = np.maximum(min_votes * (0.1, 0.3, 1), 1).astype(int).tolist()
         hough.setPosThresh(position)
         hough.setScaleThresh(scale)
         hough.setAngleThresh(angle)

@@ -1,6 +1,7 @@
-"""From each format of a stored model to the next. A run's files are never rewritten.
+"""Converting the model.json and arrays of an older run to the current format, in memory.
 
-Of the other files, format 2 only added keys and columns, and format 3 changed nothing.
+Each step converts one format to the next. A run's files are never rewritten. Its other files need
+no conversion: format 2 only added keys and columns to them, and format 3 did not change them.
 """
 
 import json
@@ -13,23 +14,18 @@ from coilbench.features.base import Pipeline
 from coilbench.inference.decision import Decision
 from coilbench.inference.encoder import VectorEncoder
 from coilbench.models.base import Model
-from coilbench.models.robust.outline import Outline, stacked
-from coilbench.models.robust.references import IN_FRAME
+from coilbench.models.robust.geometry import FRAME_POSE
+from coilbench.models.robust.references.outline import Outline, stack_outlines
 from coilbench.picture import Picture, Pose
 from coilbench.runs.packing import Packer, Unpacker, restore
 from coilbench.runs.trust import ClassAllowlist, import_target, name_of, unnamed
 
 Content = dict[str, Any]
 
+_FOLDER_SCALE_RANGE_IN_2 = [0.28, 2.2]  # what `dataset=folder` set for holistic_robust
+_KEYPOINTS_CHANCE_IN_1 = 3.0  # inliers; format 1 did not measure the chance level
 
-def migrated(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
-    """model.json and its arrays in the present format. Damage raises as `Unpacker` says."""
-    for step in [_from_1, _from_2][content["format_version"] - 1 :]:
-        content, unpacker = step(content, unpacker, result)
-    return content, unpacker
-
-
-_FOLDER_SCALES_IN_2 = [0.28, 2.2]
+# Format 1 stored class names. These are the built-in classes' `stored_as`, without the prefix.
 _NAMES_IN_1 = {
     **{"USGMRF": "usgmrf", "SGMRF": "sgmrf", "Nearest": "nearest", "SVM": "svm"},
     **{"Holistic": "holistic", "KernelDensity": "kernel-density"},
@@ -40,8 +36,23 @@ _NAMES_IN_1 = {
 }
 
 
+def migrated(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
+    """Convert a stored model of any format to the current one.
+
+    content, result : the run's model.json and result.json
+    unpacker : holds the run's arrays
+
+    Returns the new content, and an unpacker with the arrays that it refers to. A damaged run raises
+    the errors that `Unpacker` lists.
+    """
+    version = content["format_version"]
+    for step in [_from_1, _from_2][version - 1 :]:
+        content, unpacker = step(content, unpacker, result)
+    return _complete_from_1(content, unpacker, result) if version == 1 else (content, unpacker)
+
+
 def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
-    """Format 1 held class names and bare attributes. It had no confidence and no decision."""
+    """Format 1 held class names and raw attributes, and had no decision."""
 
     def entry(old: Content, choice: str) -> Content:
         kind = _kind_of(old["class"], unpacker.trust, choice)
@@ -53,27 +64,17 @@ def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
         settings = {"estimator": {"$component": described}}
         described = {"kind": "coilbench/scikit-learn", "settings": settings}
     model, packer = unpacker.blank(described), Packer(arrays=dict(unpacker.arrays))
-    family = _family_of(model)
     state = {key.removesuffix("_"): v for key, v in unpacker.unpack(content["learnt"]).items()}
-    _reshape(state, family, model, result.get("refit", result)["n_train"])
-    if family == "holistic-robust":  # whose parts in format 2 are no longer declared
-        _bring_robust_to_3(described["settings"], state, _scene_side(cues))
-        model = unpacker.blank(described)
-    restore(model, state, lacking=("nearness", "weights"))
-    if family and "files" not in result:
-        pipeline = Pipeline({name: unpacker.component(cue) for name, cue in cues.items()})
-        _check_against(result, model, pipeline)
-    if family and {"nearness", "weights"} & model.state.keys():
-        model.calibrate()
+    _convert_state_from_1(state, model, result.get("refit", result)["n_train"])
     # keypoints reported its one best fit, however weak.
-    decision = Decision(1e-9, None, 1) if family == "keypoints" else Decision()
+    decision = Decision(1e-9, None, 1) if _family_of(model) == "keypoints" else Decision()
     new = {"format_version": 2, "side": content["size"], "cues": cues, "decision": vars(decision)}
-    new["model"] = described | {"state": packer.component(model)["state"]}
+    new["model"] = described | {"state": packer.pack(state)}
     return new, replace(unpacker, arrays=packer.arrays)
 
 
 def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
-    """Only holistic_robust changed, wherever it stands: a model may hold other models."""
+    """Only holistic_robust changed. It is looked for at any depth, as models may hold models."""
     packer = Packer(arrays=dict(unpacker.arrays))
 
     def visit(node: Any) -> Any:
@@ -85,7 +86,7 @@ def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
         holds_greys = node.keys() >= {"kind", "settings", "state"} and "greys" in node["state"]
         if holds_greys and _family_of(unpacker.blank(node)) == "holistic-robust":
             state = unpacker.unpack(node["state"])
-            _bring_robust_to_3(node["settings"], state, _scene_side(content["cues"]))
+            _convert_robust_from_2(node["settings"], state, content["cues"])
             node["state"] = packer.pack(state)
         return node
 
@@ -93,28 +94,49 @@ def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
     return new, replace(unpacker, arrays=packer.arrays)
 
 
-def _bring_robust_to_3(settings: Content, state: Content, scene_side: int) -> None:
-    """Its references stay grey, with one look each and no exact outline, on scenes as reduced.
+def _complete_from_1(
+    content: Content, unpacker: Unpacker, result: Content
+) -> tuple[Content, Unpacker]:
+    """Check a model that began in format 1, and calibrate its confidences, which that lacked.
 
-    Its girths were in reduced pixels, and a folder's range of scales stretched to other cameras.
+    Both need a working model, so they come after the last step.
+    """
+    model, packer = unpacker.blank(content["model"]), Packer(arrays=dict(unpacker.arrays))
+    calibration = "nearness", "weights"
+    restore(model, unpacker.unpack(content["model"]["state"]), lacking=calibration)
+    if _family_of(model):
+        if "files" not in result:
+            cues = {name: unpacker.component(cue) for name, cue in content["cues"].items()}
+            _check_against(result, model, Pipeline(cues))
+        if model.state.keys() & calibration:
+            model.calibrate()
+    entry = content["model"] | {"state": packer.component(model)["state"]}
+    return content | {"model": entry}, replace(unpacker, arrays=packer.arrays)
+
+
+def _convert_robust_from_2(settings: Content, state: Content, cues: Content) -> None:
+    """Convert holistic_robust's settings and state in place.
+
+    Its references stay grey, with one variant each and no exact outline, and it goes on searching
+    images at the reduced size. Its sizes were in reduced pixels, and become original ones. A
+    folder's scale range was only meant to allow for other cameras, and becomes "any size".
     """
     masks, count = state["masks"], len(state["codes"])
-    parts = stacked(Outline.of(mask / np.float32(255), IN_FRAME) for mask in masks)
-    state.update(zip(("outlines", "hulls", "lengths", "grains"), parts, strict=True))
+    outlines = stack_outlines(Outline.trace(mask / np.float32(255), FRAME_POSE) for mask in masks)
+    state.update(zip(("outlines", "hulls", "lengths", "grains"), outlines, strict=True))
     state["colours"] = np.repeat(state.pop("greys")[..., None], 3, axis=3)
     state["girths"] = state["girths"] / state["zoom"]
     state["owners"], state["grounds"] = np.arange(count), np.zeros(count, int)
-    settings["largest_side"] = scene_side
-    if settings["scale_range"] == _FOLDER_SCALES_IN_2:
+    settings["largest_side"] = max(cue["settings"].get("scene_side", 640) for cue in cues.values())
+    if settings["scale_range"] == _FOLDER_SCALE_RANGE_IN_2:
         settings["scale_range"] = None
 
 
-def _scene_side(cues: Content) -> int:
-    return max(entry["settings"].get("scene_side", 640) for entry in cues.values())
-
-
 def _kind_of(name: str, trust: ClassAllowlist, choice: str) -> str:
-    """What a class name meant: by the run's own config file first, if that is installed."""
+    """The stored name of the class that format 1 called `name`.
+
+    A class in the run's own config file, `choice`, comes before a built-in one of the same name.
+    """
     own = [t for t in trust.targets.get(choice, ()) if t.rpartition(".")[2] == name]
     if not own and name in _NAMES_IN_1:
         return f"coilbench/{_NAMES_IN_1[name]}"
@@ -125,12 +147,14 @@ def _kind_of(name: str, trust: ClassAllowlist, choice: str) -> str:
 
 
 def _family_of(model: Model) -> str | None:
-    """The built-in model that it is or derives from."""
+    """The short `stored_as` of the built-in class that a model is or derives from, if any."""
     names = (vars(kind).get("stored_as", "") for kind in type(model).__mro__)
     return next((n.removeprefix("coilbench/") for n in names if n.startswith("coilbench/")), None)
 
 
-def _reshape(state: Content, family: str | None, model: Model, examples: int) -> None:
+def _convert_state_from_1(state: Content, model: Model, examples: int) -> None:
+    """Give a built-in model's attributes, in place, the names and shapes of format 2."""
+    family = _family_of(model)
     if "origins" in model.state:
         state["origins"] = np.arange(examples)
     if family in ("usgmrf", "sgmrf", "nearest", "svm"):
@@ -147,12 +171,12 @@ def _reshape(state: Content, family: str | None, model: Model, examples: int) ->
         state["girths"], state["chance"] = state.pop("sizes"), np.array(state.pop("thresholds"))
     elif family == "keypoints":
         corners = np.array([Pose(*box).corners() for box in state["boxes"].tolist()])
-        state["outlines"], state["chance"] = corners.repeat(4, axis=1), 3.0
+        state["outlines"], state["chance"] = corners.repeat(4, axis=1), _KEYPOINTS_CHANCE_IN_1
         state["decoys"] = np.zeros((0, 128), np.uint8)
 
 
 def _check_against(result: Content, model: Model, pipeline: Pipeline) -> None:
-    """The first runs hold no digests, so the model must at least be what the result says."""
+    """The earliest runs hold no digests, so check that the model agrees with result.json."""
     stated = result.get("refit", result)["parameters"], result["n_classes"]
     if _rounded((model.chosen(), len(model.classes_))) != _rounded(stated):
         raise ValueError("it is from another run than result.json")
@@ -163,5 +187,5 @@ def _check_against(result: Content, model: Model, pipeline: Pipeline) -> None:
 
 
 def _rounded(content: Any) -> Any:
-    """JSON data to four digits, as a figure that is derived anew depends on the processor."""
+    """JSON data rounded to four digits, as a recomputed figure depends on the processor."""
     return json.loads(json.dumps(content), parse_float=lambda text: f"{float(text):.4g}")

@@ -1,4 +1,4 @@
 # @package _global_
 dataset:
   facts:
-    scales: null # a reference may be a close-up
+    scales: null # search at any size, as a training photo may be a close-up

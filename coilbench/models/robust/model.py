@@ -1,4 +1,4 @@
-"""The robust holistic model as an estimator."""
+"""`HolisticRobust`: the shape matcher as an estimator, with its training and its stored state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,50 +11,65 @@ from coilbench.annotation import Annotation
 from coilbench.checks.errors import UnusableImagesError, UserError, short_list
 from coilbench.compute.parallel import thread_map
 from coilbench.models.calibration import confidence_from_score
-from coilbench.models.robust.candidates import Candidates
-from coilbench.models.robust.finder import Finder, Scene
-from coilbench.models.robust.learn import Learner
-from coilbench.models.robust.looks import grounds_for
-from coilbench.models.robust.outline import HULL_POINTS, POINTS, Outline, stacked
-from coilbench.models.robust.references import FRAME, Reference
-from coilbench.models.robust.scan_level import window_covariance
-from coilbench.models.robust.search import Search
-from coilbench.models.robust.settings import Settings
-from coilbench.models.robust.teaching import Lesson
-from coilbench.models.robust.training_scene import TrainingScene
+from coilbench.models.robust.geometry import FRAME_SIDE
+from coilbench.models.robust.hypotheses import Hypotheses
+from coilbench.models.robust.matcher import ShapeMatcher
+from coilbench.models.robust.proposals.scan_level import window_covariance
+from coilbench.models.robust.references.outline import (
+    HULL_POINTS,
+    OUTLINE_POINTS,
+    Outline,
+    stack_outlines,
+)
+from coilbench.models.robust.references.reference import Reference
+from coilbench.models.robust.references.variants import variant_backgrounds
+from coilbench.models.robust.search.query import SceneQuery
+from coilbench.models.robust.settings import RobustSettings
+from coilbench.models.robust.training.class_images import ClassImages
+from coilbench.models.robust.training.learner import ReferenceLearner
+from coilbench.models.robust.training.training_scene import TrainingScene
 from coilbench.models.scene.clutter import random_clutter
 from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
 from coilbench.models.scene.examples import Examples
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Detection, Picture
 
-_CLUTTER_SCENES = 24
-_RIVALS = 32  # scenes of other classes, which show what is only clutter
-_MOST_SCENES = 400  # of one class; more add time and memory, and little else
-_MIDPOINT, _STEEPNESS = 1.3, 9.0  # of the confidence; chosen on validation scenes
-_BACKGROUND_QUANTILE, _BACKGROUND_MARGIN = 0.9, 1.1
+_MIN_CLUTTER_IMAGES = 24  # generated for the whitening and the calibration
+_MAX_SCENES = 400  # of one class, to learn from; more add time and memory, and little else
+_MAX_NEGATIVES = 32  # images of other classes, which show what is only clutter
+
+# The confidence is 0.5 at this multiple of the chance score. Both were chosen on validation scenes.
+_CONFIDENCE_MIDPOINT, _CONFIDENCE_STEEPNESS = 1.3, 9.0
+
+# Background images raise that midpoint to this margin above this quantile of their best scores.
+# It is not their maximum, as a few of them may show an object that was not annotated.
+_BACKGROUND_MARGIN, _BACKGROUND_QUANTILE = 1.1, 0.9
+
 _REMEDY = (
-    "Add a photo of it alone on a plain ground of another shade, with some room around it; or a "
-    "cut-out, or a scene with its box; or more scenes that show it large and from the same side."
+    "Add a photo of it alone on a plain background of another shade, with some room around it; or "
+    "a cut-out, or a scene with its box; or more scenes that show it large and from the same side."
 )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HolisticRobust(Settings, SceneModel):
-    """Finds any number of known rigid objects, at any place, size and angle, with exact poses.
+class HolisticRobust(RobustSettings, SceneModel):
+    """Finds any number of known rigid objects, at any position, size and angle, with exact poses.
 
     Training images may be views on a plain background, tight crops, cut-outs with transparency, or
-    cluttered scenes with one object each or with boxes. The usual threshold is a score of
-    `threshold`, by default `threshold_margin` × `chance_`.
+    cluttered scenes that have boxes or show one object each. An object is reported if its score
+    reaches `threshold`, which by default is `threshold_margin` × `chance_`.
 
     scale_range : the smallest and largest object, relative to its size in training, in the pixels
         of the original images; None for any size
 
-    girths_ : the references', in the original training images
-    outlines_, hulls_, lengths_, grains_ : the fields of each one's `Outline`
-    owners_, grounds_ : each look's reference, and its `Reference.ground`
-    chance_ : the best score that the references reach in generated clutter and in backgrounds,
-        with the angle given and with the angle searched
+    class_ids_ : each reference's class
+    colours_, masks_, girths_, views_ : each one's `pixels`, `mask`, `sqrt_area` and `view`
+    outlines_, hulls_, lengths_, pixel_sizes_ : the fields of each one's `Outline`
+    variant_references_, variant_backgrounds_ : each variant's reference, and its `background`
+    spreads_ : the variants' `Cascade.clutter_rms`
+    covariance_ : that of the scan's windows in clutter, for whitening
+    chance_ : the best score that clutter reaches, with the angle given and with it searched
+    learning_ : a row for each class, for the report
     """
 
     scale_range: Sequence[Scale] | None = None
@@ -65,18 +80,20 @@ class HolisticRobust(Settings, SceneModel):
     stored_as = "coilbench/holistic-robust"
     state: ClassVar[State] = {
         **SceneModel.state,
-        "codes": Stored(np.integer, ("references",), "classes", grouped=True),
-        "colours": Stored(np.uint8, ("references", FRAME, FRAME, 3)),
-        "masks": Stored(np.uint8, ("references", FRAME, FRAME)),
-        "girths": Stored(np.floating, ("references",)),
+        "codes": Stored(np.integer, ("references",), "classes", True, attribute="class_ids_"),
+        "colours": Stored(np.uint8, ("references", FRAME_SIDE, FRAME_SIDE, 3)),
+        "masks": Stored(np.uint8, ("references", FRAME_SIDE, FRAME_SIDE)),
+        "girths": Stored(np.floating, ("references",), attribute="girths_"),
         "views": Stored(np.integer, ("references",), "examples"),
-        "outlines": Stored(np.float32, ("references", POINTS, 5)),
+        "outlines": Stored(np.float32, ("references", OUTLINE_POINTS, 5)),
         "hulls": Stored(np.float32, ("references", HULL_POINTS, 2)),
         "lengths": Stored(np.floating, ("references",)),
-        "grains": Stored(np.floating, ("references",)),
-        "owners": Stored(np.integer, ("looks",), "references", grouped=True),
-        "grounds": Stored(np.integer, ("looks",)),
-        "spreads": Stored(np.floating, (2, "looks")),
+        "grains": Stored(np.floating, ("references",), attribute="pixel_sizes_"),
+        "owners": Stored(
+            np.integer, ("variants",), "references", grouped=True, attribute="variant_references_"
+        ),
+        "grounds": Stored(np.integer, ("variants",), attribute="variant_backgrounds_"),
+        "spreads": Stored(np.floating, (2, "variants"), attribute="spreads_"),
         "covariance": Stored(np.floating, ("window", "window")),
         "chance": Stored(np.floating, (2,)),
         "learning": Stored(list),
@@ -86,26 +103,22 @@ class HolisticRobust(Settings, SceneModel):
         return self.largest_side
 
     def usual_confidence(self) -> float:
-        turns = self.rotation == "search"
-        return self._confidence(self._threshold(turns), turns)
+        return self._confidence(self._threshold(), self.rotation == "search")
 
     def chosen(self) -> dict[str, Any]:
-        return {
-            "references": len(self.codes_),
-            "threshold": self._threshold(self.rotation == "search"),
-        }
+        return {"references": len(self.class_ids_), "threshold": self._threshold()}
 
     def details(self) -> dict[str, Any]:
         return {"rounds": self.learning_}
 
     def exhibits(self) -> list[Any]:
-        pairs = zip(self.codes_, self._references(), strict=True)
-        return [(str(self.classes_[code]), reference.shown()) for code, reference in pairs]
+        pairs = zip(self.classes_[self.class_ids_], self._references(), strict=True)
+        return [(str(label), reference.picture) for label, reference in pairs]
 
     def fit(
         self, X: Sequence[Any], y: Any, originals: Sequence[Picture] = (), **fit_params: Any
     ) -> Self:
-        """As `SceneModel.fit`. Small objects are cut from `originals`; see `finest_side`."""
+        """Like `SceneModel.fit`. Small objects are cut from `originals`; see `finest_side`."""
         return super().fit(X, y, originals=originals, **fit_params)
 
     def _fit(
@@ -115,170 +128,170 @@ class HolisticRobust(Settings, SceneModel):
         originals: Sequence[Picture] = (),
     ) -> None:
         examples = Examples.of(pictures, annotations, originals or pictures, self.n_jobs)
-        self._learn_references(examples, self._register(examples))
-        if examples.backgrounds:
-            self._learn_backgrounds(examples.backgrounds)
-
-    def _learn_references(self, examples: Examples, codes: Array) -> None:
-        pictures = examples.pictures
+        class_ids = self._register(examples)
         check_ranges(self, "scale_range", "train_size_range")
         if len(self.contrast_sigmas) != 3:
             raise UserError(
                 "model.contrast_sigmas must be three numbers: inner, outer and pooling."
             )
-        lessons = self._lessons(examples, codes)
-        self._refuse([lesson for lesson in lessons if not lesson.learnable])
+        classes = self._segment(examples, class_ids)
+        self._refuse([images for images in classes if not images.learnable])
         rng = np.random.default_rng(self.random_state)
-        scenes = [random_clutter(rng) for _ in range(max(_CLUTTER_SCENES, self.empty_scenes))]
-        self.covariance_ = window_covariance(scenes, self)
+        clutter = [random_clutter(rng) for _ in range(max(_MIN_CLUTTER_IMAGES, self.empty_scenes))]
+        self.covariance_ = window_covariance(clutter, self)
+        self._store(self._learn_references(classes, examples.pictures, class_ids))
+        self._calibrate(clutter, rng)
+        if examples.backgrounds:
+            self._learn_backgrounds(examples.backgrounds)
 
-        def learn(code: int) -> tuple[list[Reference], dict[str, Any]]:
-            learner = partial(self._learner, code, pictures, np.flatnonzero(codes != code))
-            found, record = lessons[code].references(learner, self)
-            self._refuse([] if found else [lessons[code]], "no object recurs in its images")
-            return found, record
+    def _segment(self, examples: Examples, class_ids: Array) -> list[ClassImages]:
+        """Sort each class's images into views and scenes."""
+        members, angle_of = self._by_class(class_ids), partial(self._angle, training=True)
 
-        learnt = thread_map(learn, range(len(lessons)), self.n_jobs, "Learning classes")
-        self.learning_ = [record for _, record in learnt]
-        self.codes_ = np.repeat(np.arange(len(learnt)), [len(found) for found, _ in learnt])
-        self._keep([reference for found, _ in learnt for reference in found])
-        self._calibrate(scenes, rng)
+        def segment(class_id: int) -> ClassImages:
+            indices = members[class_id].tolist()
+            images = ClassImages.segment(str(self.classes_[class_id]), examples, indices, angle_of)
+            if not images.mostly_scenes:
+                self._note_unused(class_id, len(images.views), len(indices))
+            return images
 
-    def _lessons(self, examples: Examples, codes: Array) -> list[Lesson]:
-        members = self._by_class(codes)
+        return thread_map(segment, range(len(self.classes_)), self.n_jobs, "Outlining")
 
-        def lesson(code: int) -> Lesson:
-            own = {index: examples.pictures[index] for index in members[code].tolist()}
-            found = Lesson.of(
-                str(self.classes_[code]),
-                own,
-                examples.originals,
-                partial(self._angle, training=True),
+    def _learn_references(
+        self, classes: list[ClassImages], pictures: list[Picture], class_ids: Array
+    ) -> list[Reference]:
+        """Return the references of all the classes, and set `class_ids_` and `learning_`."""
+
+        def learn(class_id: int) -> tuple[list[Reference], dict[str, Any]]:
+            images, learner = classes[class_id], None
+            if images.mostly_scenes:
+                rng = np.random.default_rng([self.random_state, class_id])
+                scenes = rng.permutation(list(images.scenes))[:_MAX_SCENES]
+                negatives = rng.permutation(np.flatnonzero(class_ids != class_id))[:_MAX_NEGATIVES]
+                both = self._scenes(pictures, scenes), self._scenes(pictures, negatives)
+                learner = ReferenceLearner(*both, self.covariance_, self, rng)
+            references, row = images.references(learner, self)
+            if not references:
+                self._refuse([images], ", as no object recurs in its images")
+            return references, row
+
+        learnt = thread_map(learn, range(len(classes)), self.n_jobs, "Learning classes")
+        self.learning_ = [row for _, row in learnt]
+        self.class_ids_ = np.repeat(np.arange(len(learnt)), [len(found) for found, _ in learnt])
+        return [reference for found, _ in learnt for reference in found]
+
+    def _scenes(self, pictures: list[Picture], indices: Array) -> list[TrainingScene]:
+        angle_of = partial(self._angle, training=True)
+        return [
+            TrainingScene(pictures[i], angle_of(pictures[i]), i, self) for i in indices.tolist()
+        ]
+
+    def _refuse(self, classes: list[ClassImages], reason: str = "") -> None:
+        """Raise an error that names these classes, if there are any, and each image's fault."""
+        if classes:
+            labels = short_list(repr(images.label) for images in classes)
+            causes = {int(self.origins_[i]): why for c in classes for i, why in c.scenes.items()}
+            raise UnusableImagesError(
+                f"Could not learn the class {labels}{reason}", causes, _REMEDY
             )
-            if not found.from_scenes:
-                self._note_unused(code, len(found.views), len(own))
-            return found
 
-        return thread_map(lesson, range(len(self.classes_)), self.n_jobs, "Outlining")
-
-    def _refuse(self, lessons: list[Lesson], reason: str = "") -> None:
-        if lessons:
-            summary = (
-                f"Could not learn the class {short_list(repr(each.label) for each in lessons)}"
-            )
-            causes = {int(self.origins_[i]): why for x in lessons for i, why in x.scenes.items()}
-            raise UnusableImagesError(summary + f", as {reason}" * bool(reason), causes, _REMEDY)
-
-    def _keep(self, references: list[Reference]) -> None:
-        self.colours_ = np.array([reference.shown().rgb for reference in references])
+    def _store(self, references: list[Reference]) -> None:
+        """Keep the references as arrays, and choose their variants."""
+        self.colours_ = np.array([reference.picture.rgb for reference in references])
         self.masks_ = np.array([reference.mask for reference in references])
-        self.girths_ = np.array([reference.girth for reference in references])
+        self.girths_ = np.array([reference.sqrt_area for reference in references])
         self.views_ = np.array([reference.view for reference in references])
-        parts = stacked(reference.outline for reference in references)
-        self.outlines_, self.hulls_, self.lengths_, self.grains_ = parts
-        grounds = thread_map(
-            lambda r: grounds_for(r, self, len(references)), references, self.n_jobs
-        )
-        self.owners_ = np.repeat(np.arange(len(references)), list(map(len, grounds)))
-        self.grounds_ = np.concatenate(grounds)
+        outlines = stack_outlines(reference.outline for reference in references)
+        self.outlines_, self.hulls_, self.lengths_, self.pixel_sizes_ = outlines
+        choose = partial(variant_backgrounds, settings=self, total=len(references))
+        chosen = thread_map(choose, references, self.n_jobs)
+        self.variant_references_ = np.repeat(np.arange(len(references)), list(map(len, chosen)))
+        self.variant_backgrounds_ = np.concatenate(chosen)
 
-    def _calibrate(self, scenes: list[Array], rng: np.random.Generator) -> None:
-        self._engine = self._finder()
-        self._engine.search.calibrate(scenes, rng, self.n_jobs)
-        self.spreads_ = self._engine.search.spreads
-        empty = [Picture(scene, zoom=self.zoom_) for scene in scenes[: self.empty_scenes]]
+    def _references(self) -> list[Reference]:
+        """The inverse of `_store`."""
+        outlines = map(Outline, self.outlines_, self.hulls_, self.lengths_, self.pixel_sizes_)
+        columns = self.colours_, self.masks_, self.girths_.tolist(), self.views_.tolist(), outlines
+        rows = zip(*columns, strict=True)
+        return [Reference(*fields, exact_outline=outline) for *fields, outline in rows]
+
+    def _calibrate(self, clutter: list[Array], rng: np.random.Generator) -> None:
+        """Measure how well each variant matches clutter, and then the chance score."""
+        self._engine = self._matcher()
+        self._engine.cascade.calibrate(clutter, rng)
+        self.spreads_ = self._engine.cascade.clutter_rms
+        empty = [Picture(grey, zoom=self.zoom_) for grey in clutter[: self.empty_scenes]]
         scores = self._best_scores(empty)
         self.chance_ = scores.mean(axis=1) + 2 * scores.std(axis=1)
 
     def _learn_backgrounds(self, backgrounds: Sequence[Picture]) -> None:
-        """Lift the threshold above nearly all of their scores; a few may hide an object."""
         high = np.quantile(self._best_scores(backgrounds), _BACKGROUND_QUANTILE, axis=1)
-        self.chance_ = np.maximum(self.chance_, high * _BACKGROUND_MARGIN / _MIDPOINT)
-
-    def _learner(
-        self, code: int, pictures: list[Picture], others: Array, own: Sequence[int]
-    ) -> Learner:
-        rng = np.random.default_rng([self.random_state, code])
-
-        def scenes(indices: Any, most: int) -> list[TrainingScene]:
-            return [
-                TrainingScene(pictures[i], self._angle(pictures[i], training=True), i, self)
-                for i in rng.permutation(indices)[:most].tolist()
-            ]
-
-        return Learner(
-            scenes(own, _MOST_SCENES), scenes(others, _RIVALS), self.covariance_, self, rng
-        )
+        self.chance_ = np.maximum(self.chance_, high * _BACKGROUND_MARGIN / _CONFIDENCE_MIDPOINT)
 
     def _best_scores(self, empty: Sequence[Picture]) -> Array:
-        """(2, n): the best score in each picture, with objects upright and at any angle."""
+        """(2, n): the best score in each picture, for upright objects and for any angle."""
 
         def best(index: int) -> list[float]:
-            finest = empty[index].shrunk(self.largest_side)
-            scenes = (
-                Scene(finest, angle, self.scale_range, None, self.zoom_) for angle in (0.0, None)
+            picture = empty[index].shrunk(self.largest_side)
+            query = partial(
+                SceneQuery, picture, scale_range=self.scale_range, training_zoom=self.zoom_
             )
-            return [self._engine.objects(scene).scores[0] for scene in scenes]
+            return [self._engine.find(query(angle)).scores[0] for angle in (0.0, None)]
 
-        return np.transpose(
-            thread_map(best, range(len(empty)), self.n_jobs, "Setting the threshold")
-        )
+        scores = thread_map(best, range(len(empty)), self.n_jobs, "Setting the threshold")
+        return np.transpose(scores)
 
-    def _confidence(self, score: float, turns: bool) -> float:
-        if self.threshold is not None:  # one score must then be one confidence in every image
-            turns = self.rotation == "search"
-        return confidence_from_score(score, _MIDPOINT * float(self.chance_[int(turns)]), _STEEPNESS)
+    def _chance(self, angle_searched: bool) -> float:
+        return float(self.chance_[int(angle_searched)])
 
-    def _threshold(self, turns: bool) -> float:
+    def _threshold(self) -> float:
         if self.threshold is not None:
             return self.threshold
-        return self.threshold_margin * float(self.chance_[int(turns)])
+        return self.threshold_margin * self._chance(self.rotation == "search")
 
-    def _references(self) -> list[Reference]:
-        traced = zip(self.outlines_, self.hulls_, self.lengths_, self.grains_, strict=True)
-        parts = self.colours_, self.masks_, self.girths_.tolist(), self.views_.tolist(), traced
-        return [
-            Reference(pixels, mask, girth, view, traced=Outline(*its))
-            for pixels, mask, girth, view, its in zip(*parts, strict=True)
-        ]
+    def _confidence(self, score: float, angle_searched: bool) -> float:
+        if self.threshold is not None:  # one score must then give one confidence in every image
+            angle_searched = self.rotation == "search"
+        midpoint = _CONFIDENCE_MIDPOINT * self._chance(angle_searched)
+        return confidence_from_score(score, midpoint, _CONFIDENCE_STEEPNESS)
 
-    def _finder(self) -> Finder:
-        references, pairs = self._references(), zip(self.owners_, self.grounds_, strict=True)
-        looks = [replace(references[owner], ground=int(ground)) for owner, ground in pairs]
-        search = Search(looks, self.codes_[self.owners_], self.covariance_, self, self.n_jobs)
-        return Finder(search)
+    def _matcher(self) -> ShapeMatcher:
+        references, owners = self._references(), self.variant_references_
+        pairs = zip(owners, self.variant_backgrounds_.tolist(), strict=True)
+        variants = [replace(references[owner], background=each) for owner, each in pairs]
+        return ShapeMatcher(variants, self.class_ids_[owners], self.covariance_, self, self.n_jobs)
 
-    def _prepare(self) -> Finder:
-        finder = self._finder()
-        finder.search.spreads = self.spreads_
-        return finder
+    def _prepare(self) -> ShapeMatcher:
+        matcher = self._matcher()
+        matcher.cascade.clutter_rms = self.spreads_
+        return matcher
 
     def _find(self, picture: Picture, top: int) -> list[Detection]:
-        finder: Finder = self._engine
-        finest, angle = picture.shrunk(self.largest_side), self._angle(picture)
-        chance = float(self.chance_[int(angle is None)])
-        scene = Scene(finest, angle, self.scale_range, chance, self.zoom_)
-        found, objects = finder.objects(scene), []
-        detections = partial(self._detections, picture.zoom / finest.zoom, angle is None)
-        for row, each in enumerate(detections(found)):
-            rivals = []
-            if top > 1 and len(self.classes_) > 1:
-                others = finder.rivals(scene, found[row : row + 1])[: top - 1]
-                rivals = detections(replace(others, scores=np.minimum(others.scores, each.score)))
-            objects.append(replace(each, rivals=tuple(rivals)))
-        return objects
+        searched, angle = picture.shrunk(self.largest_side), self._angle(picture)
+        scene = SceneQuery(
+            searched, angle, self.scale_range, self._chance(angle is None), self.zoom_
+        )
+        to_detections = partial(self._detections, picture.zoom / searched.zoom, angle is None)
+        found = self._engine.find(scene)
+        detections = to_detections(found)
+        if top > 1 and len(self.classes_) > 1:
+            for row, detection in enumerate(detections):
+                rivals = self._engine.rivals(scene, found.variant_ids[row], found.poses[row])
+                rivals = replace(rivals, scores=np.minimum(rivals.scores, detection.score))
+                detections[row] = replace(detection, rivals=tuple(to_detections(rivals[: top - 1])))
+        return detections
 
-    def _detections(self, zoom: float, turns: bool, found: Candidates) -> list[Detection]:
-        looks, codes = self._engine.search.references, self._engine.search.codes
-        rows = zip(found.indices, found.poses * zoom, found.scores.tolist(), strict=True)
+    def _detections(self, zoom: float, angle_searched: bool, found: Hypotheses) -> list[Detection]:
+        variants, class_ids = self._engine.variants, self._engine.class_ids
+        rows = zip(found.variant_ids, found.poses * zoom, found.scores.tolist(), strict=True)
         return [
             Detection(
-                str(self.classes_[codes[index]]),
+                str(self.classes_[class_ids[index]]),
                 score,
-                looks[index].box(pose),
-                looks[index].view,
-                self._confidence(score, turns),
-                looks[index].upright_box(pose),
+                variants[index].rotated_box(pose),
+                variants[index].view,
+                self._confidence(score, angle_searched),
+                variants[index].bounding_box(pose),
             )
             for index, pose, score in rows
         ]

@@ -1,7 +1,7 @@
-"""The constants of the robust model.
+"""The settings of `HolisticRobust`. configs/model/holistic_robust.yaml explains each one.
 
-`least_size`, `size_exponent` and `train_size_range` concern an object's girth, which
-`references` defines. A resolution is that girth in pixels.
+A "size" in a setting's name is an object's √area, which geometry.py defines. A "resolution" is the
+√area, in pixels, to which an object is resampled for one step of the search.
 """
 
 from collections.abc import Sequence
@@ -15,9 +15,10 @@ Sigma = Annotated[float, Between(0.1, 10)]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Settings:
-    """configs/model/holistic_robust.yaml explains each."""
+class RobustSettings:
+    """A base class of the model, so that the stages can read its settings without importing it."""
 
+    # Features
     contrast_sigmas: Sequence[Sigma] = (0.6, 1.6, 2.0)
     contrast_floor: Positive = 48.0
     gradient_floor: Positive = 9.0
@@ -25,6 +26,7 @@ class Settings:
     outline_discount: NonNegative = 4.0
     least_likeness: UnitInterval = 0.4
 
+    # Proposals
     largest_side: Annotated[int, Between(32, 16_000)] = 6000
     least_size: Annotated[float, Between(8)] = 28.0
     scan_resolution: Resolution = 12
@@ -39,6 +41,7 @@ class Settings:
     places: Count = 150
     references_per_place: Count = 3
 
+    # Alignment
     medium_resolution: Resolution = 20
     fine_resolution: Resolution = 40
     survivors: Count = 120
@@ -46,6 +49,7 @@ class Settings:
     finalists: Count = 60
     stiffness: Positive = 0.1
 
+    # Scoring
     part_weight: UnitInterval = 0.6
     grey_weight: NonNegative = 0.15
     outline_weight: NonNegative = 0.5
@@ -57,6 +61,7 @@ class Settings:
     threshold_margin: Positive = 1.3
     threshold: NonNegative | None = None
 
+    # Training
     train_size_range: Sequence[Annotated[float, Between(0.03, 1)]] = (0.12, 0.7)
     duplicate_correlation: Positive = 0.96
     max_references: Count = 48
