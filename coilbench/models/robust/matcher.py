@@ -65,8 +65,9 @@ class ShapeMatcher:
             parts += self._search(scene, tile, self.cascade.search)
             if not coarsest_tier or tile.pixel_size == coarsest_tier[0].pixel_size:
                 coarsest_tier.append(tile)
-        parts = [Hypotheses.merged(parts) if any(parts) else self._guess(scene)]
-        objects = self.selector.select(scene, parts[0])
+        if not any(parts):
+            parts = [self._guess(scene)]
+        objects = self.selector.select(scene, Hypotheses.merged(parts))
 
         confident = scene.chance is not None and objects.scores[0] >= _CONFIDENT * scene.chance
         if confident or len(self.variants) < _MIN_VARIANTS_FOR_FALLBACK:
@@ -78,11 +79,10 @@ class ShapeMatcher:
     def rivals(self, scene: SceneQuery, variant_id: int, pose: Array) -> Hypotheses:
         """The best hypothesis of each other class at an object's pose (6,), best first."""
         tile = tile_around(scene.picture, pose)
-        best_of = partial(
-            self.cascade.best_at, self._query(scene, tile), *tile.from_image(pose[None])
-        )
+        query, (in_tile,) = self._query(scene, tile), tile.from_image(pose[None])
         others = np.setdiff1d(self.class_ids, self.class_ids[variant_id])
-        found = Hypotheses.merged([best_of(self.class_ids == other) for other in others])
+        best = [self.cascade.best_at(query, in_tile, self.class_ids == other) for other in others]
+        found = Hypotheses.merged(best)
         return self.selector.rescore(scene, replace(found, poses=tile.to_image(found.poses)))
 
     def _search(
@@ -105,16 +105,12 @@ class ShapeMatcher:
 
     def _ranges(self, scene: SceneQuery) -> Array:
         """(variants, 2): the smallest and largest √area to search for, in the image's pixels."""
-        trained, largest = (
-            self.cascade.sqrt_areas * scene.picture.zoom,
-            max(scene.picture.grey.shape),
-        )
+        trained = self.cascade.sqrt_areas * scene.picture.zoom
+        largest = max(scene.picture.grey.shape)
         smallest = np.maximum(_SMALL_SCALE * trained, _MIN_SQRT_AREA)
         smallest = np.minimum(smallest, min(self.settings.least_size, largest))
-        ranges = np.outer(
-            trained, (0, math.inf) if scene.scale_range is None else scene.scale_range
-        )
-        return np.clip(ranges, smallest[:, None], largest)
+        scales = (0, math.inf) if scene.scale_range is None else scene.scale_range
+        return np.clip(np.outer(trained, scales), smallest[:, None], largest)
 
     def _query(self, scene: SceneQuery, tile: Tile) -> TileQuery:
         """Ask for the variants whose sizes suit the tile; on a chroma tile, only textureless."""

@@ -80,7 +80,9 @@ class HolisticRobust(RobustSettings, SceneModel):
     stored_as = "coilbench/holistic-robust"
     state: ClassVar[State] = {
         **SceneModel.state,
-        "codes": Stored(np.integer, ("references",), "classes", True, attribute="class_ids_"),
+        "codes": Stored(
+            np.integer, ("references",), "classes", grouped=True, attribute="class_ids_"
+        ),
         "colours": Stored(np.uint8, ("references", FRAME_SIDE, FRAME_SIDE, 3)),
         "masks": Stored(np.uint8, ("references", FRAME_SIDE, FRAME_SIDE)),
         "girths": Stored(np.floating, ("references",), attribute="girths_"),
@@ -162,14 +164,18 @@ class HolisticRobust(RobustSettings, SceneModel):
     ) -> list[Reference]:
         """Return the references of all the classes, and set `class_ids_` and `learning_`."""
 
+        def scene(index: int) -> TrainingScene:
+            angle = self._angle(pictures[index], training=True)
+            return TrainingScene(pictures[index], angle, int(index), self)
+
         def learn(class_id: int) -> tuple[list[Reference], dict[str, Any]]:
             images, learner = classes[class_id], None
             if images.mostly_scenes:
                 rng = np.random.default_rng([self.random_state, class_id])
-                scenes = rng.permutation(list(images.scenes))[:_MAX_SCENES]
-                negatives = rng.permutation(np.flatnonzero(class_ids != class_id))[:_MAX_NEGATIVES]
-                both = self._scenes(pictures, scenes), self._scenes(pictures, negatives)
-                learner = ReferenceLearner(*both, self.covariance_, self, rng)
+                others = np.flatnonzero(class_ids != class_id)
+                scenes = [scene(i) for i in rng.permutation(list(images.scenes))[:_MAX_SCENES]]
+                negatives = [scene(i) for i in rng.permutation(others)[:_MAX_NEGATIVES]]
+                learner = ReferenceLearner(scenes, negatives, self.covariance_, self, rng)
             references, row = images.references(learner, self)
             if not references:
                 self._refuse([images], ", as no object recurs in its images")
@@ -180,20 +186,13 @@ class HolisticRobust(RobustSettings, SceneModel):
         self.class_ids_ = np.repeat(np.arange(len(learnt)), [len(found) for found, _ in learnt])
         return [reference for found, _ in learnt for reference in found]
 
-    def _scenes(self, pictures: list[Picture], indices: Array) -> list[TrainingScene]:
-        angle_of = partial(self._angle, training=True)
-        return [
-            TrainingScene(pictures[i], angle_of(pictures[i]), i, self) for i in indices.tolist()
-        ]
-
     def _refuse(self, classes: list[ClassImages], reason: str = "") -> None:
         """Raise an error that names these classes, if there are any, and each image's fault."""
         if classes:
             labels = short_list(repr(images.label) for images in classes)
             causes = {int(self.origins_[i]): why for c in classes for i, why in c.scenes.items()}
-            raise UnusableImagesError(
-                f"Could not learn the class {labels}{reason}", causes, _REMEDY
-            )
+            summary = f"Could not learn the class {labels}{reason}"
+            raise UnusableImagesError(summary, causes, _REMEDY)
 
     def _store(self, references: list[Reference]) -> None:
         """Keep the references as arrays, and choose their variants."""
@@ -233,10 +232,8 @@ class HolisticRobust(RobustSettings, SceneModel):
 
         def best(index: int) -> list[float]:
             picture = empty[index].shrunk(self.largest_side)
-            query = partial(
-                SceneQuery, picture, scale_range=self.scale_range, training_zoom=self.zoom_
-            )
-            return [self._engine.find(query(angle)).scores[0] for angle in (0.0, None)]
+            scenes = [self._query(picture, angle, chance=None) for angle in (0.0, None)]
+            return [self._engine.find(scene).scores[0] for scene in scenes]
 
         scores = thread_map(best, range(len(empty)), self.n_jobs, "Setting the threshold")
         return np.transpose(scores)
@@ -266,11 +263,12 @@ class HolisticRobust(RobustSettings, SceneModel):
         matcher.cascade.clutter_rms = self.spreads_
         return matcher
 
+    def _query(self, picture: Picture, angle: float | None, chance: float | None) -> SceneQuery:
+        return SceneQuery(picture, angle, self.scale_range, chance, self.zoom_)
+
     def _find(self, picture: Picture, top: int) -> list[Detection]:
         searched, angle = picture.shrunk(self.largest_side), self._angle(picture)
-        scene = SceneQuery(
-            searched, angle, self.scale_range, self._chance(angle is None), self.zoom_
-        )
+        scene = self._query(searched, angle, self._chance(angle is None))
         to_detections = partial(self._detections, picture.zoom / searched.zoom, angle is None)
         found = self._engine.find(scene)
         detections = to_detections(found)

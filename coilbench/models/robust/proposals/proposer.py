@@ -1,6 +1,7 @@
 """Proposing rough poses, by scanning low-resolution templates over an image's local contrast."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -87,7 +88,12 @@ class Proposer:
         return variant_ids[rows], poses[rows]
 
     def at_poses(
-        self, features: FeaturePyramid, poses: Array, count: int, allowed: Array, min_ratio: float
+        self,
+        features: FeaturePyramid,
+        poses: Array,
+        count: int,
+        allowed: Array,
+        min_ratio: float = 0,
     ) -> Placements:
         """Propose the `count` best variants and angles at the position and size of each pose.
 
@@ -95,9 +101,7 @@ class Proposer:
         min_ratio : as for `scan`
         """
         sqrt_areas, angles = sqrt_areas_of(poses), angles_of(poses)
-        windows = [
-            self._window(features, *at) for at in zip(poses, sqrt_areas, angles, strict=True)
-        ]
+        windows = list(map(partial(self._window, features), poses, sqrt_areas, angles))
         codes = np.reshape(windows, (len(poses), -1)) @ self.bank.basis
         scores = (codes @ self.bank.coefficients.T).reshape(len(poses), self.variant_count, -1)
 

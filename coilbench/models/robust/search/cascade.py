@@ -150,9 +150,7 @@ class Cascade:
     def best_at(self, query: TileQuery, pose: Array, allowed: Array) -> Hypotheses:
         """The best hypothesis near a pose (6,), among the variants that `allowed` (bool) marks."""
         proposer = self.proposer(query.angle is None)
-        proposals = proposer.at_poses(
-            query.features, pose[None], _RIVAL_PROPOSALS, allowed[None], 0
-        )
+        proposals = proposer.at_poses(query.features, pose[None], _RIVAL_PROPOSALS, allowed[None])
         best = self.align(query, MEDIUM, proposals)[:1]
         return self._align_affine(query, self.align(query, FINE, best.placements))
 
@@ -190,9 +188,8 @@ class Cascade:
         alternatives = self._alternatives(query, concatenate_placements(leading), budget)
         found = Hypotheses.merged([found, self._verify(query, alternatives, survivors // 2)])
         found = self._nms_by_variant_and_class(query, found, len(found))
-        return self._align_affine(
-            query, self._nms(query, found, finalists, _FINALISTS_PER_LOCATION)
-        )
+        found = self._nms(query, found, finalists, _FINALISTS_PER_LOCATION)
+        return self._align_affine(query, found)
 
     def _level_sizes(self, query: TileQuery, shift: float = 0) -> Array:
         """The √areas of the levels to scan, largest first. `shift` is in scale steps."""
@@ -204,12 +201,9 @@ class Cascade:
     def _levels(self, query: TileQuery, sqrt_areas: Array, shift: float = 0) -> list[ScanLevel]:
         """The levels of these sizes that have edges. `shift` offsets a searched angle, in steps."""
         angle = shift * 360 / self.settings.angles if query.angle is None else query.angle
-        side, minimum = (
-            window_side(self.settings),
-            self.proposer(query.angle is None).min_edge_pixels,
-        )
+        minimum = self.proposer(query.angle is None).min_edge_pixels
         levels = ScanLevel.build(query.features, sqrt_areas, angle)
-        levels = [level.with_edges(side, minimum) for level in levels]
+        levels = [level.with_edges(window_side(self.settings), minimum) for level in levels]
         return [level for level in levels if level.allowed.any()]
 
     def _propose(
@@ -283,9 +277,8 @@ class Cascade:
         settings = self.settings
         evidence = -np.log1p(-(np.clip(measures, 0, 0.99) ** 2)).T
         rms = self.clutter_rms[resolution, variant_ids]
-        total = np.maximum(
-            evidence[gn.GRADIENT_NCC], settings.part_weight * evidence[gn.PARTIAL_NCC]
-        )
+        partial_evidence = settings.part_weight * evidence[gn.PARTIAL_NCC]
+        total = np.maximum(evidence[gn.GRADIENT_NCC], partial_evidence)
         total *= (_TYPICAL_CLUTTER_RMS / rms) ** settings.spread_exponent
         grey, outline = evidence[gn.GREY_NCC], evidence[gn.OUTLINE_AGREEMENT]
         total += settings.grey_weight * grey + settings.outline_weight * outline

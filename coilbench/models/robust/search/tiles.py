@@ -31,10 +31,8 @@ _CROP_MARGIN = 0.15  # around the edges, as a fraction of the largest √area th
 _MAX_EDGE_SAMPLES = 400
 
 # A tile gets a chroma plane if it has enough pixels of edges that show only in colour.
-_MIN_CHROMA_STEP, _MAX_GREY_TO_CHROMA = (
-    12,
-    0.6,
-)  # such an edge's step in chroma, and in grey to that
+_MIN_CHROMA_STEP = 12
+_MAX_GREY_TO_CHROMA = 0.6  # the ratio of such an edge's step in grey to its step in chroma
 _MIN_CHROMA_EDGE_PIXELS = 40
 
 _EVERYWHERE = Box(-math.inf, -math.inf, math.inf, math.inf)

@@ -52,9 +52,8 @@ def familiar_size_weights(scene: SceneQuery, scales: Array) -> Array:
     The size may be familiar either in pixels, or relative to the size of the image.
     """
     picture, (low, high) = scene.picture, _FAMILIAR_SCALES
-    both = np.array(
-        [scales, scales * picture.zoom / overview_pixel_size(picture) / scene.training_zoom]
-    )
+    relative = scales * picture.zoom / overview_pixel_size(picture) / scene.training_zoom
+    both = np.array([scales, relative])
     within = np.minimum(both / low, high / np.maximum(both, 1e-6))
     return np.clip(np.sqrt(within), _MIN_FAMILIARITY, 1).max(axis=0)
 

@@ -23,9 +23,7 @@ from coilbench.models.robust.selection.explain import SceneExplainer
 from coilbench.models.robust.settings import RobustSettings
 from coilbench.picture import Array
 
-_MIN_AGREEMENT_TO_FIT = (
-    0.3  # the OUTLINE_AGREEMENT from which a textured object's outline is fitted
-)
+_MIN_AGREEMENT_TO_FIT = 0.3  # a textured object needs this OUTLINE_AGREEMENT to be fitted
 _MIN_FOUND_FOR_POSE = 0.55  # with this much of its outline found, an object takes the fitted pose
 _MIN_FOUND_TO_OCCLUDE = 0.4  # and with this much, it accounts for its neighbours' missing edges
 
@@ -91,19 +89,16 @@ class Selector:
         agrees = hypotheses.measures[:, OUTLINE_AGREEMENT] >= _MIN_AGREEMENT_TO_FIT
         has_outline = self.fitter.lengths[ids] > 0
         rows = np.flatnonzero(has_outline & (self.interiors.textureless[ids] | agrees))
-        status, strengths = (
-            np.full((len(ids), OUTLINE_POINTS), OUTSIDE, np.int8),
-            np.zeros(len(ids)),
-        )
+        status = np.full((len(ids), OUTLINE_POINTS), OUTSIDE, np.int8)
+        strengths = np.zeros(len(ids))
         fitted, status[rows], strengths[rows] = self.fitter.fit(scene.image, ids[rows], poses[rows])
         good = found_fraction(status[rows]) >= _MIN_FOUND_FOR_POSE
         poses[rows[good]] = fitted[good]
 
         differences = self.interiors.compare(scene.image, ids, poses, SAMPLES)
         differences[:, TEXTURE] /= np.maximum(strengths, 1)
-        return _FittedHypotheses(
-            replace(hypotheses, poses=poses, scores=scores), status, differences
-        )
+        hypotheses = replace(hypotheses, poses=poses, scores=scores)
+        return _FittedHypotheses(hypotheses, status, differences)
 
     def _scores(self, scene: SceneQuery, fitted: _FittedHypotheses) -> Array:
         """(the search's score + the bonus for the outline fit) × the colour and scale weights.

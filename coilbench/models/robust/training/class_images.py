@@ -63,9 +63,8 @@ class ClassImages:
             return matte.alpha > 0.5
 
         views, scenes = [], {}
-        for index, picture, mask in zip(
-            indices, pictures, class_masks(pictures, mask_of), strict=True
-        ):
+        masks = class_masks(pictures, mask_of)
+        for index, picture, mask in zip(indices, pictures, masks, strict=True):
             if mask is None:
                 scenes[index] = faults.get(id(picture), "is a cluttered scene")
             else:

@@ -106,9 +106,7 @@ def consensus(
     recurs : whether the best member matches well enough to show the anchor's view. If no member
         shows it, the best ones are warped by optical flow. None never warps them.
     """
-    crops = np.array(
-        [warp_to_frame(*member, _OUTSIDE) for member in zip(greys, poses, strict=True)]
-    )
+    crops = np.array([warp_to_frame(g, p, _OUTSIDE) for g, p in zip(greys, poses, strict=True)])
     inside = crops >= 0
     core = _erode(mask) & inside[0]
     if core.sum() < _MIN_CORE_PIXELS:
@@ -161,9 +159,8 @@ def _warp_by_flow(image: Array, target: Array, mask: Array) -> Array:
 def _log_ratios(members: _AlignedMembers, median: Array, background: Array) -> Array:
     """Each pixel's log-likelihood ratio of object to clutter, averaged over the other members."""
     count = members.same_view.sum()
-    expected = (
-        _blur(median, _GREY_SIGMA) if count >= _MIN_MEMBERS_FOR_MEDIAN else members.blurred[0]
-    )
+    use_median = count >= _MIN_MEMBERS_FOR_MEDIAN
+    expected = _blur(median, _GREY_SIGMA) if use_median else members.blurred[0]
     others, inside = members.blurred[1:], members.inside[1:]
     as_object = _object_density(others, expected, members.residuals[1:])
     as_clutter = np.array(list(map(_clutter_density, others, background & inside)))

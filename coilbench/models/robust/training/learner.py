@@ -198,9 +198,8 @@ class ReferenceLearner:
         settings = self.settings
         refined = None if seed.anchor.used else seed.refine(pool, poses, ncc, settings)
         for_disc = settings.least_first_agreement - self._leniency
-        if refined is None or refined.ncc < (
-            for_disc if seed.is_disc else settings.least_agreement
-        ):
+        min_ncc = for_disc if seed.is_disc else settings.least_agreement
+        if refined is None or refined.ncc < min_ncc:
             return None
         sizes = [float(scene.relative_size(pose)) for scene, pose in refined.members]
         low, high = self._size_range()

@@ -80,13 +80,11 @@ class Seed:
         sqrt_area = relative_size * anchor.side
         lines = [_disc_centres(side, sqrt_area) for side in anchor.grey.shape[::-1]]
         centres = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)
-        poses = geometry.make_poses(
-            centres, np.full(len(centres), sqrt_area), np.zeros(len(centres))
-        )
+        count = len(centres)
+        poses = geometry.make_poses(centres, np.full(count, sqrt_area), np.zeros(count))
         disc, side = np.zeros((geometry.FRAME_SIDE,) * 2, np.uint8), geometry.FRAME_SIDE
-        cv2.circle(
-            disc, (side // 2,) * 2, round(_DISC_RADIUS * geometry.FRAME_UNIT), 255, cv2.FILLED
-        )
+        radius = round(_DISC_RADIUS * geometry.FRAME_UNIT)
+        cv2.circle(disc, (side // 2, side // 2), radius, 255, cv2.FILLED)
         return [cls.cut(anchor, pose, disc, is_disc=True) for pose in poses]
 
     def refine(
@@ -98,9 +96,8 @@ class Seed:
 
         Returns None unless the result looks like an object.
         """
-        shortlist = np.array(
-            [n for n in np.argsort(-ncc) if pool[n] is not self.anchor][:_SHORTLIST]
-        )
+        others = [n for n in np.argsort(-ncc) if pool[n] is not self.anchor]
+        shortlist = np.array(others[:_SHORTLIST])
         if not len(shortlist):
             return None
         listed = [pool[n] for n in shortlist]
@@ -110,9 +107,8 @@ class Seed:
             poses[shortlist], measures = _align(reference, listed, poses[shortlist], settings)
             ranked = _best_matches(measures[:, GRADIENT_NCC])
             rows, best = np.array([len(pool), *shortlist[ranked]]), measures[ranked[0]]
-            recurs = (
-                bool(best[GRADIENT_NCC] >= _SAME_VIEW_NCC) if len(pool) >= MANY_SCENES else None
-            )
+            same_view = bool(best[GRADIENT_NCC] >= _SAME_VIEW_NCC)
+            recurs = same_view if len(pool) >= MANY_SCENES else None
             greys = [scenes[n].grey for n in rows]
             agreed = consensus(greys, poses[rows], reference.mask > 127, not self.is_disc, recurs)
             if agreed is None or agreed.mask.sum() < _MIN_MASK_PIXELS:

@@ -58,10 +58,8 @@ class TrainingScene:
         """The scan levels for this range of relative sizes, or those around a confident match."""
         if self.ncc < _CONFIDENT_NCC:
             return self._levels_between(low, high)
-        size, resolution = (
-            float(self.relative_size(self.pose)),
-            self.features.settings.scan_resolution,
-        )
+        size = float(self.relative_size(self.pose))
+        resolution = self.features.settings.scan_resolution
         levels = self._levels_between(size / _CONFIDENT_SIZE_RATIO, size * _CONFIDENT_SIZE_RATIO)
         return [level.near(self.pose, resolution // 3, resolution) for level in levels]
 
