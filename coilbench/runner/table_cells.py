@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from coilbench.checks.errors import unknown_name
+from coilbench.checks.errors import UserError, unknown_name
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import keys_of, make_config, quoted
 from coilbench.runner.overrides import alternatives, key_of
@@ -40,7 +40,7 @@ def table_cells(
 
     spec : the content of the table's file
     """
-    cells = _crossed(spec, spec.get("rows", {}), spec.get("columns", {})) + [
+    cells = _crossed(spec) + [
         CellArguments(cell["row"], cell["column"], [*spec.get("run", []), *cell["run"]])
         for cell in spec.get("cells", [])
     ]
@@ -55,13 +55,11 @@ def table_cells(
     return _selected(cells, arguments), shared
 
 
-def _crossed(
-    spec: dict[str, Any], rows: dict[Any, list[str]], columns: dict[Any, list[str]]
-) -> list[CellArguments]:
+def _crossed(spec: dict[str, Any]) -> list[CellArguments]:
     return [
         CellArguments(str(row), str(column), [*spec.get("run", []), *of_row, *of_column])
-        for row, of_row in rows.items()
-        for column, of_column in columns.items()
+        for row, of_row in spec.get("rows", {}).items()
+        for column, of_column in spec.get("columns", {}).items()
     ]
 
 
@@ -92,11 +90,12 @@ def _added_cells(
         return []
     choice = f"model={quoted(model)}"
     keys = keys_of(make_config(alternatives(choice, catalogue), catalogue))
-    grid = {name: {label: []} if name == axis else spec.get(name, {}) for name in AXES}
     added = []
-    for row, column, arguments, _ in _crossed(spec, **grid):
+    for row, column, arguments, _ in _crossed(spec | {axis: {label: []}}):
         kept = [a for a in arguments if not key_of(a).startswith("model.") or key_of(a) in keys]
         added.append(CellArguments(row, column, [*kept, choice, *settings], model))
+    if not added:
+        raise UserError(f"The table has `models: {axis}`, but nothing to cross model={model} with.")
     return added
 
 
