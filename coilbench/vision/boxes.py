@@ -45,7 +45,8 @@ def clip_boxes(boxes: Array, shape: tuple[int, ...]) -> Array:
 def in_rotated_box(points: Array, pose: Pose) -> Array:
     """Return bool (n,): which of the points (n, 2) lie in the rotated rectangle `pose`."""
     offsets = (points - (pose.x, pose.y)) @ rotation_matrix(pose.angle)
-    return (np.abs(offsets) <= (pose.width / 2, pose.height / 2)).all(axis=1)
+    across, down = np.abs(offsets).T
+    return (across <= pose.width / 2) & (down <= pose.height / 2)
 
 
 def intersection_area(first: Array, second: Array) -> Array:
