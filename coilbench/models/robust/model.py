@@ -211,8 +211,10 @@ class HolisticRobust(RobustSettings, SceneModel):
         """The inverse of `_store`."""
         outlines = map(Outline, self.outlines_, self.hulls_, self.lengths_, self.pixel_sizes_)
         columns = self.colours_, self.masks_, self.girths_.tolist(), self.views_.tolist(), outlines
-        rows = zip(*columns, strict=True)
-        return [Reference(*fields, exact_outline=outline) for *fields, outline in rows]
+        return [
+            Reference(pixels, mask, sqrt_area, view, exact_outline=outline)
+            for pixels, mask, sqrt_area, view, outline in zip(*columns, strict=True)
+        ]
 
     def _calibrate(self, clutter: list[Array], rng: np.random.Generator) -> None:
         """Measure how well each variant matches clutter, and then the chance score."""

@@ -97,12 +97,12 @@ class Cascade:
         self.nms = PoseNms(variants)
         medium = PointTemplates.of(variants, settings.medium_resolution, settings, sparse)
         self.templates = medium, PointTemplates.of(variants, settings.fine_resolution, settings)
-        build_medium = partial(medium.build, self.variant_ids)
 
         def proposer(rotate: bool) -> Any:
             """Most MEDIUM templates will be needed, so another thread builds them meanwhile."""
             build = partial(Proposer, variants, covariance, rotate, settings)
-            return thread_map(lambda job: job(), [build, build_medium], n_jobs)[0]
+            jobs: list[Any] = [build, partial(medium.build, self.variant_ids)]
+            return thread_map(lambda job: job(), jobs, n_jobs)[0]
 
         self.proposer = Memo(proposer)
 
