@@ -51,4 +51,4 @@ def load(
     from coilbench.runner.catalogue import Catalogue
     from coilbench.runs.storage import open_recogniser
 
-    return open_recogniser(Path(run), Catalogue(config_dirs).trust(classes), n_jobs)
+    return open_recogniser(Path(run), Catalogue(config_dirs).class_allowlist(classes), n_jobs)

@@ -32,7 +32,7 @@ from coilbench.models.keypoints.model import Keypoints
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.picture import Array, Picture, Pose
-from coilbench.vision.compositing import crop_of
+from coilbench.vision.compositing import random_crop
 
 SCENES, VALIDATION_SCENES, SCALES = 40, 10, (0.6, 1.4)
 MAX_OFFSET, MAX_ANGLE_ERROR = 8, 10  # pixels and degrees, within which a part counts as found
@@ -111,7 +111,7 @@ def one_part(data_dir: Path) -> Iterator[Figure]:
     """Time finding a dark hook, learnt from one view, in 480 × 360 scenes, on all the cores."""
     rng, count = np.random.default_rng(0), SCENES + VALIDATION_SCENES
     greys = (ImageFile(file).read().grey for file in evenly_spaced(obtain(PHOTOS, data_dir), count))
-    photos = [80 + 0.68 * crop_of(grey, (360, 480), rng)[..., None] for grey in greys]
+    photos = [80 + 0.68 * random_crop(grey, (360, 480), rng)[..., None] for grey in greys]
     models = [model.fit([view(HOOK)], ["hook"]) for model in (HolisticRobust(), Keypoints())]
     for name, backgrounds in (("a bench", [np.array(LIGHT)] * count), ("photos", photos)):
         scenes = _scenes(backgrounds[:SCENES], 0)

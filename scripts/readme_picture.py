@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from coilbench.datasets.generated.demo import Demo, scribbles
-from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
+from coilbench.datasets.generated.scenes import BackgroundSource, Foreground, SceneGenerator
 from coilbench.inference.decision import Decision
 from coilbench.models.robust.model import HolisticRobust
 from coilbench.reports.draw import draw_detections
@@ -19,10 +19,13 @@ def main() -> None:
     model = HolisticRobust().fit(
         [s.image.read() for s in data.train], [s.label for s in data.train]
     )
-    pieces = {index: Piece.of(data.test[index], threshold=8) for index in POSES}
-    objects = [(piece, piece.cutout.pose(*POSES[index])) for index, piece in pieces.items()]
-    staging = Staging((250, 680), [Backdrop(scribbles, "scribbles")])
-    scene = staging.scene("", objects, np.random.default_rng(0)).image.read()
+    foregrounds = {index: Foreground.of(data.test[index], threshold=8) for index in POSES}
+    objects = [
+        (foreground, foreground.cutout.pose(*POSES[index]))
+        for index, foreground in foregrounds.items()
+    ]
+    generator = SceneGenerator((250, 680), [BackgroundSource(scribbles, "scribbles")])
+    scene = generator.scene("", objects, np.random.default_rng(0)).image.read()
     detections = Decision(model.usual_confidence()).answers(model.detect([scene])[0])
     picture = draw_detections(scene, detections)
     picture.save(Path(__file__).parents[1] / "docs" / "demo.png", optimize=True)

@@ -18,7 +18,7 @@ from coilbench.cli.main import main
 from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.own.folder import Folder
 from coilbench.evaluation.split import Split
-from coilbench.vision.compositing import Cutout, finished, over
+from coilbench.vision.compositing import Cutout, alpha_composite, to_picture
 
 settings.register_profile(
     "quick",
@@ -205,12 +205,15 @@ def boxed_scenes(toys):
                 cutout, x = Cutout.of(view, 8), 70 + 130 * place
                 pose = cutout.pose(x, rng.uniform(70, 110), rng.uniform(0.8, 1), 0)
                 layers = cutout.placed(scene.shape, pose)
-                scene, inside = over(scene, layers), np.argwhere(layers[..., 1] > 0.5)[:, ::-1]
+                scene, inside = (
+                    alpha_composite(scene, layers),
+                    np.argwhere(layers[..., 1] > 0.5)[:, ::-1],
+                )
                 hull = cv2.convexHull(np.vstack([inside, inside + 1]).astype("i4"))[:, 0]
                 box = [*hull.min(axis=0).tolist(), *hull.max(axis=0).tolist()]
                 objects.append((label, box, hull.tolist()))
             truth[f"{number}.png"] = objects
-            Image.fromarray(finished(scene).pixels).save(Path(folder, "images", f"{number}.png"))
+            Image.fromarray(to_picture(scene).pixels).save(Path(folder, "images", f"{number}.png"))
         return truth
 
     return write

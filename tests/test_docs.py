@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from coilbench.io.video import VideoWriter, frames_of
+from coilbench.io.video import VideoWriter, read_frames
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -111,7 +111,7 @@ def test_the_tutorial(cli, class_folders, toys):
     for words in commands:
         cli.ok(*(word.replace("holistic_dino", "nearest") for word in words))
     assert pd.read_json("clip.jsonl", lines=True)["frame"].tolist() == [0, 10, 20, 30]
-    assert len(list(frames_of(Path("marked/clip.mp4")))) == 4
+    assert len(list(read_frames(Path("marked/clip.mp4")))) == 4
     assert cli.ok("predict", "things2", "shelf.jpg").rows[0]["predicted"] == "green_pot"
 
 

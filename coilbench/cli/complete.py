@@ -38,5 +38,6 @@ def _word_choices(before: list[str]) -> list[str]:
     group = {"reproduce": "tables", "data": "dataset"}.get(before[0])
     chosen = overrides.expand([w for w in before if w.partition("=")[0] in GROUPS], catalogue)[0]
     keys = [key for key in keys_of(make_config(chosen, catalogue)) if not key.endswith(".name")]
+    keys += ["rows", "columns"] if before[0] == "reproduce" else []
     names = [f"{name} " for name in catalogue.files(group)] if group else []
     return names + [f"{key}=" for key in dict.fromkeys((*GROUPS, *keys))]

@@ -23,7 +23,10 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         add("--config", type=Path, metavar="FILE", help="start from a run's config.yaml")
         add("--show", action="store_true", help="print the full config, and run nothing")
     elif command == "reproduce":
-        tables = "tables (default: the published ones), and config values for all their runs"
+        tables = (
+            "tables (default: the published ones), and config values for all their runs; "
+            "rows=A,B or columns=A,B computes only those"
+        )
         add("arguments", nargs="*", metavar="NAME|KEY=VALUE", help=tables)
         add("-m", "--multirun", action="store_true", help="ignored, as seed=0,1,2 works without it")
     elif command == "predict":

@@ -29,8 +29,10 @@ def command(options: Namespace) -> int:
     """Write the predictions for all the inputs. Return 1 if any could not be read, or else 0."""
     requested = _requested_decision(options)
     _resolve_options(options)
-    recogniser = open_recogniser(options.run, Catalogue(options.config_dir).trust(), options.n_jobs)
-    decision, bits = recogniser.decide(requested), options.bits or recogniser.bits
+    recogniser = open_recogniser(
+        options.run, Catalogue(options.config_dir).class_allowlist(), options.n_jobs
+    )
+    decision, bits = recogniser.effective_decision(requested), options.bits or recogniser.bits
     predictor = BatchPredictor(recogniser, decision, options.top, bits, options.every or 1)
     groups = input_groups(options.paths or [STANDARD_INPUT], options.draw, predictor.failures)
     try:

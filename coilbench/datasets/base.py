@@ -11,7 +11,7 @@ from coilbench.annotation import Annotation
 from coilbench.picture import Picture
 
 
-class Source(Protocol):
+class ImageSource(Protocol):
     """An image that is decoded or rendered when it is needed."""
 
     @property
@@ -24,7 +24,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Rendered:
-    """A `Source` that generates its image.
+    """A `ImageSource` that generates its image.
 
     render : returns the image at full size
     recipe : text that holds every input of `render`. It is hashed in place of the pixels, so two
@@ -58,7 +58,7 @@ class Sample:
 
     name: str
     label: str
-    image: Source
+    image: ImageSource
     angle: float | None = None
     annotations: tuple[Annotation, ...] = ()
     group: str | None = None

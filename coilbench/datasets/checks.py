@@ -13,7 +13,7 @@ def classes_of(samples: Iterable[Sample]) -> set[str]:
     return {label for sample in samples for label in sample.labels}
 
 
-def checked(data: Data) -> Data:
+def check_split(data: Data) -> Data:
     """Return `data`, or raise a `UserError` if a test class is unknown or a test image leaks."""
     known = classes_of(data.train)
     if unknown := natsorted(classes_of(data.test) - known):

@@ -11,7 +11,7 @@ import numpy as np
 from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import evenly_spaced
-from coilbench.datasets.base import Data, Rendered, Sample, Source
+from coilbench.datasets.base import Data, ImageSource, Rendered, Sample
 from coilbench.datasets.checks import classes_of
 from coilbench.datasets.local import load_collection
 from coilbench.picture import Array, Box, Picture
@@ -112,12 +112,12 @@ def _window(scene: Sample, edges: Array) -> Box:
     return Box(*edges.tolist()).clipped(scene.image.read().extent).rounded(0)
 
 
-def _crop(source: Source, window: Box, side: int | None) -> Rendered:
+def _crop(source: ImageSource, window: Box, side: int | None) -> Rendered:
     """Return a lazy crop of `source`, resized to the longer side `side` if that is given."""
     return Rendered(partial(_render_crop, source, window, side), f"{source.digest} {window} {side}")
 
 
-def _render_crop(source: Source, window: Box, side: int | None) -> Picture:
+def _render_crop(source: ImageSource, window: Box, side: int | None) -> Picture:
     whole = source.read()
     crop = whole.part(*window.slices(whole.pixels.shape))
     return Picture((crop.resized(side) if side else crop).pixels)

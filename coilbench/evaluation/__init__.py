@@ -3,7 +3,7 @@
 Start at `evaluate.py`, which runs these stages in plain Python, without configs or output files.
 
 1. Split the samples into training and test sets.
-    parts.py              `Partition` and `Fold`, the result of a split
+    partition.py          `Partition` and `Fold`, the result of a split
     split.py              `Split`: a given or a random split, without leakage
     stratified.py         drawing a stratified hold-out or cross-validation folds
     groups.py             the groups of images that must stay on one side of a split

@@ -9,7 +9,7 @@ from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile, find_images, is_drawing
 from coilbench.evaluation.duplicates import find_duplicates
-from coilbench.evaluation.parts import Fold, Partition
+from coilbench.evaluation.partition import Fold, Partition
 from coilbench.models.scene.examples import MAX_BACKGROUNDS
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
-from coilbench.evaluation.parts import Partition
+from coilbench.evaluation.partition import Partition
 from coilbench.models.base import Model
 
 

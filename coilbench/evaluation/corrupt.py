@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 
 from coilbench.checks.settings import Between, UnitInterval
-from coilbench.datasets.base import Sample, Source
-from coilbench.evaluation.parts import Fold, Partition
+from coilbench.datasets.base import ImageSource, Sample
+from coilbench.evaluation.partition import Fold, Partition
 from coilbench.picture import Picture
 
 
@@ -53,9 +53,9 @@ class Corruption:
 
 @dataclass(frozen=True)
 class _CorruptedSource:
-    """A `Source` whose corruption depends only on the seed and the image's content."""
+    """A `ImageSource` whose corruption depends only on the seed and the image's content."""
 
-    source: Source
+    source: ImageSource
     corruption: Corruption
     seed: int
 

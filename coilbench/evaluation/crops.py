@@ -4,8 +4,8 @@ import logging
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from coilbench.datasets.base import Sample, Source
-from coilbench.evaluation.parts import Fold, Partition
+from coilbench.datasets.base import ImageSource, Sample
+from coilbench.evaluation.partition import Fold, Partition
 from coilbench.picture import Box, Picture
 
 _MAX_SCENE_SIDE = 4096  # pixels; a larger image is reduced before it is cropped
@@ -16,9 +16,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Crop:
-    """A `Source` for the part of an image that a box covers. The box is in original pixels."""
+    """A `ImageSource` for the part of an image that a box covers. The box is in original pixels."""
 
-    source: Source
+    source: ImageSource
     box: Box
 
     @property
@@ -63,10 +63,10 @@ def _crops(samples: list[Sample]) -> list[Sample]:
 
 @dataclass(frozen=True)
 class _SourceByDigest:
-    """A cache key that compares images by content, as a `Source` need not be hashable."""
+    """A cache key that compares images by content, as a `ImageSource` need not be hashable."""
 
     digest: str
-    source: Source = field(compare=False)
+    source: ImageSource = field(compare=False)
 
 
 @lru_cache(_CACHED_SCENES)

@@ -17,7 +17,7 @@ from coilbench.evaluation.compatibility import check_compatible
 from coilbench.evaluation.crops import as_crops
 from coilbench.evaluation.objectives import Objective, objective_for
 from coilbench.evaluation.outcome import Outcome
-from coilbench.evaluation.parts import Fold, Partition
+from coilbench.evaluation.partition import Fold, Partition
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.trainer import Trainer
 from coilbench.features.base import Cue, Pipeline
@@ -26,9 +26,9 @@ from coilbench.inference.decision import Decision
 from coilbench.inference.encoder import Encoder
 from coilbench.inference.recogniser import Recogniser, check_min_objects
 from coilbench.io.files import user_folder
-from coilbench.models.baselines.foreign import as_model
+from coilbench.models.baselines.sklearn_wrapper import as_model
 
-_KEPT_TEST_BYTES = 512 * 2**20  # of encoded test images that stay in memory during training
+_MAX_KEPT_TEST_BYTES = 512 * 2**20  # of encoded test images that stay in memory during training
 
 log = logging.getLogger(__name__)
 
@@ -79,10 +79,10 @@ def evaluate(
     with trainer.timed("load"):
         data = dataset.load(user_folder("data", data_dir), seed)
         partition = (split or Split()).parts(data, seed, n_jobs)
-    return evaluate_parts(partition, trainer, decision or Decision())
+    return evaluate_partition(partition, trainer, decision or Decision())
 
 
-def evaluate_parts(
+def evaluate_partition(
     partition: Partition, trainer: Trainer, decision: Decision, protocol: Decision | None = None
 ) -> Evaluation:
     """Train and test on each fold of a partition, and then refit if images were held out.
@@ -110,7 +110,7 @@ def evaluate_parts(
         figures = {"objective": objective.name, **fold_figures[0]}
         if len(folds) > 1:
             figures |= objective.figures(outcomes) | _cross_validation_figures(fold_figures)
-        figures["decision"] = vars(recogniser.decide(test_decision))
+        figures["decision"] = vars(recogniser.effective_decision(test_decision))
         if refit:
             log.info("Refitting on all %d images", len(refit))
             del recogniser  # to free its memory for the refit
@@ -129,7 +129,7 @@ def _run_fold(
         encoder = trainer.encoder(fold.train)
         batches = _encode_test_set(encoder, fold.test, trainer.model.given(training=False))
     recogniser = Recogniser(encoder, trainer.fit(encoder, fold.train))
-    decision, detections = recogniser.decide(decision), []
+    decision, detections = recogniser.effective_decision(decision), []
     with trainer.timed("predict"), progress("Testing", len(fold.test)) as bar:
         for get_batch in batches:
             detections += recogniser.candidates(get_batch())
@@ -159,7 +159,7 @@ def _encode_test_set(
             inputs = encoder.encode(samples, given)
             arrays = [each.pixels for each in inputs] if isinstance(inputs, list) else [inputs]
             total_bytes += sum(array.nbytes for array in arrays)
-            if total_bytes <= _KEPT_TEST_BYTES:
+            if total_bytes <= _MAX_KEPT_TEST_BYTES:
                 batches.append([inputs].pop)  # `pop` releases the batch once it has been used
             else:
                 batches.append(partial(encoder.encode, samples, given))

@@ -9,10 +9,10 @@ import numpy as np
 from coilbench.checks.errors import UserError, short_list
 from coilbench.checks.settings import Between, check_settings
 from coilbench.datasets.base import Data, Sample
-from coilbench.datasets.checks import checked
+from coilbench.datasets.checks import check_split
 from coilbench.evaluation.duplicates import find_duplicates
 from coilbench.evaluation.groups import BY_DUPLICATES, assign_groups, check_group_by, stated_groups
-from coilbench.evaluation.parts import Fold, Partition
+from coilbench.evaluation.partition import Fold, Partition
 from coilbench.evaluation.stratified import cross_validation_folds, hold_out
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Split:
             return Partition([Fold(data.train, data.test)], data.caveat)
         check_group_by(data.train, self.group_by)
         if data.test:
-            partition = self._given_split(checked(data), n_jobs)
+            partition = self._given_split(check_split(data), n_jobs)
         else:
             partition = self._random_split(data, np.random.default_rng(seed), n_jobs)
         return partition if data.parted else replace(partition, pool=data.train + data.test)

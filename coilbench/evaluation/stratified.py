@@ -12,7 +12,7 @@ from natsort import natsorted
 from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.checks import classes_of
-from coilbench.evaluation.parts import Fold
+from coilbench.evaluation.partition import Fold
 from coilbench.vision.segmentation.masks import BackgroundKind, background_kind, object_mask
 
 Group = list[Sample]

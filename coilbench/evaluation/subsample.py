@@ -8,7 +8,7 @@ import numpy as np
 from coilbench.checks.settings import Count
 from coilbench.datasets.base import Sample
 from coilbench.datasets.checks import classes_of
-from coilbench.evaluation.parts import Fold, Partition
+from coilbench.evaluation.partition import Fold, Partition
 
 
 @dataclass

@@ -14,14 +14,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import LazyMap, chunks, core_count, progress, thread_map
-from coilbench.datasets.base import Sample, Source
+from coilbench.datasets.base import ImageSource, Sample
 from coilbench.datasets.images import ImageFile
 from coilbench.features.base import Cue, Pipeline
 from coilbench.features.pixels import Pixels
 from coilbench.models.base import Model
 from coilbench.picture import Array, Picture
 
-SHARD = 1024
+SHARD_SIZE = 1024
 """The number of images whose vectors are computed, cached and classified together."""
 
 PICTURES_PER_TASK = 16
@@ -78,7 +78,7 @@ class VectorEncoder:
 
     def batches(self, samples: Sequence[Sample]) -> list[Sequence[Sample]]:
         """Cut the samples into consecutive batches, each small enough to encode at once."""
-        return chunks(samples, SHARD)
+        return chunks(samples, SHARD_SIZE)
 
     def encode_training(self, train: Sequence[Sample], given: Sequence[str]) -> dict[str, Any]:
         """Return the arguments of the model's `fit` that come from the images, by name."""
@@ -87,16 +87,16 @@ class VectorEncoder:
     def encode(self, samples: Sequence[Sample], given: Sequence[str] = ()) -> Array:
         """Return the samples' vectors, float32 (samples, bins)."""
         result = np.empty((0, 0), np.float32)
-        with progress("Features" if len(samples) > SHARD else None, len(samples)) as bar:
-            for index, shard in enumerate(chunks(samples, SHARD)):
+        with progress("Features" if len(samples) > SHARD_SIZE else None, len(samples)) as bar:
+            for index, shard in enumerate(chunks(samples, SHARD_SIZE)):
                 vectors = self._encode_shard(shard)
                 if index == 0:
                     result = np.empty((len(samples), vectors.shape[1]), np.float32)
-                result[index * SHARD :][: len(shard)] = vectors
+                result[index * SHARD_SIZE :][: len(shard)] = vectors
                 bar.update(len(shard))
         return result
 
-    def of_pictures(self, pictures: Sequence[Picture]) -> Array:
+    def encode_pictures(self, pictures: Sequence[Picture]) -> Array:
         """Return the vectors (pictures, bins) of decoded pictures, without using the cache."""
         resized = [picture.resized(self.side) for picture in pictures]
         return np.hstack([_extract(name, cue, resized) for name, cue in self.pipeline.cues.items()])
@@ -126,7 +126,7 @@ class VectorEncoder:
         self.lengths = {name: vectors.shape[1] for name, vectors in by_cue.items()}
         return np.hstack(list(by_cue.values()))
 
-    def _read(self, image: Source) -> Picture:
+    def _read(self, image: ImageSource) -> Picture:
         picture = self._decoded.pop(image.digest, None) or image.read(self.side).resized(self.side)
         if len(self._decoded) < self._max_decoded:
             self._decoded[image.digest] = picture
@@ -200,12 +200,12 @@ class ImageEncoder:
         read = partial(self._read, given=given, side=self.side)
         return thread_map(read, samples, self.n_jobs, "Images")
 
-    def of_pictures(self, pictures: Sequence[Picture]) -> list[Picture]:
+    def encode_pictures(self, pictures: Sequence[Picture]) -> list[Picture]:
         """Return decoded pictures as the model takes them: in grey, unless it sees colour."""
         return [p if self._model.sees_colour else replace(p, pixels=p.grey) for p in pictures]
 
     def _read(self, sample: Sample, given: Sequence[str], side: int) -> Picture:
-        (picture,) = self.of_pictures([sample.image.read(side)])
+        (picture,) = self.encode_pictures([sample.image.read(side)])
         pose = sample.objects[0].pose if "size" in given and sample.label else None
         angle = sample.angle if "angle" in given else None
         return replace(picture, angle=angle, object_size=pose.size * picture.zoom if pose else None)

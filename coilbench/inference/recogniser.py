@@ -57,16 +57,16 @@ class Recogniser:
         pictures : decoded, and already reduced to `encoder.side`
         overrides : its set values replace those of the run's decision
         """
-        decision = self.decide(overrides)
+        decision = self.effective_decision(overrides)
         if top < 1:
             raise UserError(f"top must be at least 1, not {top}.")
         with one_thread_libraries():
             tasks = chunks(pictures, PICTURES_PER_TASK)
-            encoded: Any = thread_map(self.encoder.of_pictures, tasks, self.encoder.n_jobs)
+            encoded: Any = thread_map(self.encoder.encode_pictures, tasks, self.encoder.n_jobs)
             inputs = [item for batch in encoded for item in batch]
             return list(map(decision.answers, self.candidates(inputs, top) if inputs else []))
 
-    def decide(self, overrides: Decision) -> Decision:
+    def effective_decision(self, overrides: Decision) -> Decision:
         """The decision in force: `overrides`, else the run's values, else the model's threshold."""
         model_default = Decision(self.model.usual_confidence())
         decision = overrides.with_defaults(self.decision).with_defaults(model_default)

@@ -26,7 +26,7 @@ _FORMULA_PREFIXES = ("=", "+", "-", "@")  # a spreadsheet evaluates a cell that 
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Open a temporary binary file, and rename it to `path` if the block ends without an error.
 
     Missing parent folders are created.
@@ -55,7 +55,7 @@ def user_folder(kind: str, given: str | Path | None = None) -> Path:
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
-    with atomic(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
@@ -105,7 +105,7 @@ def relative_path(path: Path, start: Path) -> str:
         return Path(os.path.abspath(path)).as_posix()  # noqa: PTH100 (it also removes "..")
 
 
-def shortened(values: Sequence[Any], base: Path | None = None) -> list[Any]:
+def shorten_paths(values: Sequence[Any], base: Path | None = None) -> list[Any]:
     """Return the values with their absolute paths made relative, for a file that users may share.
 
     The paths start from `base` if all lie under it, or else from their deepest common folder.
@@ -125,10 +125,10 @@ def shortened(values: Sequence[Any], base: Path | None = None) -> list[Any]:
     return [names[value] if is_absolute(value) else value for value in values]
 
 
-def flattened(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten_keys(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield the leaves of nested dicts with their dotted keys: {"a": {"b": 1}} gives ("a.b", 1)."""
     for key, value in node.items():
         if isinstance(value, dict) and value:
-            yield from flattened(value, f"{prefix}{key}.")
+            yield from flatten_keys(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -44,7 +44,7 @@ class Frame:
     rate: Fraction
 
 
-def frames_of(path: Path, every: int = 1) -> Generator[Frame, None, None]:
+def read_frames(path: Path, every: int = 1) -> Generator[Frame, None, None]:
     """Yield the frames of a video whose number is a multiple of `every`.
 
     At the first damaged frame, it raises a `UserError` that gives the position.

@@ -10,7 +10,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 from PIL import ExifTags, Image, ImageDraw
 
-from coilbench.io.files import SIGNATURE, atomic
+from coilbench.io.files import SIGNATURE, atomic_write
 from coilbench.picture import Detection, Picture
 from coilbench.reports.fonts import choose_fonts, no_glyph_warnings
 
@@ -53,7 +53,7 @@ def save_drawing(picture: Picture, objects: Sequence[Detection], path: Path) -> 
     exif = Image.Exif()
     exif[ExifTags.Base.Software] = SIGNATURE
     file_format = "PNG" if path.suffix.lower() == ".png" else "JPEG"
-    with atomic(path) as file:
+    with atomic_write(path) as file:
         draw_detections(picture, objects).save(file, file_format, exif=exif, quality=90)
 
 

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from coilbench.io.files import SIGNATURE, atomic
+from coilbench.io.files import SIGNATURE, atomic_write
 from coilbench.reports.fonts import FontChoice, choose_fonts, no_glyph_warnings
 
 PLAIN_TEXT: Any = {"text.parse_math": False}
@@ -33,7 +33,7 @@ _SVG_TEXT_AS_TEXT: Any = {"svg.fonttype": "none"}
 def save_plot(figure: Figure, path: Path) -> None:
     """Save a figure with the fonts that its text needs. The path ends in one of `SUFFIXES`."""
     suffix = path.suffix.lower()
-    with matplotlib.rc_context(_FOR_PRINT), no_glyph_warnings(), atomic(path) as file:
+    with matplotlib.rc_context(_FOR_PRINT), no_glyph_warnings(), atomic_write(path) as file:
         fonts = _add_fallback_fonts(figure)
         if not fonts.is_complete:
             matplotlib.rcParams.update(_SVG_TEXT_AS_TEXT)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from natsort import natsorted
 
-from coilbench.io.files import flattened
+from coilbench.io.files import flatten_keys
 from coilbench.reports import summary
 from coilbench.reports.metrics import SUMMARY_TITLES, is_detection
 from coilbench.reports.pages import write_page
@@ -34,8 +34,8 @@ def write_run_page(run: Run) -> None:
         summary=summary,
         precision_recall_svg=_precision_recall_svg(run) if is_detection(run) else None,
         metrics=[(title, run.figure(name)) for name, title in SUMMARY_TITLES.items()],
-        parameters=list(flattened(result.get("refit", result)["parameters"])),
-        provenance=list(flattened({"seconds": result["seconds"], **result["provenance"]})),
+        parameters=list(flatten_keys(result.get("refit", result)["parameters"])),
+        provenance=list(flatten_keys({"seconds": result["seconds"], **result["provenance"]})),
         confusions=[(*pair, count, totals[pair[0]]) for pair, count in confusions],
         classes=[(label, errors[label], totals[label]) for label in natsorted(totals)],
         references=natsorted(run.details["references"], key=lambda entry: entry["label"]),

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from coilbench.evaluation import BOX_FIGURES
 from coilbench.io.files import write_text
 from coilbench.reports.markup import csv_table, markdown_table
-from coilbench.runs.run import BOX_FIGURES, Run
+from coilbench.runs.run import Run
 
 
 def write_sweep_table(

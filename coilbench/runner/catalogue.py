@@ -10,8 +10,8 @@ from natsort import natsorted
 
 from coilbench.checks.errors import UserError, unknown_name
 from coilbench.io.yaml_files import read_yaml
+from coilbench.runs.allowlist import ClassAllowlist, targets_in
 from coilbench.runs.sources import PACKAGE
-from coilbench.runs.trust import ClassAllowlist, targets_in
 
 GROUPS = ("dataset", "features", "model", "experiment")
 
@@ -54,7 +54,7 @@ class Catalogue:
         """Whether a choice's file is in one of the user's folders."""
         return not (package_configs() / group / f"{name}.yaml").is_file()
 
-    def trust(self, classes: Sequence[type] = ()) -> ClassAllowlist:
+    def class_allowlist(self, classes: Sequence[type] = ()) -> ClassAllowlist:
         """The allowlist of the classes that the files of cues and models name, and of `classes`."""
         return ClassAllowlist(self._targets, classes)
 

@@ -13,16 +13,16 @@ from coilbench.checks.settings import check_settings
 from coilbench.datasets.base import Dataset
 from coilbench.evaluation.backgrounds import with_backgrounds
 from coilbench.evaluation.corrupt import Corruption
-from coilbench.evaluation.parts import Partition
+from coilbench.evaluation.partition import Partition
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
 from coilbench.features.base import Pipeline
 from coilbench.inference.decision import FORCED_CHOICE, Decision
 from coilbench.io.files import user_folder
 from coilbench.models.base import Model, set_known_params
-from coilbench.models.baselines.foreign import as_model
+from coilbench.models.baselines.sklearn_wrapper import as_model
 from coilbench.runner.config import Config, holds_component
-from coilbench.runs.trust import import_target
+from coilbench.runs.allowlist import import_target
 
 RUNNER_KEYS = {
     "dataset": tuple(field.name for field in fields(Split)),

@@ -19,10 +19,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from coilbench.checks.errors import UserError, unknown_name
 from coilbench.checks.settings import Between, Count, check_settings
-from coilbench.io.files import flattened
+from coilbench.io.files import flatten_keys
 from coilbench.runner.catalogue import GROUPS, Catalogue, package_configs
 from coilbench.runner.overrides import Setting, is_path
-from coilbench.runs.trust import import_target, targets_in
+from coilbench.runs.allowlist import import_target, targets_in
 
 Config = dict[str, Any]
 COMPONENTS = ("dataset", "features", "model")
@@ -188,4 +188,4 @@ def public(node: Any) -> Any:
 
 def keys_of(node: Any) -> list[str]:
     """The dotted keys that a user can set in a config node."""
-    return [key for key, _ in flattened(public(node))]
+    return [key for key, _ in flatten_keys(public(node))]

@@ -6,12 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from coilbench.checks.errors import UserError
-from coilbench.io.files import flattened, is_absolute
+from coilbench.io.files import flatten_keys, is_absolute
 from coilbench.io.yaml_files import read_yaml, yaml_text
 from coilbench.runner.catalogue import GROUPS
 from coilbench.runner.config import Config, public
 from coilbench.runner.overrides import Setting, is_path
-from coilbench.runs.places import is_existing_path, located, make_portable, recorded_path
+from coilbench.runs.portable_paths import (
+    is_existing_path,
+    make_portable,
+    recorded_path,
+    resolve_portable,
+)
 
 _OUTPUT_KEYS = ("cache_dir", "output_dir")
 
@@ -47,9 +52,9 @@ def from_file(path: Path) -> list[Setting]:
     """
     content = read_yaml(path)
     tokens = content.pop("places", None)
-    tokens = {str(k): str(v) for k, v in flattened(tokens)} if isinstance(tokens, dict) else {}
+    tokens = {str(k): str(v) for k, v in flatten_keys(tokens)} if isinstance(tokens, dict) else {}
     settings = []
-    for key, value in flattened(content):
+    for key, value in flatten_keys(content):
         if "_target_" in f"{key} {value}":
             raise UserError(
                 f"{path} names a _target_ under {key}, and a config file may not run code. "
@@ -63,7 +68,7 @@ def from_file(path: Path) -> list[Setting]:
                 log.info("Ignoring %s in %s: only the command line chooses that", key, path)
             continue
         elif key in tokens and value is not None:
-            value = located(str(value), tokens[key], path.parent)
+            value = resolve_portable(str(value), tokens[key], path.parent)
         if group in GROUPS and rest == "name":
             settings.append(Setting(group, value))
         else:  # a model's or dataset's constructor may take keys that its file leaves out

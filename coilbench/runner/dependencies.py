@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from coilbench.runner.config import PROTOCOL, Config
+from coilbench.runs.allowlist import import_target, targets_in
 from coilbench.runs.provenance import digest, is_generated
 from coilbench.runs.sources import PACKAGE, import_closure
-from coilbench.runs.trust import import_target, targets_in
 
 _DIGEST_LENGTH = 16
 _RUN_PAGE = PACKAGE / "reports" / "run_page.py"  # every run writes it, and no figure comes from it

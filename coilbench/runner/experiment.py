@@ -10,11 +10,11 @@ from typing import Any
 
 import joblib
 
-from coilbench.evaluation.evaluate import Evaluation, evaluate_parts
+from coilbench.evaluation.evaluate import Evaluation, evaluate_partition
 from coilbench.evaluation.trainer import Trainer
 from coilbench.inference.decision import Decision
 from coilbench.io.files import csv_text, user_folder, write_json, write_text
-from coilbench.models.baselines.foreign import as_model
+from coilbench.models.baselines.sklearn_wrapper import as_model
 from coilbench.reports.run_page import write_run_page
 from coilbench.runner import components
 from coilbench.runner.catalogue import Catalogue
@@ -24,7 +24,7 @@ from coilbench.runner.published import published_figure
 from coilbench.runner.shared_fits import SharingTrainer
 from coilbench.runs import provenance
 from coilbench.runs.cache import CueCache
-from coilbench.runs.evidence import details_of
+from coilbench.runs.details import details_of
 from coilbench.runs.folder import FILES, claim, digests, fingerprint_suffix, new_folder
 from coilbench.runs.packing import check_storable
 from coilbench.runs.predictions import prediction_rows
@@ -73,7 +73,7 @@ class Experiment:
         )
         class_names = check_storable(self.trainer.model)
         if fits:
-            self.trainer = SharingTrainer(self.trainer, config, fits, catalogue.trust())
+            self.trainer = SharingTrainer(self.trainer, config, fits, catalogue.class_allowlist())
         with self.trainer.timed("load"):
             self.parts = components.load_parts(config)
             train, test = ([s for fold in self.parts.folds for s in fold[n]] for n in (0, 1))
@@ -103,7 +103,7 @@ class Experiment:
                 log.info("%s on %s", self.config["model"]["name"], self.config["dataset"]["name"])
                 protocol = components.protocol_decision(self.config)
                 self._record(
-                    evaluate_parts(self.parts, self.trainer, self.decision, protocol), folder
+                    evaluate_partition(self.parts, self.trainer, self.decision, protocol), folder
                 )
         return Run.read(folder)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coilbench.checks.errors import UserError
-from coilbench.io.files import shortened
+from coilbench.io.files import shorten_paths
 from coilbench.io.yaml_files import read_yaml
 from coilbench.reports.tables import Cell, Table
 from coilbench.runner import overrides
@@ -117,7 +117,7 @@ class Reproduction:
 def _stated_changes(arguments: Sequence[str]) -> list[str]:
     """The arguments that can change the table, for its note. Absolute paths are shortened."""
     return [
-        f"{key}={shortened([value])[0]}"
+        f"{key}={shorten_paths([value])[0]}"
         for key, _, value in (argument.partition("=") for argument in arguments)
         if not key.endswith(("_dir", "n_jobs"))
     ]

@@ -14,10 +14,10 @@ from coilbench.inference.recogniser import Recogniser
 from coilbench.io.files import read_json, write_json
 from coilbench.models.base import Model, set_known_params
 from coilbench.runner.config import Config
+from coilbench.runs.allowlist import ClassAllowlist
 from coilbench.runs.folder import MODEL_FILES, altered_files, digests
 from coilbench.runs.provenance import digest, run_code_digest, samples_digest, targets_digest
 from coilbench.runs.storage import load_recogniser, save_recogniser
-from coilbench.runs.trust import ClassAllowlist
 
 log = logging.getLogger(__name__)
 

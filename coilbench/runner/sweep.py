@@ -25,7 +25,7 @@ from hydra.core.global_hydra import GlobalHydra
 
 from coilbench.checks.errors import UserError, unknown_name
 from coilbench.compute.parallel import core_count
-from coilbench.io.files import read_json, shortened, write_json
+from coilbench.io.files import read_json, shorten_paths, write_json
 from coilbench.reports.summary import headline
 from coilbench.runner import overrides
 from coilbench.runner.catalogue import Catalogue, package_configs
@@ -104,7 +104,7 @@ def _is_detector_in_subprocess(target: str) -> bool:
 
 def _with_short_paths(axis: Sequence[Setting]) -> list[Setting]:
     """One key's setting in each job, without absolute paths, for the names of folders and rows."""
-    values = shortened([setting.value for setting in axis])
+    values = shorten_paths([setting.value for setting in axis])
     return [Setting(setting.key, value) for setting, value in zip(axis, values, strict=True)]
 
 

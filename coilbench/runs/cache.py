@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from coilbench.features.base import Cue
-from coilbench.io.files import atomic
+from coilbench.io.files import atomic_write
 from coilbench.picture import Array
 from coilbench.runs.provenance import digest, features_code_digest, source_digest, versions
 
@@ -70,7 +70,7 @@ class CueCache:
         shard, keys = self.folder / f"{uuid.uuid4().hex}.npz", [_key(d) for d in digests]
         filled = vectors != 0
         try:
-            with atomic(shard) as file:
+            with atomic_write(shard) as file:
                 packed, bins = np.packbits(filled, 1), vectors.shape[1]
                 np.savez(file, keys=keys, bins=bins, filled=packed, values=vectors[filled])
         except OSError:

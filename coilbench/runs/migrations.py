@@ -17,8 +17,8 @@ from coilbench.models.base import Model
 from coilbench.models.robust.geometry import FRAME_POSE
 from coilbench.models.robust.references.outline import Outline, stack_outlines
 from coilbench.picture import Picture, Pose
+from coilbench.runs.allowlist import ClassAllowlist, import_target, not_allowed_error, stored_name
 from coilbench.runs.packing import Packer, Unpacker, restore
-from coilbench.runs.trust import ClassAllowlist, import_target, name_of, unnamed
 
 Content = dict[str, Any]
 
@@ -55,15 +55,15 @@ def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
     """Format 1 held class names and raw attributes, and had no decision."""
 
     def entry(old: Content, choice: str) -> Content:
-        kind = _kind_of(old["class"], unpacker.trust, choice)
+        kind = _kind_of(old["class"], unpacker.allowlist, choice)
         return {"kind": kind, "settings": old["settings"], "places": old.get("places", {})}
 
     cues = {n: entry(old, f"features/{result['features']}") for n, old in content["cues"].items()}
     described = entry(content["model"], f"model/{result['model']}")
-    if not isinstance(unpacker.blank(described), Model):
+    if not isinstance(unpacker.unfitted(described), Model):
         settings = {"estimator": {"$component": described}}
         described = {"kind": "coilbench/scikit-learn", "settings": settings}
-    model, packer = unpacker.blank(described), Packer(arrays=dict(unpacker.arrays))
+    model, packer = unpacker.unfitted(described), Packer(arrays=dict(unpacker.arrays))
     state = {key.removesuffix("_"): v for key, v in unpacker.unpack(content["learnt"]).items()}
     _convert_state_from_1(state, model, result.get("refit", result)["n_train"])
     # keypoints reported its one best fit, however weak.
@@ -84,7 +84,7 @@ def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
             return node
         node = {key: visit(value) for key, value in node.items()}
         holds_greys = node.keys() >= {"kind", "settings", "state"} and "greys" in node["state"]
-        if holds_greys and _family_of(unpacker.blank(node)) == "holistic-robust":
+        if holds_greys and _family_of(unpacker.unfitted(node)) == "holistic-robust":
             state = unpacker.unpack(node["state"])
             _convert_robust_from_2(node["settings"], state, content["cues"])
             node["state"] = packer.pack(state)
@@ -101,7 +101,7 @@ def _complete_from_1(
 
     Both need a working model, so they come after the last step.
     """
-    model, packer = unpacker.blank(content["model"]), Packer(arrays=dict(unpacker.arrays))
+    model, packer = unpacker.unfitted(content["model"]), Packer(arrays=dict(unpacker.arrays))
     calibration = "nearness", "weights"
     restore(model, unpacker.unpack(content["model"]["state"]), lacking=calibration)
     if _family_of(model):
@@ -132,18 +132,18 @@ def _convert_robust_from_2(settings: Content, state: Content, cues: Content) -> 
         settings["scale_range"] = None
 
 
-def _kind_of(name: str, trust: ClassAllowlist, choice: str) -> str:
+def _kind_of(name: str, allowlist: ClassAllowlist, choice: str) -> str:
     """The stored name of the class that format 1 called `name`.
 
     A class in the run's own config file, `choice`, comes before a built-in one of the same name.
     """
-    own = [t for t in trust.targets.get(choice, ()) if t.rpartition(".")[2] == name]
+    own = [t for t in allowlist.targets.get(choice, ()) if t.rpartition(".")[2] == name]
     if not own and name in _NAMES_IN_1:
         return f"coilbench/{_NAMES_IN_1[name]}"
-    for target in [*own, *(t for targets in trust.targets.values() for t in targets)]:
+    for target in [*own, *(t for targets in allowlist.targets.values() for t in targets)]:
         if target.rpartition(".")[2] == name:
-            return name_of(import_target(target))
-    raise unnamed(name)
+            return stored_name(import_target(target))
+    raise not_allowed_error(name)
 
 
 def _family_of(model: Model) -> str | None:
@@ -182,7 +182,7 @@ def _check_against(result: Content, model: Model, pipeline: Pipeline) -> None:
         raise ValueError("it is from another run than result.json")
     if hasattr(model, "n_features_in_"):
         blank = Picture(np.zeros((8, 8, 3), np.uint8))
-        if VectorEncoder(pipeline, 1, None).of_pictures([blank]).size != model.n_features_in_:
+        if VectorEncoder(pipeline, 1, None).encode_pictures([blank]).size != model.n_features_in_:
             raise ValueError("its cues do not fit its prototypes")
 
 

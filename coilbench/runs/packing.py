@@ -17,8 +17,8 @@ from coilbench.checks.settings import check_settings
 from coilbench.models.base import Model
 from coilbench.models.state import check_state
 from coilbench.picture import Array
-from coilbench.runs.places import is_existing_path, located, make_portable
-from coilbench.runs.trust import ClassAllowlist, allowed_function, is_component, name_of
+from coilbench.runs.allowlist import ClassAllowlist, allowed_function, is_component, stored_name
+from coilbench.runs.portable_paths import is_existing_path, make_portable, resolve_portable
 
 _CACHE_SETTING = "memory"  # a scikit-learn pipeline reads pickles from the folder that it names
 
@@ -42,7 +42,7 @@ class Packer:
         for name, value in settings.items():
             if self.folder and is_existing_path(value):
                 settings[name], tokens[name] = make_portable(value, self.folder)
-        entry = {"kind": name_of(type(component)), "settings": self.pack(settings)}
+        entry = {"kind": stored_name(type(component)), "settings": self.pack(settings)}
         self.class_names.add(entry["kind"])
         if isinstance(component, Model) and (state := _state(component)):
             entry["state"] = self.pack(state)
@@ -72,8 +72,8 @@ class Packer:
         if is_component(type(value)):
             return {"$component": self.component(value)}
         named = isinstance(value, np.ufunc) or inspect.isfunction(value)
-        if named and allowed_function(name_of(value)) is value:
-            return {"$function": name_of(value)}
+        if named and allowed_function(stored_name(value)) is value:
+            return {"$function": stored_name(value)}
         raise UserError(
             f"{value!r:.80} cannot be stored without pickle.\nKeep a component's settings and "
             "state to arrays, numbers, text, lists, dicts, estimators and NumPy's ufuncs."
@@ -91,22 +91,22 @@ class Unpacker:
 
     folder: Path
     arrays: dict[str, Array]
-    trust: ClassAllowlist
+    allowlist: ClassAllowlist
 
     def component(self, entry: dict[str, Any]) -> Any:
         """The cue or the estimator of an entry, with its fitted state if it has one."""
-        component = self.blank(entry)
+        component = self.unfitted(entry)
         if "state" in entry:
             restore(component, self.unpack(entry["state"]))
         return component
 
-    def blank(self, entry: dict[str, Any]) -> Any:
+    def unfitted(self, entry: dict[str, Any]) -> Any:
         """The unfitted component of an entry, built from its settings."""
-        kind, settings = self.trust.find(entry["kind"]), self.unpack(entry["settings"])
+        kind, settings = self.allowlist.find(entry["kind"]), self.unpack(entry["settings"])
         if not issubclass(kind, Model):
             settings.pop(_CACHE_SETTING, None)
         for name, token in entry.get("places", {}).items():
-            settings[name] = located(settings[name], token, self.folder)
+            settings[name] = resolve_portable(settings[name], token, self.folder)
         component = kind(**settings)
         check_settings(component, f"In {self.folder / 'model.json'}, ")
         return component

@@ -15,8 +15,8 @@ import cv2
 from coilbench.compute.parallel import core_count, thread_map
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import ImageFile
+from coilbench.runs.allowlist import import_target, targets_in
 from coilbench.runs.sources import PACKAGE, source_files
-from coilbench.runs.trust import import_target, targets_in
 
 LIBRARIES = ("coilbench", "numpy", "numba", "onnxruntime", "pillow", "pillow-heif", "scikit-learn")
 _NOT_IN_A_RUN = ("cli", "reports", "configs")  # a run's resolved config is digested by value

@@ -10,7 +10,8 @@ from typing import Any
 from natsort import natsorted
 
 from coilbench.checks.errors import UserError, short_list
-from coilbench.io.files import flattened, plain_cell, read_json
+from coilbench.evaluation import BOX_FIGURES
+from coilbench.io.files import flatten_keys, plain_cell, read_json
 from coilbench.io.yaml_files import read_yaml
 from coilbench.runs.versions import read_versioned
 
@@ -18,7 +19,6 @@ _REQUIRED_KEYS = {
     *("model", "dataset", "features", "error_percent", "errors", "n_test", "interval_95"),
     *("caveat", "parameters", "seconds", "provenance"),
 }
-BOX_FIGURES = ("ap50", "ap", "precision", "recall")
 _RATES = ("error_percent", "score", "empty_rejected", "located_percent", *BOX_FIGURES)
 _INTERVAL_KEYS = {"error_percent": "interval_95", "ap50": "ap50_interval_95"}
 
@@ -69,7 +69,7 @@ class Run:
 
     def settings(self) -> dict[str, Any]:
         """The content of config.yaml, by dotted key."""
-        return dict(flattened(read_yaml(self.folder / "config.yaml")))
+        return dict(flatten_keys(read_yaml(self.folder / "config.yaml")))
 
     def cells(self, *columns: str) -> list[tuple[str, ...]]:
         """The values in these columns, for each row of predictions.csv."""
@@ -125,7 +125,7 @@ class Run:
 
 def numbers_in(record: dict[str, Any]) -> dict[str, float]:
     """The numbers in nested dicts, by dotted key."""
-    return {key: value for key, value in flattened(record) if isinstance(value, int | float)}
+    return {key: value for key, value in flatten_keys(record) if isinstance(value, int | float)}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:

@@ -14,13 +14,13 @@ from coilbench.features.base import Pipeline
 from coilbench.inference.decision import Decision
 from coilbench.inference.encoder import make_encoder, pixels_cue
 from coilbench.inference.recogniser import Recogniser
-from coilbench.io.files import atomic, write_json
+from coilbench.io.files import atomic_write, write_json
 from coilbench.models.base import Model, set_known_params
+from coilbench.runs.allowlist import ClassAllowlist
 from coilbench.runs.folder import MODEL_FILES, altered_files
 from coilbench.runs.migrations import migrated
 from coilbench.runs.packing import Packer, Unpacker
 from coilbench.runs.run import Run
-from coilbench.runs.trust import ClassAllowlist
 from coilbench.runs.versions import FORMAT_VERSION, read_versioned
 
 _DAMAGED_MODEL_ERRORS = (
@@ -40,7 +40,7 @@ def save_recogniser(folder: Path, recogniser: Recogniser) -> None:
         "decision": packer.pack(vars(recogniser.decision)),
     }
     arrays: dict[str, Any] = packer.arrays
-    with atomic(folder / "model.npz") as file:
+    with atomic_write(folder / "model.npz") as file:
         np.savez_compressed(file, **arrays)
     write_json(folder / "model.json", content, indent=None)
 

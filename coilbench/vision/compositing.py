@@ -1,6 +1,6 @@
 """Compositing synthetic grey scenes: cutting objects out, and pasting them on backgrounds.
 
-A scene under construction is a float array (h, w). `finished` turns it into a `Picture`.
+A scene under construction is a float array (h, w). `to_picture` turns it into a `Picture`.
 """
 
 import math
@@ -53,7 +53,7 @@ class Cutout:
         height, width = ((n - 2 * _MARGIN) * float(scale) for n in self.layers.shape[:2])
         return Pose(float(x), float(y), width, height, float(angle))
 
-    def anywhere(
+    def random_pose(
         self, shape: tuple[int, int], scale: float, angle: float, rng: np.random.Generator
     ) -> Pose:
         """A pose at a uniformly random position that keeps the object inside a scene (h, w)."""
@@ -83,11 +83,11 @@ class Cutout:
     def picture(self) -> Picture:
         """The object as a picture with an alpha channel."""
         alpha = self.layers[..., 1]
-        grey = finished(self.layers[..., 0] / np.maximum(alpha, 1e-3)).pixels
+        grey = to_picture(self.layers[..., 0] / np.maximum(alpha, 1e-3)).pixels
         return Picture(grey, np.rint(255 * alpha).astype(np.uint8))
 
 
-def over(scene: Array, layers: Array) -> Array:
+def alpha_composite(scene: Array, layers: Array) -> Array:
     """Alpha-composite the `layers` from `Cutout.placed` over the scene."""
     return scene * (1 - layers[..., 1]) + layers[..., 0]
 
@@ -112,7 +112,7 @@ def occluded(
     return np.where(cover, texture, scene)
 
 
-def crop_of(photo: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+def random_crop(photo: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
     """A random crop of a grey photo, resized to `shape` (h, w), as float32.
 
     The crop has the aspect ratio of `shape`, and is 50 to 100 % as wide as the largest that fits.
@@ -124,12 +124,12 @@ def crop_of(photo: Array, shape: tuple[int, int], rng: np.random.Generator) -> A
     return resize(crop, shape[1], shape[0]).astype(np.float32)
 
 
-def relit(scene: Array, rng: np.random.Generator) -> Array:
+def random_lighting(scene: Array, rng: np.random.Generator) -> Array:
     """The scene with a random gain of 0.7 to 1.2, an offset within ±15, and noise of σ = 3."""
     noise = 3 * rng.standard_normal(scene.shape, np.float32)
     return scene * rng.uniform(0.7, 1.2) + rng.uniform(-15, 15) + noise
 
 
-def finished(scene: Array) -> Picture:
+def to_picture(scene: Array) -> Picture:
     """Round and clip a float scene to an 8-bit picture."""
     return Picture(np.clip(np.rint(scene), 0, 255).astype(np.uint8))

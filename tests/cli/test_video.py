@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from coilbench.checks.errors import UserError
-from coilbench.io.video import frames_of
+from coilbench.io.video import read_frames
 
 LABELS = ["red_tower", "green_pot", "blue_tent"]
 
@@ -60,7 +60,7 @@ def test_each_row_has_its_frame_and_time(cli, run, views):
 @pytest.mark.parametrize("sound", [0, 5])
 @pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.mkv", "a.avi", "a.ts", "a.flv"])
 def test_a_whole_video_is_read_to_its_end(views, name, sound):
-    frames = list(frames_of(write_video(name, views, sound=sound)))
+    frames = list(read_frames(write_video(name, views, sound=sound)))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(30) / 10, abs=0.01)
     assert np.abs(frames[-1].pixels.astype(int) - views[-1]).mean() < 3
 
@@ -70,7 +70,7 @@ def test_a_phones_video_is_read_upright(views):
     one, start = 1 << 16, content.index(b"tkhd") + 44
     clockwise = np.array([0, one, 0, -one, 0, 0, 0, 0, 1 << 30], ">i4").tobytes()
     Path("a.mp4").write_bytes(content[:start] + clockwise + content[start + len(clockwise) :])
-    assert np.abs(next(frames_of(Path("a.mp4"))).pixels.astype(int) - views[0][:100]).mean() < 3
+    assert np.abs(next(read_frames(Path("a.mp4"))).pixels.astype(int) - views[0][:100]).mean() < 3
 
 
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.85])
@@ -82,7 +82,7 @@ def test_a_video_that_is_cut_short_is_noticed(views, name, codec, share):
     content = write_video(name, views, codec).read_bytes()
     Path(name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(UserError, match="is damaged after frame"):
-        list(frames_of(Path(name)))
+        list(read_frames(Path(name)))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_hole_in_a_video_is_noticed(views, name, codec):
     content[start : start + length] = bytes(length)
     Path(name).write_bytes(content)
     with pytest.raises(UserError, match="is damaged after frame"):
-        list(frames_of(Path(name)))
+        list(read_frames(Path(name)))
 
 
 def test_the_finished_rows_and_drawings_of_a_damaged_video_are_kept(cli, run, views):
@@ -113,7 +113,7 @@ def test_the_finished_rows_and_drawings_of_a_damaged_video_are_kept(cli, run, vi
         assert all(ours[column] == its[column] for column in ("predicted", "frame", "time"))
     assert f"a.avi is damaged after frame {len(rows) - 1}" in answer.err
     assert all(f"Cannot read the video {name}" in answer.err for name in given[1:4])
-    assert len(list(frames_of(Path("marked/a.mp4")))) == len(rows)
+    assert len(list(read_frames(Path("marked/a.mp4")))) == len(rows)
 
 
 def test_a_drawn_video_keeps_its_frame_rate_and_replaces_only_a_drawn_one(cli, run, views):

@@ -11,20 +11,20 @@ from coilbench.datasets.generated.coil_scenes import CoilScenes
 from coilbench.datasets.generated.demo import Demo
 from coilbench.datasets.generated.erlangen import Erlangen
 from coilbench.datasets.generated.rwth import CoilRwth
-from coilbench.datasets.generated.scenes import photo_backdrops
+from coilbench.datasets.generated.scenes import photo_backgrounds
 from coilbench.datasets.own.folder import read_samples
 from coilbench.evaluation.corrupt import Corruption
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.subsample import Subsample
 from coilbench.vision.compositing import Cutout, occluded
-from coilbench.vision.segmentation.masks import mask_pose
+from coilbench.vision.segmentation.regions import mask_pose
 
 BAR = Cutout.of(np.pad(np.full((20, 60), 200, np.uint8), 5), 14)
 
 
 @given(st.floats(0.5, 1.5), st.floats(0, 360), st.integers(0, 99))
 def test_a_pasted_object_lies_where_its_pose_says(scale, angle, seed):
-    pose = BAR.anywhere((120, 150), scale, angle, np.random.default_rng(seed))
+    pose = BAR.random_pose((120, 150), scale, angle, np.random.default_rng(seed))
     box = mask_pose(BAR.placed((120, 150), pose)[..., 1] > 0.5, angle)
     assert box.distance(pose) < 0.8
     assert (box.width, box.height) == pytest.approx((58 * scale, 18 * scale), abs=1.6)
@@ -65,7 +65,7 @@ def test_a_subsample_is_seeded_and_marked():
 
 
 def test_a_users_photos_are_split_without_overlap(class_folders):
-    train, test = photo_backdrops(Path(), str(class_folders("photos")))
+    train, test = photo_backgrounds(Path(), str(class_folders("photos")))
     assert len(train) == len(test) == 9
     assert not {photo.digest for photo in train} & {photo.digest for photo in test}
 

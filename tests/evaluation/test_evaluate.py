@@ -178,7 +178,7 @@ def test_the_report_shows_curves_and_each_kind_of_error(cli, scenes):
     run = cli.run(*scenes, "model=holistic_robust", *DETECTORS["holistic_robust"])
     page = (run.folder / "report.html").read_text()
     assert f"AP50 {run.result['ap50']:.2f} %" in page and 'id="curves"' in page
-    for title in ("Misses", "False alarms", "Confusions"):
+    for title in ("Misses", "False positives", "Confusions"):
         assert "<polygon" in page.split(f"<h2>{title}</h2>")[1].split("<h2>")[0]
     cli.ok("report", run.folder)
     assert "AP50 %" in (run.folder / "comparison.html").read_text()

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coilbench.io import files
-from coilbench.io.files import atomic, csv_text, plain_cell, relative_path, shortened
+from coilbench.io.files import atomic_write, csv_text, plain_cell, relative_path, shorten_paths
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else():
     Path("file").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic(Path("file")) as file:
+    with pytest.raises(KeyboardInterrupt), atomic_write(Path("file")) as file:
         file.write(b"half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
@@ -48,11 +48,11 @@ def test_a_path_on_another_windows_drive_stays_absolute(windows, path, expected)
 
 def test_paths_on_several_windows_drives_are_shortened_and_stay_distinct(windows):
     one_drive = [r"C:\Users\me\x\a.png", r"c:\Users\me\y\a.png", 3]
-    assert shortened(one_drive) == ["x/a.png", "y/a.png", 3]
+    assert shorten_paths(one_drive) == ["x/a.png", "y/a.png", 3]
     several = [*one_drive, r"D:\me\a.png", r"\\nas\lab\me\a.png"]
-    assert shortened(several) == ["C/x/a.png", "C/y/a.png", 3, "D/a.png", "NAS/LAB/a.png"]
+    assert shorten_paths(several) == ["C/x/a.png", "C/y/a.png", 3, "D/a.png", "NAS/LAB/a.png"]
 
 
 def test_paths_are_shortened_from_the_base_only_if_all_lie_under_it():
-    assert shortened(["/a/b/c.png", "text", [1]], Path("/a")) == ["b/c.png", "text", [1]]
-    assert shortened(["/a/b/c.png", "/a/d/c.png"], Path("/a/b")) == ["b/c.png", "d/c.png"]
+    assert shorten_paths(["/a/b/c.png", "text", [1]], Path("/a")) == ["b/c.png", "text", [1]]
+    assert shorten_paths(["/a/b/c.png", "/a/d/c.png"], Path("/a/b")) == ["b/c.png", "d/c.png"]

@@ -8,7 +8,7 @@ import av
 import numpy as np
 import pytest
 
-from coilbench.io.video import VideoWriter, frames_of, is_drawn_video
+from coilbench.io.video import VideoWriter, is_drawn_video, read_frames
 
 COLOURS = np.uint8([(210, 50, 40), (60, 170, 70), (40, 70, 190), (230, 200, 60), (128, 128, 128)])
 BARS = COLOURS[None].repeat(32, 0).repeat(32, 1)
@@ -90,7 +90,7 @@ def encoded(pixels, primaries, transfer):
 
 
 def bar_colours(path):
-    return [frame.pixels[16, 16::32].astype(int) for frame in frames_of(path)][-1]
+    return [frame.pixels[16, 16::32].astype(int) for frame in read_frames(path)][-1]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_each_orientation_and_pixel_shape_is_shown_as_its_matrix_says(matrix, pi
     set_display_matrix(video, *matrix)
     size, transform = np.array([int(40 * pixel_aspect), 30]), np.reshape(matrix, (2, 2))
     shown_size = np.abs(size @ transform)
-    _, frame = frames_of(video)
+    _, frame = read_frames(video)
     assert frame.pixels.shape == (*shown_size[::-1], 3)
     quadrants = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)]) * size / 4
     x, y = (quadrants @ transform + shown_size / 2).astype(int).T
@@ -129,7 +129,7 @@ def test_a_slanted_video_is_rotated():
     stored[28:36, 48:56] = 1  # 20 pixels right of the centre
     video = save("a.mp4", stored)
     set_display_matrix(video, 0.8, 0.6, -0.6, 0.8)
-    bright = np.argwhere(next(frames_of(video)).pixels[..., 0] > 127) + 0.5
+    bright = np.argwhere(next(read_frames(video)).pixels[..., 0] > 127) + 0.5
     assert bright.mean(axis=0) == pytest.approx([32 + 12, 32 + 16], abs=1)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from coilbench.datasets.generated.demo import scribbles
 from coilbench.inference.decision import Decision
-from coilbench.vision.compositing import Cutout, finished, over
+from coilbench.vision.compositing import Cutout, alpha_composite, to_picture
 
 
 class Stage:
@@ -38,8 +38,8 @@ class Stage:
         for label, view, *place in objects:
             cutout = Cutout.of(self.greys[label][view], 8)
             poses.append(cutout.pose(*place))
-            scene = over(scene, cutout.placed(shape, poses[-1]))
-        return finished(scene).pixels, poses
+            scene = alpha_composite(scene, cutout.placed(shape, poses[-1]))
+        return to_picture(scene).pixels, poses
 
     def training_scenes(self, count, background, turned, views=(0,)):
         """Unsegmented scenes of each toy, their labels and their angles."""

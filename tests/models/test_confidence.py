@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from coilbench.annotation import Annotation, Polygons
-from coilbench.models.baselines.foreign import Foreign
 from coilbench.models.baselines.nearest import Nearest
+from coilbench.models.baselines.sklearn_wrapper import SklearnWrapper
 from coilbench.models.baselines.svm import SVM
 from coilbench.models.calibration import cap_confidences, confidence_from_score, fit_logistic
 from coilbench.models.keypoints.model import Keypoints
@@ -43,7 +43,7 @@ def test_unknown_classes_get_low_confidences(model, views):
         assert [one.score for one in ranked] == sorted((one.score for one in ranked), reverse=True)
 
 
-@pytest.mark.parametrize("model", [Nearest(), Foreign(LogisticRegression())], ids=repr)
+@pytest.mark.parametrize("model", [Nearest(), SklearnWrapper(LogisticRegression())], ids=repr)
 def test_random_labels_give_low_confidences(model):
     X, y = np.random.default_rng(0).random((300, 16)), np.arange(300) % 6
     confidences = [each[0].confidence for each in model.fit(X[:240], y[:240]).detect(X[240:])]
@@ -52,7 +52,7 @@ def test_random_labels_give_low_confidences(model):
 
 def test_an_underconfident_classifier_is_calibrated_to_its_accuracy():
     (X, y), (queries, y_true) = clusters(20, 0.5, 1), clusters(20, 0.5, 2)
-    model = Foreign(LogisticRegression(C=30)).fit(X, y)
+    model = SklearnWrapper(LogisticRegression(C=30)).fit(X, y)
     found = [each[0] for each in model.detect(queries)]
     accuracy = np.mean(model.predict(queries) == y_true.astype(str))
     assert np.mean([each.score for each in found]) < accuracy - 0.3

@@ -12,7 +12,7 @@ from coilbench.runner.config import make_config
 from coilbench.runner.config_file import config_yaml, from_file
 from coilbench.runner.published import published_figure
 from coilbench.runner.reproduce import Reproduction, published_tables
-from coilbench.runs.trust import import_target
+from coilbench.runs.allowlist import import_target
 
 CATALOGUE = Catalogue()
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from coilbench.runs import places
+from coilbench.runs import portable_paths
 
 NEAREST = "dataset: demo\nmodel:\n  name: nearest\n"
 
@@ -117,7 +117,7 @@ def test_the_data_folder_is_repeated_only_from_this_machines_own_record(cli, run
 
 def test_a_path_through_the_root_is_stored_by_name_and_an_edit_is_followed(tmp_path):
     far = str(Path(__file__).resolve())
-    text, token = places.make_portable(far, Path(tmp_path.anchor, "no such place", "run"))
+    text, token = portable_paths.make_portable(far, Path(tmp_path.anchor, "no such place", "run"))
     assert text == Path(far).name
-    assert places.located(text, token, tmp_path) == far
-    assert places.located("edited", token, tmp_path) == str(tmp_path / "edited")
+    assert portable_paths.resolve_portable(text, token, tmp_path) == far
+    assert portable_paths.resolve_portable("edited", token, tmp_path) == str(tmp_path / "edited")

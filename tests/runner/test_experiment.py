@@ -113,7 +113,7 @@ def test_a_users_own_file_is_never_overwritten(cli):
 
 @pytest.mark.parametrize("name", ["config.yaml", "details.json", "report.html", "result.json"])
 def test_a_run_that_stops_at_any_file_has_no_result_and_can_be_redone(cli, monkeypatch, name):
-    original = files.atomic
+    original = files.atomic_write
 
     def stopping(path):
         if path.name == name:
@@ -121,7 +121,7 @@ def test_a_run_that_stops_at_any_file_has_no_result_and_can_be_redone(cli, monke
         return original(path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(files, "atomic", stopping)
+        patch.setattr(files, "atomic_write", stopping)
         assert cli("run", "dataset=demo", "model=nearest", "output_dir=out").status == 130
     assert not Path("out/result.json").exists()
     cli.ok("run", "dataset=demo", "model=nearest", "output_dir=out")
@@ -162,8 +162,8 @@ def test_the_cache_misses_on_changed_content_settings_and_damage(cli, folders, m
 
 def test_test_images_past_the_memory_budget_give_the_same_result(cli, monkeypatch):
     expected = cli.run("dataset=demo", "model=nearest").rows
-    monkeypatch.setattr("coilbench.evaluation.evaluate._KEPT_TEST_BYTES", 0)
-    monkeypatch.setattr("coilbench.inference.encoder.SHARD", 50)
+    monkeypatch.setattr("coilbench.evaluation.evaluate._MAX_KEPT_TEST_BYTES", 0)
+    monkeypatch.setattr("coilbench.inference.encoder.SHARD_SIZE", 50)
     assert cli.run("dataset=demo", "model=nearest").rows == expected
 
 

@@ -14,7 +14,7 @@ from coilbench.annotation import Annotation
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import POSES, views
 from coilbench.datasets.generated.rwth import CoilRwth
-from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
+from coilbench.datasets.generated.scenes import Foreground, SceneGenerator, photo_backgrounds
 from coilbench.evaluation.evaluate import evaluate
 from coilbench.features.pixels import Pixels
 from coilbench.inference.decision import FORCED_CHOICE
@@ -43,7 +43,7 @@ def test_smoke(cli, model):
 def test_holistic_robust_finds_every_view_near_one_that_it_learnt(cli, real_data, monkeypatch):
     """The smoke run learns three views of each object, and tests some that are 115° from all."""
     degrees = {
-        Piece.of(view, threshold).digest: 5 * int(Path(view.name).stem.split("__")[1])
+        Foreground.of(view, threshold).digest: 5 * int(Path(view.name).stem.split("__")[1])
         for processed, threshold in ((True, PROCESSED_THRESHOLD), (False, UNPROCESSED_THRESHOLD))
         for view in views(real_data, processed, range(POSES))
     }
@@ -137,24 +137,25 @@ def test_holistic_robust_learns_from_sixteen_boxed_scenes(real_data):
         def load(self, data_dir, seed):
             rng, parts = np.random.default_rng(seed), []
             for poses, photos in zip(
-                (range(0, 5, 2), range(1, 5, 2)), photo_backdrops(data_dir, None), strict=True
+                (range(0, 5, 2), range(1, 5, 2)), photo_backgrounds(data_dir, None), strict=True
             ):
-                pieces = [
-                    Piece.of(view, PROCESSED_THRESHOLD) for view in views(data_dir, True, poses)
+                foregrounds = [
+                    Foreground.of(view, PROCESSED_THRESHOLD)
+                    for view in views(data_dir, True, poses)
                 ]
-                pieces = [
-                    piece
-                    for piece in pieces
-                    if piece.label in {"obj2", "obj7", "obj11", "obj15", "obj19"}
+                foregrounds = [
+                    foreground
+                    for foreground in foregrounds
+                    if foreground.label in {"obj2", "obj7", "obj11", "obj15", "obj19"}
                 ]
-                staging, scenes = Staging((240, 448), photos), []
+                generator, scenes = SceneGenerator((240, 448), photos), []
                 for number in range(16):
-                    chosen = zip(rng.choice(pieces, 2), (120, 330), strict=True)
+                    chosen = zip(rng.choice(foregrounds, 2), (120, 330), strict=True)
                     objects = [
                         (p, p.cutout.pose(x, 120, rng.uniform(0.6, 1), rng.uniform(0, 360)))
                         for p, x in chosen
                     ]
-                    scene = staging.scene(str(number), objects, rng)
+                    scene = generator.scene(str(number), objects, rng)
                     boxes = tuple(Annotation(each.label, each.box) for each in scene.annotations)
                     scenes.append(replace(scene, annotations=boxes))
                 parts.append(scenes)

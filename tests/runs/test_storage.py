@@ -19,9 +19,9 @@ from coilbench.models.base import Model
 from coilbench.models.baselines.nearest import Nearest
 from coilbench.models.state import Stored
 from coilbench.runner.catalogue import Catalogue
+from coilbench.runs.allowlist import ClassAllowlist
 from coilbench.runs.folder import MODEL_FILES, digests
 from coilbench.runs.packing import Packer, Unpacker
-from coilbench.runs.trust import ClassAllowlist
 from coilbench.runs.versions import FORMAT_VERSION
 
 STORED = Path(__file__).with_name("stored")
@@ -98,9 +98,10 @@ def test_an_old_robust_model_keeps_its_references_and_learns_the_original_pixels
     model, arrays = coilbench.load("run").model, np.load("run/model.npz")
     old = {k: arrays[v["$array"]] for k, v in content["model"]["state"].items() if type(v) is dict}
     assert (model.scale_range, model.largest_side) == (None, 640)
-    np.testing.assert_array_equal(model.girths_, 4 * old["girths"])
+    np.testing.assert_array_equal(model.sqrt_areas_, 4 * old["girths"])
     np.testing.assert_array_equal(model.colours_[..., 1], old["greys"])
-    for name in ("masks", "spreads", "chance"):
+    np.testing.assert_array_equal(model.clutter_rms_, old["spreads"])
+    for name in ("masks", "chance"):
         np.testing.assert_array_equal(getattr(model, f"{name}_"), old[name])
 
 

@@ -130,9 +130,9 @@ class BatchPredictor:
 
     def _readable_frames(self, source: InputFile) -> Generator["Frame", None, None]:
         """Yield a video's frames up to the first damaged one, which is recorded as a failure."""
-        from coilbench.io.video import frames_of  # FFmpeg is slow to load
+        from coilbench.io.video import read_frames  # FFmpeg is slow to load
 
         try:
-            yield from frames_of(source.path, self.every)
+            yield from read_frames(source.path, self.every)
         except UserError as error:
             self.failures.append(error)

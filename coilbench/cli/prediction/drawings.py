@@ -12,7 +12,7 @@ from coilbench.cli.prediction.batches import ImagePrediction
 from coilbench.cli.prediction.destination import unused_path
 from coilbench.cli.prediction.inputs import InputFile
 from coilbench.datasets.images import ImageFile, is_drawing
-from coilbench.io.files import atomic
+from coilbench.io.files import atomic_write
 from coilbench.io.video import VideoWriter, is_drawn_video
 from coilbench.picture import Picture
 from coilbench.reports.draw import draw_detections, save_drawing
@@ -47,7 +47,7 @@ class Drawings:
             return
         if frame.number == 0:
             self.close()
-            file = self._open_video.enter_context(atomic(target))
+            file = self._open_video.enter_context(atomic_write(target))
             self._writer = VideoWriter(file, frame.pixels.shape, frame.rate / self.every)
             self._open_video.enter_context(closing(self._writer))
         self._writer.write(np.asarray(draw_detections(Picture(frame.pixels), objects)), frame.time)

@@ -14,7 +14,7 @@ from coilbench.checks.errors import UserError
 from coilbench.cli.prediction.batches import ImagePrediction
 from coilbench.cli.prediction.destination import unused_path
 from coilbench.cli.prediction.inputs import InputFile
-from coilbench.io.files import atomic, csv_text, relative_path
+from coilbench.io.files import atomic_write, csv_text, relative_path
 from coilbench.picture import Box
 from coilbench.runs.predictions import detection_cells
 
@@ -139,7 +139,7 @@ class CocoWriter(PredictionWriter):
         if frame.number == 0:
             self._folder = unused_path(self.path.parent, f"{video}-frames", "", os.path.lexists)
         target = self._folder / f"{video}-{frame.number:06}.jpg"
-        with atomic(target) as file:
+        with atomic_write(target) as file:
             Image.fromarray(frame.pixels).save(file, "JPEG", quality=95)
         return target
 

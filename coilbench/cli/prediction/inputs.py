@@ -9,7 +9,7 @@ from pathlib import Path
 
 from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.images import check_count, find_images, is_our_svg, walk_files
-from coilbench.datasets.own.csv_rows import rows_of
+from coilbench.datasets.own.csv_rows import read_rows
 from coilbench.datasets.own.listing import listed_file
 
 STANDARD_INPUT = "-"
@@ -109,7 +109,7 @@ def _images_in_folder(folder: str, drawings_folder: Path | None) -> list[InputFi
 def _files_in_listing(listing: Path) -> list[InputFile]:
     """The distinct files in the `image` column of a CSV or TSV file."""
     files: dict[Path, InputFile] = {}
-    for line, row in rows_of(listing, ["image"]):
+    for line, row in read_rows(listing, ["image"]):
         if not (name := row.get("image")):
             raise UserError(f"{listing}, line {line} has no image. Fill in or delete the row.")
         path, drawing_path = listed_file(name, listing.parent), Path(name.replace("\\", "/"))

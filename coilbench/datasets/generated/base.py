@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coilbench.datasets.base import Data
-from coilbench.datasets.checks import checked
+from coilbench.datasets.checks import check_split
 from coilbench.datasets.coil.coil20 import views
 from coilbench.datasets.coil.collections import COIL20_PROCESSED, PHOTOS, Collection
-from coilbench.datasets.generated.scenes import Piece
+from coilbench.datasets.generated.scenes import Foreground
 from coilbench.datasets.own.folder import read_samples
 from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
 
@@ -37,17 +37,17 @@ class GeneratedDataset:
     def load(self, data_dir: Path, seed: int) -> Data:
         listed = "images from the given listing"
         if self.train and self.test:
-            return checked(Data(read_samples(self.train), read_samples(self.test), listed))
+            return check_split(Data(read_samples(self.train), read_samples(self.test), listed))
         data = self.generate(data_dir, seed)
         caveat = f"{listed}; the rest {data.caveat}"
         if self.train:
-            return checked(Data(read_samples(self.train), data.test, f"training {caveat}"))
+            return check_split(Data(read_samples(self.train), data.test, f"training {caveat}"))
         if self.test:
-            return checked(Data(data.train, read_samples(self.test), f"test {caveat}"))
+            return check_split(Data(data.train, read_samples(self.test), f"test {caveat}"))
         return data
 
 
-def coil20_pieces(data_dir: Path, poses: range, processed: bool = True) -> list[Piece]:
+def coil20_foregrounds(data_dir: Path, poses: range, processed: bool = True) -> list[Foreground]:
     """Cut the objects out of the COIL-20 views that `views` lists for these arguments."""
     threshold = PROCESSED_THRESHOLD if processed else UNPROCESSED_THRESHOLD
-    return [Piece.of(view, threshold) for view in views(data_dir, processed, poses)]
+    return [Foreground.of(view, threshold) for view in views(data_dir, processed, poses)]

@@ -12,9 +12,13 @@ import numpy as np
 from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import EVEN, ODD, views
-from coilbench.datasets.generated.base import VALIDATION_CAVEAT, GeneratedDataset, coil20_pieces
+from coilbench.datasets.generated.base import (
+    VALIDATION_CAVEAT,
+    GeneratedDataset,
+    coil20_foregrounds,
+)
 from coilbench.datasets.generated.rwth import SCALES, TEST_SHAPE
-from coilbench.datasets.generated.scenes import Piece, Staging, photo_backdrops
+from coilbench.datasets.generated.scenes import Foreground, SceneGenerator, photo_backgrounds
 from coilbench.picture import Pose
 
 MAX_OBJECTS = 3
@@ -38,26 +42,28 @@ class CoilScenes(GeneratedDataset):
     def generate(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng([seed, self.validation])
         train_poses, test_poses = (ODD[::2], ODD[1::2]) if self.validation else (ODD, EVEN)
-        pieces = coil20_pieces(data_dir, test_poses)
-        photos = photo_backdrops(data_dir, self.photos)[0 if self.validation else 1]
-        staging = Staging(TEST_SHAPE, photos, self.occlusion, photos)
+        foregrounds = coil20_foregrounds(data_dir, test_poses)
+        photos = photo_backgrounds(data_dir, self.photos)[0 if self.validation else 1]
+        generator = SceneGenerator(TEST_SHAPE, photos, self.occlusion, photos)
         test = []
         for number in range(self.scenes):
-            objects = self._place_objects(pieces, number % (MAX_OBJECTS + 1), rng)
-            test.append(staging.scene(f"test/{number:05}.png", objects, rng))
+            objects = self._place_objects(foregrounds, number % (MAX_OBJECTS + 1), rng)
+            test.append(generator.scene(f"test/{number:05}.png", objects, rng))
         caveat = "generated scenes of COIL-20 objects" + VALIDATION_CAVEAT * self.validation
         return Data(views(data_dir, True, train_poses), test, caveat)
 
     def _place_objects(
-        self, pieces: Sequence[Piece], count: int, rng: np.random.Generator
-    ) -> list[tuple[Piece, Pose]]:
-        """Draw `count` pieces with poses, and start again until no two rotated boxes overlap."""
+        self, foregrounds: Sequence[Foreground], count: int, rng: np.random.Generator
+    ) -> list[tuple[Foreground, Pose]]:
+        """Draw `count` foregrounds with poses, until no two of their rotated boxes overlap."""
         while True:
             objects = []
-            for index in rng.integers(len(pieces), size=count):
+            for index in rng.integers(len(foregrounds), size=count):
                 angle = 0.0 if self.angles == "upright" else rng.uniform(0, 360)
-                pose = pieces[index].cutout.anywhere(TEST_SHAPE, rng.uniform(*SCALES), angle, rng)
-                objects.append((pieces[index], pose))
+                pose = foregrounds[index].cutout.random_pose(
+                    TEST_SHAPE, rng.uniform(*SCALES), angle, rng
+                )
+                objects.append((foregrounds[index], pose))
             boxes = [pose.corners().astype(np.float32) for _, pose in objects]
             pairs = itertools.combinations(reversed(boxes), 2)
             if not any(cv2.intersectConvexConvex(*pair)[0] > 0 for pair in pairs):

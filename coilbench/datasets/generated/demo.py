@@ -13,7 +13,7 @@ import numpy as np
 from coilbench.checks.settings import Between
 from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample
-from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging
+from coilbench.datasets.generated.scenes import BackgroundSource, Foreground, SceneGenerator
 from coilbench.datasets.generated.turntable import COLOURS, SHAPES, Toy
 from coilbench.picture import Array, Picture
 from coilbench.vision.resizing import resize
@@ -61,9 +61,15 @@ class Demo:
         return replace(data, test=list(map(_merge_channels, *scenes)))
 
     def _scenes(self, views: list[Sample], rng: np.random.Generator) -> list[Sample]:
-        backdrop = Backdrop.plain(0) if self.scenes == "plain" else Backdrop(scribbles, "scribbles")
-        pieces = [Piece.of(view, _THRESHOLD) for view in views]
-        return Staging(_SCENE_SHAPE, [backdrop]).random_scenes("test", pieces, _SCENE_SCALES, rng)
+        background = (
+            BackgroundSource.plain(0)
+            if self.scenes == "plain"
+            else BackgroundSource(scribbles, "scribbles")
+        )
+        foregrounds = [Foreground.of(view, _THRESHOLD) for view in views]
+        return SceneGenerator(_SCENE_SHAPE, [background]).random_scenes(
+            "test", foregrounds, _SCENE_SCALES, rng
+        )
 
 
 def _channel(view: Sample, index: int) -> Sample:

@@ -8,8 +8,12 @@ import numpy as np
 
 from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
-from coilbench.datasets.generated.base import VALIDATION_CAVEAT, GeneratedDataset, coil20_pieces
-from coilbench.datasets.generated.scenes import Backdrop, Staging, photo_backdrops
+from coilbench.datasets.generated.base import (
+    VALIDATION_CAVEAT,
+    GeneratedDataset,
+    coil20_foregrounds,
+)
+from coilbench.datasets.generated.scenes import BackgroundSource, SceneGenerator, photo_backgrounds
 
 OBJECTS = ("obj3", "obj5", "obj6", "obj9", "obj10")  # two cars, two boxes and a jar
 SHAPE = (256, 256)
@@ -36,27 +40,33 @@ class Erlangen(GeneratedDataset):
 
     def generate(self, data_dir: Path, seed: int) -> Data:
         rng = np.random.default_rng([seed, self.validation])
-        pieces = [piece for piece in coil20_pieces(data_dir, range(1)) if piece.label in OBJECTS]
-        photos = photo_backdrops(data_dir, self.photos)[0 if self.validation else 1]
-        plain, gains = Backdrop.plain(PLAIN_GREY), GAINS[self.illumination]
+        foregrounds = [
+            foreground
+            for foreground in coil20_foregrounds(data_dir, range(1))
+            if foreground.label in OBJECTS
+        ]
+        photos = photo_backgrounds(data_dir, self.photos)[0 if self.validation else 1]
+        plain, gains = BackgroundSource.plain(PLAIN_GREY), GAINS[self.illumination]
         photo = photos[rng.integers(len(photos))]
-        fixed_crop = Backdrop(
+        fixed_crop = BackgroundSource(
             lambda shape, _: photo.paint(shape, np.random.default_rng(seed)),
             f"{photo.digest} {seed}",
         )
-        training = Staging(SHAPE, [plain], object_gains=gains)
-        backdrop = fixed_crop if self.test_set == "photo" else plain
-        testing = Staging(SHAPE, [backdrop], OCCLUSIONS[self.test_set], photos, object_gains=gains)
+        training = SceneGenerator(SHAPE, [plain], object_gains=gains)
+        background = fixed_crop if self.test_set == "photo" else plain
+        testing = SceneGenerator(
+            SHAPE, [background], OCCLUSIONS[self.test_set], photos, object_gains=gains
+        )
         caveat = "a stand-in for Erlangen, made from COIL-20 objects"
         data = Data([], [], caveat + VALIDATION_CAVEAT * self.validation)
         offset = VALIDATION_OFFSET if self.validation else 0
-        for piece in pieces:
+        for foreground in foregrounds:
             for angle in TRAIN_ANGLES:
-                pose = piece.cutout.pose(SHAPE[1] / 2, SHAPE[0] / 2, 1, angle)
+                pose = foreground.cutout.pose(SHAPE[1] / 2, SHAPE[0] / 2, 1, angle)
                 name = f"train/{len(data.train):05}.png"
-                data.train.append(training.labelled_scene(name, piece, pose, rng))
+                data.train.append(training.labelled_scene(name, foreground, pose, rng))
             for angle in TEST_ANGLES:
-                pose = piece.cutout.anywhere(SHAPE, 1, angle + offset, rng)
+                pose = foreground.cutout.random_pose(SHAPE, 1, angle + offset, rng)
                 name = f"test/{len(data.test):05}.png"
-                data.test.append(testing.labelled_scene(name, piece, pose, rng))
+                data.test.append(testing.labelled_scene(name, foreground, pose, rng))
         return data

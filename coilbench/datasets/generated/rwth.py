@@ -13,8 +13,17 @@ from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample
 from coilbench.datasets.coil.coil20 import EVEN, ODD, POSES, Coil20, views
 from coilbench.datasets.coil.collections import PHOTOS, Collection
-from coilbench.datasets.generated.base import VALIDATION_CAVEAT, GeneratedDataset, coil20_pieces
-from coilbench.datasets.generated.scenes import Backdrop, Piece, Staging, photo_backdrops
+from coilbench.datasets.generated.base import (
+    VALIDATION_CAVEAT,
+    GeneratedDataset,
+    coil20_foregrounds,
+)
+from coilbench.datasets.generated.scenes import (
+    BackgroundSource,
+    Foreground,
+    SceneGenerator,
+    photo_backgrounds,
+)
 
 TRAIN_SHAPE, TEST_SHAPE = (192, 192), (336, 448)
 SCALES = (0.6, 1.0)  # the range of an object's size, relative to its COIL-20 view
@@ -53,16 +62,18 @@ class CoilRwth(GeneratedDataset):
 
     def generate(self, data_dir: Path, seed: int) -> Data:
         validation = self.test_on == "validation"
-        train_backdrops = test_backdrops = [Backdrop.plain(0)]
+        train_backdrops = test_backdrops = [BackgroundSource.plain(0)]
         if self.background == "photos":
-            train_backdrops, test_backdrops = photo_backdrops(data_dir, self.photos)
+            train_backdrops, test_backdrops = photo_backgrounds(data_dir, self.photos)
         if validation:
             test_backdrops = train_backdrops
         train = self._training_set(data_dir, train_backdrops, seed)
         test = self._test_set(data_dir, test_backdrops, seed)
         return Data(train, test, CAVEAT + VALIDATION_CAVEAT * validation)
 
-    def _training_set(self, data_dir: Path, backdrops: list[Backdrop], seed: int) -> list[Sample]:
+    def _training_set(
+        self, data_dir: Path, backgrounds: list[BackgroundSource], seed: int
+    ) -> list[Sample]:
         poses = ODD[::2] if self.test_on == "validation" else ODD
         if self.train_pose is not None:
             if self.train_pose not in poses:
@@ -70,35 +81,46 @@ class CoilRwth(GeneratedDataset):
             poses = range(self.train_pose, self.train_pose + 1)
         if self.train_on == "coil20":
             return views(data_dir, True, poses)
-        pieces = coil20_pieces(data_dir, poses)
-        repeated = [piece for piece in pieces for _ in range(self.repeats)]
-        staging = Staging(TRAIN_SHAPE, backdrops, lighting=self.lighting)
-        scenes = staging.random_scenes("train", repeated, SCALES, np.random.default_rng([seed, 0]))
+        foregrounds = coil20_foregrounds(data_dir, poses)
+        repeated = [foreground for foreground in foregrounds for _ in range(self.repeats)]
+        generator = SceneGenerator(TRAIN_SHAPE, backgrounds, lighting=self.lighting)
+        scenes = generator.random_scenes(
+            "train", repeated, SCALES, np.random.default_rng([seed, 0])
+        )
         chosen = evenly_spaced(range(len(poses)), self.segmented)
-        return scenes + [_segmented(n, p) for n, p in enumerate(pieces) if n % len(poses) in chosen]
+        return scenes + [
+            _segmented(n, p) for n, p in enumerate(foregrounds) if n % len(poses) in chosen
+        ]
 
-    def _test_set(self, data_dir: Path, backdrops: list[Backdrop], seed: int) -> list[Sample]:
+    def _test_set(
+        self, data_dir: Path, backgrounds: list[BackgroundSource], seed: int
+    ) -> list[Sample]:
         if self.test_on == "coil20":
             return views(data_dir, False, EVEN)
-        staging = Staging(TEST_SHAPE, backdrops, lighting=self.lighting)
+        generator = SceneGenerator(TEST_SHAPE, backgrounds, lighting=self.lighting)
         if self.test_on == "validation":
             rng = np.random.default_rng([seed, 2])
-            pieces = [_with_random_gain(piece, rng) for piece in coil20_pieces(data_dir, ODD[1::2])]
-            return staging.random_scenes("validation", pieces, VALIDATION_SCALES, rng)
-        pieces = coil20_pieces(data_dir, EVEN, processed=self.test_on == "processed")
-        return staging.random_scenes("test", pieces, SCALES, np.random.default_rng([seed, 1]))
+            foregrounds = [
+                _with_random_gain(foreground, rng)
+                for foreground in coil20_foregrounds(data_dir, ODD[1::2])
+            ]
+            return generator.random_scenes("validation", foregrounds, VALIDATION_SCALES, rng)
+        foregrounds = coil20_foregrounds(data_dir, EVEN, processed=self.test_on == "processed")
+        return generator.random_scenes(
+            "test", foregrounds, SCALES, np.random.default_rng([seed, 1])
+        )
 
 
-def _segmented(number: int, piece: Piece) -> Sample:
-    """Return a sample that shows the piece alone, on a transparent background."""
-    image = Rendered(piece.cutout.picture, f"cut-out {piece.digest}")
-    height, width = piece.cutout.layers.shape[:2]
-    pose = piece.cutout.pose(width / 2, height / 2, 1, 0)
-    annotation = Annotation(piece.label, piece.cutout.box(pose), pose)
-    return Sample(f"segmented/{number:05}.png", piece.label, image, 0.0, (annotation,))
+def _segmented(number: int, foreground: Foreground) -> Sample:
+    """Return a sample that shows the foreground alone, on a transparent background."""
+    image = Rendered(foreground.cutout.picture, f"cut-out {foreground.digest}")
+    height, width = foreground.cutout.layers.shape[:2]
+    pose = foreground.cutout.pose(width / 2, height / 2, 1, 0)
+    annotation = Annotation(foreground.label, foreground.cutout.box(pose), pose)
+    return Sample(f"segmented/{number:05}.png", foreground.label, image, 0.0, (annotation,))
 
 
-def _with_random_gain(piece: Piece, rng: np.random.Generator) -> Piece:
+def _with_random_gain(foreground: Foreground, rng: np.random.Generator) -> Foreground:
     gain = rng.uniform(*VALIDATION_GAINS)
-    cutout = replace(piece.cutout, layers=piece.cutout.layers * np.array([gain, 1], "f4"))
-    return Piece(piece.label, cutout, f"{piece.digest} {gain}")
+    cutout = replace(foreground.cutout, layers=foreground.cutout.layers * np.array([gain, 1], "f4"))
+    return Foreground(foreground.label, cutout, f"{foreground.digest} {gain}")

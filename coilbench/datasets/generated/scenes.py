@@ -24,7 +24,7 @@ _OCCLUDER_DIVISOR = 7919  # divides a scene's seed, so that its occluder is not 
 
 
 @dataclass(frozen=True)
-class Piece:
+class Foreground:
     """A labelled object to paste. `digest` identifies the image that it was cut from."""
 
     label: str
@@ -32,13 +32,13 @@ class Piece:
     digest: str
 
     @classmethod
-    def of(cls, view: Sample, threshold: int) -> "Piece":
+    def of(cls, view: Sample, threshold: int) -> "Foreground":
         """Cut out the object of a view on black: the pixels above the grey level `threshold`."""
         return cls(view.label, Cutout.of(view.image.read().grey, threshold), view.image.digest)
 
 
 @dataclass(frozen=True)
-class Backdrop:
+class BackgroundSource:
     """A source of backgrounds.
 
     paint : takes a shape (h, w) and a random generator, and returns grey levels, float32 (h, w)
@@ -49,19 +49,21 @@ class Backdrop:
     digest: str
 
     @classmethod
-    def plain(cls, level: float) -> "Backdrop":
+    def plain(cls, level: float) -> "BackgroundSource":
         """Return a uniform background of this grey level."""
         return cls(lambda shape, _: np.full(shape, level, np.float32), f"grey {level}")
 
     @classmethod
-    def photo(cls, path: Path) -> "Backdrop":
+    def photo(cls, path: Path) -> "BackgroundSource":
         """Return a source of random crops of a photo, which is decoded once, on first use."""
         file = ImageFile(path)
         grey = cache(lambda: file.read(_MAX_PHOTO_SIDE).grey)
-        return cls(lambda shape, rng: compositing.crop_of(grey(), shape, rng), file.digest)
+        return cls(lambda shape, rng: compositing.random_crop(grey(), shape, rng), file.digest)
 
 
-def photo_backdrops(data_dir: Path, folder: str | None) -> tuple[list[Backdrop], list[Backdrop]]:
+def photo_backgrounds(
+    data_dir: Path, folder: str | None
+) -> tuple[list[BackgroundSource], list[BackgroundSource]]:
     """Return background photos for training and for testing, with no photo in both.
 
     folder : the user's photos, or None for BSDS500. If it has no `train` and `test` subfolders,
@@ -69,7 +71,7 @@ def photo_backdrops(data_dir: Path, folder: str | None) -> tuple[list[Backdrop],
     """
     paths = obtain(PHOTOS, data_dir) if folder is None else find_images(Path(folder))
     root = Path(folder or data_dir / PHOTOS.folder)
-    photos = [(path.relative_to(root).parts[0], Backdrop.photo(path)) for path in paths]
+    photos = [(path.relative_to(root).parts[0], BackgroundSource.photo(path)) for path in paths]
     unique = list({photo.digest: (subfolder, photo) for subfolder, photo in photos}.values())
     train = [photo for subfolder, photo in unique if subfolder == "train"]
     test = [photo for subfolder, photo in unique if subfolder == "test"]
@@ -81,82 +83,99 @@ def photo_backdrops(data_dir: Path, folder: str | None) -> tuple[list[Backdrop],
 
 
 @dataclass(frozen=True)
-class Staging:
+class SceneGenerator:
     """A generator of scenes.
 
     shape : a scene's height and width
-    backdrops : the backgrounds, of which each scene takes one at random
+    backgrounds : each scene takes one of them at random
     occlusion : the fraction of each object that a patch of one of the `occluders` covers
     lighting : whether each scene gets a random gain, offset and noise
     object_gains : gains on the objects, at evenly spaced columns from the left edge to the right
     """
 
     shape: tuple[int, int]
-    backdrops: Sequence[Backdrop]
+    backgrounds: Sequence[BackgroundSource]
     occlusion: float = 0
-    occluders: Sequence[Backdrop] = ()
+    occluders: Sequence[BackgroundSource] = ()
     lighting: bool = False
     object_gains: tuple[float, ...] = (1,)
 
     def scene(
-        self, name: str, objects: Sequence[tuple[Piece, Pose]], rng: np.random.Generator
+        self, name: str, objects: Sequence[tuple[Foreground, Pose]], rng: np.random.Generator
     ) -> Sample:
-        """Return a detection sample that shows each piece at its pose, annotated with its box."""
+        """Return a detection sample that shows each foreground at its pose, with its box."""
         seed = int(rng.integers(2**62))
-        occluder = backdrop = self.backdrops[seed % len(self.backdrops)]
+        occluder = background = self.backgrounds[seed % len(self.backgrounds)]
         if self.occlusion:
             occluder = self.occluders[seed // _OCCLUDER_DIVISOR % len(self.occluders)]
 
         def render() -> Picture:
             noise = np.random.default_rng(seed)
-            scene = backdrop.paint(self.shape, noise)
-            for piece, pose in objects:
-                scene = self._paste(scene, piece, pose, occluder, noise)
-            return compositing.finished(compositing.relit(scene, noise) if self.lighting else scene)
+            scene = background.paint(self.shape, noise)
+            for foreground, pose in objects:
+                scene = self._paste(scene, foreground, pose, occluder, noise)
+            return compositing.to_picture(
+                compositing.random_lighting(scene, noise) if self.lighting else scene
+            )
 
         settings = self.shape, self.occlusion, self.lighting, self.object_gains, seed
-        inputs = backdrop.digest, occluder.digest, [(piece.digest, pose) for piece, pose in objects]
+        inputs = (
+            background.digest,
+            occluder.digest,
+            [(foreground.digest, pose) for foreground, pose in objects],
+        )
         annotations = tuple(
-            Annotation(piece.label, piece.cutout.box(pose).clipped(self.shape[::-1]), pose)
-            for piece, pose in objects
+            Annotation(
+                foreground.label, foreground.cutout.box(pose).clipped(self.shape[::-1]), pose
+            )
+            for foreground, pose in objects
         )
         return Sample(name, "", Rendered(render, repr(settings + inputs)), annotations=annotations)
 
     def labelled_scene(
-        self, name: str, piece: Piece, pose: Pose, rng: np.random.Generator
+        self, name: str, foreground: Foreground, pose: Pose, rng: np.random.Generator
     ) -> Sample:
-        """Return a classification sample that shows one piece, whose position is for scoring only.
+        """Return a classification sample of one foreground, whose position is for scoring only.
 
-        All the scenes of one piece are in the same group.
+        All the scenes of one foreground are in the same group.
         """
-        scene = self.scene(name, [(piece, pose)], rng)
-        return Sample(name, piece.label, scene.image, pose.angle, scene.annotations, piece.digest)
+        scene = self.scene(name, [(foreground, pose)], rng)
+        return Sample(
+            name, foreground.label, scene.image, pose.angle, scene.annotations, foreground.digest
+        )
 
     def random_scenes(
         self,
         folder: str,
-        pieces: Sequence[Piece],
+        foregrounds: Sequence[Foreground],
         scales: tuple[float, float],
         rng: np.random.Generator,
     ) -> list[Sample]:
-        """Return a `labelled_scene` of each piece, at a uniformly random position, angle and scale.
+        """Return a `labelled_scene` of each foreground, at a random position, angle and scale.
 
         folder : the start of the samples' names, as in `folder`/00000.png
         scales : the smallest and the largest scale
         """
         samples = []
-        for number, piece in enumerate(pieces):
-            pose = piece.cutout.anywhere(self.shape, rng.uniform(*scales), rng.uniform(0, 360), rng)
-            samples.append(self.labelled_scene(f"{folder}/{number:05}.png", piece, pose, rng))
+        for number, foreground in enumerate(foregrounds):
+            pose = foreground.cutout.random_pose(
+                self.shape, rng.uniform(*scales), rng.uniform(0, 360), rng
+            )
+            samples.append(self.labelled_scene(f"{folder}/{number:05}.png", foreground, pose, rng))
         return samples
 
     def _paste(
-        self, scene: Array, piece: Piece, pose: Pose, occluder: Backdrop, rng: np.random.Generator
+        self,
+        scene: Array,
+        foreground: Foreground,
+        pose: Pose,
+        occluder: BackgroundSource,
+        rng: np.random.Generator,
     ) -> Array:
-        layers = piece.cutout.placed(self.shape, pose)
+        layers = foreground.cutout.placed(self.shape, pose)
         knots = np.linspace(0, 1, len(self.object_gains))
         layers[..., 0] *= np.interp(np.linspace(0, 1, self.shape[1]), knots, self.object_gains)
-        scene = compositing.over(scene, layers)
+        scene = compositing.alpha_composite(scene, layers)
         if not self.occlusion:
             return scene
         texture = occluder.paint(self.shape, rng)

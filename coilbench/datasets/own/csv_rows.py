@@ -20,7 +20,7 @@ _MAX_HEADER_LINE = 50  # the header must be within this many lines, below any ti
 _THOUSANDS = re.compile(r"[1-9]\d?\.\d{3}")
 
 
-def rows_of(
+def read_rows(
     path: Path, required: Sequence[str] = ("image", "label")
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield the line number and the cells, by lower-case column name, of each non-empty row.

@@ -10,11 +10,11 @@ from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
 from coilbench.datasets.images import MAX_IMAGES, ImageFile, check_count
-from coilbench.datasets.own.csv_rows import BOX_COLUMNS, POSE_COLUMNS, parse_number, rows_of
+from coilbench.datasets.own.csv_rows import BOX_COLUMNS, POSE_COLUMNS, parse_number, read_rows
 from coilbench.datasets.own.formats import common
 from coilbench.datasets.own.image_lookup import subfolder_tag
 from coilbench.datasets.own.paths import fold, parse_path
-from coilbench.io.files import shortened
+from coilbench.io.files import shorten_paths
 from coilbench.picture import Box, Pose
 
 
@@ -53,7 +53,7 @@ def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
 
     Image paths start from the listing's folder. Each image's cells become its sample's tags.
     """
-    rows = list(itertools.islice(rows_of(path), MAX_IMAGES + 1))
+    rows = list(itertools.islice(read_rows(path), MAX_IMAGES + 1))
     check_count(len(rows), path)
     if not rows:
         raise UserError(f"{path} lists no images below its header.")
@@ -76,7 +76,7 @@ def read_listing(path: Path, bits: int | None = None) -> list[Sample]:
             f"{path} lists images that do not exist: {short_list(missing)}.\n"
             f"Paths are taken from the listing's folder, {path.parent}."
         )
-    names = shortened([row["image"] for row in cells.values()], path.parent.absolute())
+    names = shorten_paths([row["image"] for row in cells.values()], path.parent.absolute())
     one_each = all(len(listed) == 1 and next(iter(listed)).label for listed in objects.values())
     return [
         _sample(name, ImageFile(file, bits), objects[file], cells[file], one_each)

@@ -6,7 +6,7 @@ view at one angle.
 
 Training, which training.py drives from stage 2 on:
 
-1. Cut the views out of the references           views.py, outlines.py
+1. Cut the views out of the references           views.py, segmenter.py
 2. Compose synthetic scenes from the views       composer.py, distractors.py
 3. Fit the whitening projection of the tokens    whitening.py
 4. Train the proposal heads                      head.py

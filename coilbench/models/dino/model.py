@@ -12,7 +12,7 @@ from coilbench.backbones.dinov2 import load_backbone
 from coilbench.backbones.weights import SMALL, find_checkpoint
 from coilbench.checks.errors import UserError
 from coilbench.checks.settings import Between, Count, check_settings
-from coilbench.models.dino import outlines
+from coilbench.models.dino import segmenter
 from coilbench.models.dino.composer import SceneComposer
 from coilbench.models.dino.cues import CUES, CueName
 from coilbench.models.dino.explanation import ExplainedObject, explain_scene
@@ -30,7 +30,7 @@ from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Box, Detection, Picture, Pose, rotation_matrix
 from coilbench.vision.boxes import bounding_box, box_areas, box_centres, box_sizes
-from coilbench.vision.segmentation.masks import HULL_DIRECTIONS
+from coilbench.vision.segmentation.regions import HULL_DIRECTIONS
 
 _LAYERS = (6, 9)  # of the backbone; middle layers tell an object's parts from each other
 _BASE_SCENES, _CLASS_SCENES, _MAX_SCENES = 220, 7, 800  # composed by default: 220 + 7 × classes
@@ -60,7 +60,7 @@ class HolisticDino(SceneModel):
     """
 
     source: str = SMALL
-    references: outlines.ReferenceKind = "auto"
+    references: segmenter.ReferenceKind = "auto"
     scenes: Annotated[int, Between(16, 4000)] | None = None
     join: Sequence[CueName] = CUES
     tokens: Annotated[int, Between(81, 20_000)] = 1728
@@ -143,8 +143,8 @@ class HolisticDino(SceneModel):
     def _backbone(self, layers: tuple[int, ...]) -> Backbone:
         return load_backbone(self.source, _SOURCE_KEY, layers, quantised=True, digest=self.digest_)
 
-    def _segmenter(self) -> outlines.TokenSegmenter:
-        return outlines.TokenSegmenter(self._backbone(outlines.LAYERS))
+    def _segmenter(self) -> segmenter.TokenSegmenter:
+        return segmenter.TokenSegmenter(self._backbone(segmenter.LAYERS))
 
     def _joined_cues(self) -> Array:
         """bool (CUES,): the cues that `join` names."""

@@ -29,7 +29,7 @@ from coilbench.models.dino.whitening import WhiteningProjection
 from coilbench.picture import Array
 from coilbench.vision.boxes import box_iou, clip_boxes
 from coilbench.vision.resizing import limit_side
-from coilbench.vision.segmentation.masks import hull_points
+from coilbench.vision.segmentation.regions import hull_points
 
 _SCENE_SHAPES = ((19, 25), (19, 25), (25, 19), (17, 22), (14, 18), (8, 11), (13, 10), (11, 11))
 """The scenes take these rows and columns in turn, which resemble the search's tiles and crops."""

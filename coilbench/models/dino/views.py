@@ -13,8 +13,8 @@ from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import evenly_spaced, thread_map
 from coilbench.models.dino.composer import NO_OBJECT, LabelledScene
-from coilbench.models.dino.outlines import ReferenceKind, TokenSegmenter
 from coilbench.models.dino.rgba import object_mask, rotate_on_grey, trim
+from coilbench.models.dino.segmenter import ReferenceKind, TokenSegmenter
 from coilbench.picture import Array, Picture
 from coilbench.vision.boxes import box_areas, intersection_area
 from coilbench.vision.resizing import limit_side

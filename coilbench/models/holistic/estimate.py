@@ -10,7 +10,7 @@ from coilbench.compute.compiled import f32
 from coilbench.models.holistic.mixture import component_means
 from coilbench.models.holistic.references import GaussianReferences
 from coilbench.picture import Array, Picture, rotation_matrix
-from coilbench.vision.segmentation.masks import mask_pose
+from coilbench.vision.segmentation.regions import mask_pose
 from coilbench.vision.warping import warp_window
 
 RegionShape = Literal["square", "rectangle", "inscribed"]

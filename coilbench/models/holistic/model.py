@@ -24,7 +24,7 @@ from coilbench.models.holistic.search import HolisticSearch, SearchEffort
 from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Detection, Picture
-from coilbench.vision.compositing import finished
+from coilbench.vision.compositing import to_picture
 from coilbench.vision.segmentation.masks import class_masks
 
 # Training by EM. It searches each scene for one class only, and with less effort than recognition.
@@ -131,7 +131,7 @@ class Holistic(SceneModel):
     def exhibits(self) -> list[Any]:
         references = self._references()
         labels = map(str, self.classes_[references.class_ids])
-        pictures = map(finished, references.composited(self._background().mean))
+        pictures = map(to_picture, references.composited(self._background().mean))
         return list(zip(labels, pictures, strict=True))
 
     def calibrate(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from coilbench.compute.compiled import f32
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Box, Pose, rotation_matrix
-from coilbench.vision.segmentation.masks import hull_points
+from coilbench.vision.segmentation.regions import hull_points
 
 # In the correlation, a cell that showed a training view's background gets only this weight, as the
 # scene may have another background.

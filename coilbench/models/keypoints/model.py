@@ -18,7 +18,8 @@ from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Box, Detection, Picture, Pose
 from coilbench.vision import sift
 from coilbench.vision.boxes import in_rotated_box
-from coilbench.vision.segmentation.masks import HULL_DIRECTIONS, class_masks, hull_points, mask_pose
+from coilbench.vision.segmentation.masks import class_masks
+from coilbench.vision.segmentation.regions import HULL_DIRECTIONS, hull_points, mask_pose
 
 # Extraction
 _PIXEL_OFFSET = 0.25  # from OpenCV's SIFT positions to ours, where a pixel's centre is at 0.5

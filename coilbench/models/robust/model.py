@@ -63,10 +63,10 @@ class HolisticRobust(RobustSettings, SceneModel):
         of the original images; None for any size
 
     class_ids_ : each reference's class
-    colours_, masks_, girths_, views_ : each one's `pixels`, `mask`, `sqrt_area` and `view`
+    colours_, masks_, sqrt_areas_, views_ : each one's `pixels`, `mask`, `sqrt_area` and `view`
     outlines_, hulls_, lengths_, pixel_sizes_ : the fields of each one's `Outline`
     variant_references_, variant_backgrounds_ : each variant's reference, and its `background`
-    spreads_ : the variants' `Cascade.clutter_rms`
+    clutter_rms_ : the variants' `Cascade.clutter_rms`
     covariance_ : that of the scan's windows in clutter, for whitening
     chance_ : the best score that clutter reaches, with the angle given and with it searched
     learning_ : a row for each class, for the report
@@ -85,7 +85,7 @@ class HolisticRobust(RobustSettings, SceneModel):
         ),
         "colours": Stored(np.uint8, ("references", FRAME_SIDE, FRAME_SIDE, 3)),
         "masks": Stored(np.uint8, ("references", FRAME_SIDE, FRAME_SIDE)),
-        "girths": Stored(np.floating, ("references",), attribute="girths_"),
+        "girths": Stored(np.floating, ("references",), attribute="sqrt_areas_"),
         "views": Stored(np.integer, ("references",), "examples"),
         "outlines": Stored(np.float32, ("references", OUTLINE_POINTS, 5)),
         "hulls": Stored(np.float32, ("references", HULL_POINTS, 2)),
@@ -95,7 +95,7 @@ class HolisticRobust(RobustSettings, SceneModel):
             np.integer, ("variants",), "references", grouped=True, attribute="variant_references_"
         ),
         "grounds": Stored(np.integer, ("variants",), attribute="variant_backgrounds_"),
-        "spreads": Stored(np.floating, (2, "variants"), attribute="spreads_"),
+        "spreads": Stored(np.floating, (2, "variants"), attribute="clutter_rms_"),
         "covariance": Stored(np.floating, ("window", "window")),
         "chance": Stored(np.floating, (2,)),
         "learning": Stored(list),
@@ -198,7 +198,7 @@ class HolisticRobust(RobustSettings, SceneModel):
         """Keep the references as arrays, and choose their variants."""
         self.colours_ = np.array([reference.picture.rgb for reference in references])
         self.masks_ = np.array([reference.mask for reference in references])
-        self.girths_ = np.array([reference.sqrt_area for reference in references])
+        self.sqrt_areas_ = np.array([reference.sqrt_area for reference in references])
         self.views_ = np.array([reference.view for reference in references])
         outlines = stack_outlines(reference.outline for reference in references)
         self.outlines_, self.hulls_, self.lengths_, self.pixel_sizes_ = outlines
@@ -210,7 +210,13 @@ class HolisticRobust(RobustSettings, SceneModel):
     def _references(self) -> list[Reference]:
         """The inverse of `_store`."""
         outlines = map(Outline, self.outlines_, self.hulls_, self.lengths_, self.pixel_sizes_)
-        columns = self.colours_, self.masks_, self.girths_.tolist(), self.views_.tolist(), outlines
+        columns = (
+            self.colours_,
+            self.masks_,
+            self.sqrt_areas_.tolist(),
+            self.views_.tolist(),
+            outlines,
+        )
         return [
             Reference(pixels, mask, sqrt_area, view, exact_outline=outline)
             for pixels, mask, sqrt_area, view, outline in zip(*columns, strict=True)
@@ -220,7 +226,7 @@ class HolisticRobust(RobustSettings, SceneModel):
         """Measure how well each variant matches clutter, and then the chance score."""
         self._engine = self._matcher()
         self._engine.cascade.calibrate(clutter, rng)
-        self.spreads_ = self._engine.cascade.clutter_rms
+        self.clutter_rms_ = self._engine.cascade.clutter_rms
         empty = [Picture(grey, zoom=self.zoom_) for grey in clutter[: self.empty_scenes]]
         scores = self._best_scores(empty)
         self.chance_ = scores.mean(axis=1) + 2 * scores.std(axis=1)
@@ -262,7 +268,7 @@ class HolisticRobust(RobustSettings, SceneModel):
 
     def _prepare(self) -> ShapeMatcher:
         matcher = self._matcher()
-        matcher.cascade.clutter_rms = self.spreads_
+        matcher.cascade.clutter_rms = self.clutter_rms_
         return matcher
 
     def _query(self, picture: Picture, angle: float | None, chance: float | None) -> SceneQuery:

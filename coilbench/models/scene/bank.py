@@ -213,7 +213,7 @@ def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[A
                     better |= np.int32(scores[p, t] + offsets[t] > worst)
                 for t in range(len(block) if better else 0):
                     if scores[p, t] + offsets[t] > top[-1]:
-                        insert(top, ids, scores[p, t] + offsets[t], first + t)
+                        insert_sorted(top, ids, scores[p, t] + offsets[t], first + t)
     return indices, values
 
 
@@ -230,12 +230,12 @@ def _best_in_groups(
                 for k in range(codes.shape[1]):
                     score += codes[p, k] * coefficients[t, k]
                 if score + bias[t] > values[p, count - 1]:
-                    insert(values[p], indices[p], score + bias[t], t)
+                    insert_sorted(values[p], indices[p], score + bias[t], t)
     return indices, values
 
 
 @kernel
-def insert(top: Array, ids: Array, value: float, index: int) -> None:
+def insert_sorted(top: Array, ids: Array, value: float, index: int) -> None:
     """Insert `value` into the descending list `top`, and `index` at the same position of `ids`.
 
     The last entry is dropped, so the caller must check that `value` beats it.

@@ -10,7 +10,8 @@ from urllib.parse import quote
 from matplotlib.figure import Figure
 
 from coilbench.checks.errors import UserError, short_list
-from coilbench.io.files import relative_path, shortened
+from coilbench.evaluation import BOX_FIGURES
+from coilbench.io.files import relative_path, shorten_paths
 from coilbench.reports.compare import config_keys, paired_runs, plots
 from coilbench.reports.compare.pivot import Pivot
 from coilbench.reports.metrics import by_objective, has_metric, main_metric, metric_title
@@ -18,7 +19,7 @@ from coilbench.reports.pages import write_page
 from coilbench.reports.plot_files import base64_svg
 from coilbench.reports.run_page import search_heatmaps
 from coilbench.reports.run_plots import precision_recall_plot, search_plot
-from coilbench.runs.run import BOX_FIGURES, Run
+from coilbench.runs.run import Run
 
 # The keys that a report's JSON copies from each run's result.json.
 _RESULT_KEYS = (
@@ -127,7 +128,7 @@ def _old_run_notes(runs: Sequence[Run]) -> list[str]:
 
 def _run_names(runs: Sequence[Run]) -> dict[Path, str]:
     """Map each run's folder to its path from the folder that holds all the runs."""
-    names = shortened([str(run.folder.resolve()) for run in runs])
+    names = shorten_paths([str(run.folder.resolve()) for run in runs])
     return {run.folder: name for run, name in zip(runs, names, strict=True)}
 
 

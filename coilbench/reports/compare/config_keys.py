@@ -10,8 +10,8 @@ import pandas as pd
 from natsort import natsorted
 
 from coilbench.checks.errors import UserError, short_list, unknown_name
-from coilbench.io.files import shortened
-from coilbench.runs import places
+from coilbench.io.files import shorten_paths
+from coilbench.runs import portable_paths
 from coilbench.runs.run import Run
 
 ABSENT = "–"
@@ -34,7 +34,7 @@ def config_table(runs: Sequence[Run]) -> pd.DataFrame:
     table = pd.DataFrame(map(_config_row, runs), dtype=object).fillna(ABSENT)
     last = ["images", "code", "seed", "experiment"]
     keys = [*COMPONENT_KEYS, *table.columns.drop([*COMPONENT_KEYS, *last]), *last]
-    return pd.DataFrame({key: shortened(table[key].tolist()) for key in keys}, dtype=object)
+    return pd.DataFrame({key: shorten_paths(table[key].tolist()) for key in keys}, dtype=object)
 
 
 def distinguishing_keys(configs: pd.DataFrame, given: Sequence[str] = ()) -> list[str]:
@@ -112,7 +112,7 @@ def _config_row(run: Run) -> dict[str, str]:
     # Paths are stored relative to each run's folder, so they are resolved before they are compared.
     for key in [key for key in config if f"places.{key}" in config]:
         token = config[f"places.{key}"]
-        path = places.located(config[key], token, run.folder)
+        path = portable_paths.resolve_portable(config[key], token, run.folder)
         # A path that is not on this machine would resolve differently from each run's folder.
         config[key] = path if os.path.lexists(path) else f"{config[key]} ({token[:6]})"
     return {

@@ -7,12 +7,9 @@ from coilbench.picture import Array, Picture
 from coilbench.vision.segmentation.background import PlainBackground
 from coilbench.vision.segmentation.grabcut import grabcut_from_box
 from coilbench.vision.segmentation.regions import (
-    HULL_DIRECTIONS,  # noqa: F401
     border_mask,
     close_gaps,
-    hull_points,  # noqa: F401
     largest_region,
-    mask_pose,  # noqa: F401
     mask_size,
     relative_span,
     rounded_box,

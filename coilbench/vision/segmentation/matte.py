@@ -18,7 +18,7 @@ from coilbench.vision.segmentation.regions import (
 from coilbench.vision.segmentation.tight_crop import tight_matte
 
 _3X3, _5X5 = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)
-_NOT_PLAIN = "has no plain ground around the object"
+_NOT_PLAIN = "has no plain background around the object"
 
 # Finding the object
 _NOISE_SIGMAS = 3  # of the noise before the blur, which reduces it

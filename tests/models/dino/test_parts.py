@@ -23,7 +23,7 @@ from coilbench.models.dino.rgba import NEUTRAL_GREY, pad_and_stack, trim
 from coilbench.models.dino.tokens import patch_means, token_centres
 from coilbench.models.dino.verification import ClassHypothesis
 from coilbench.vision.boxes import bounding_box, box_iou, box_sizes
-from coilbench.vision.segmentation.masks import hull_points
+from coilbench.vision.segmentation.regions import hull_points
 
 seeds = st.integers(0, 999)
 

@@ -300,7 +300,10 @@ def test_parts_learnt_from_near_and_far_are_found_at_any_size_in_twelve_megapixe
     [
         (render([]), "shows nothing that stands out"),
         (render([Placed(HOOK, 120, 180), Placed(TEE, 330, 180)]), "shows several things"),
-        (np.random.default_rng(0).integers(0, 256, (200, 300), np.uint8), "has no plain ground"),
+        (
+            np.random.default_rng(0).integers(0, 256, (200, 300), np.uint8),
+            "has no plain background",
+        ),
     ],
 )
 def test_an_unusable_training_image_is_refused_by_name_before_any_search(

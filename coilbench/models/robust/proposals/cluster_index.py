@@ -14,7 +14,7 @@ from coilbench.compute.compiled import f32, kernel
 from coilbench.models.robust.proposals.peaks import neighbourhood, white_squares
 from coilbench.models.robust.proposals.scan_level import ScanLevel
 from coilbench.models.robust.settings import RobustSettings
-from coilbench.models.scene.bank import RULED_OUT, TemplateBank, TopWindows, insert
+from coilbench.models.scene.bank import RULED_OUT, TemplateBank, TopWindows, insert_sorted
 from coilbench.picture import Array
 
 _KMEANS_ITERATIONS = 5
@@ -208,13 +208,13 @@ def _take_rows(matrix: Array, rows: Array) -> Array:
 
 @kernel
 def _insert_once(best: Array, ids: Array, score: float, member: int, variant_ids: Array) -> None:
-    """Like `insert`, but of two templates of one variant only the better stays in the list."""
+    """Like `insert_sorted`, but the list keeps only the best template of each variant."""
     for rank in range(len(best)):
         if best[rank] > RULED_OUT / 2 and variant_ids[ids[rank]] == variant_ids[member]:
             if score > best[rank]:
-                insert(best[: rank + 1], ids[: rank + 1], score, member)
+                insert_sorted(best[: rank + 1], ids[: rank + 1], score, member)
             return
-    insert(best, ids, score, member)
+    insert_sorted(best, ids, score, member)
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from coilbench.compute.compiled import f32
 from coilbench.models.robust.geometry import warp_to_frame
 from coilbench.picture import Array
-from coilbench.vision.segmentation.masks import largest_region
+from coilbench.vision.segmentation.regions import largest_region
 
 _OUTSIDE = -1e4  # fills what lies outside a scene
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))

@@ -22,7 +22,7 @@ _MIN_PROBABILITY = 1e-4  # probabilities stay this far from 0 and 1, so that log
 
 
 @dataclass(eq=False, repr=False)
-class Foreign(Model):
+class SklearnWrapper(Model):
     """Wraps a scikit-learn classifier, whose fitted state cannot be stored without pickle.
 
     A run therefore stores its settings and its training vectors, and it is fitted again on first
@@ -127,7 +127,7 @@ def as_model(estimator: Any, seed: int, n_jobs: int | None) -> Model:
             copy.set_params(**{key: seed if name == "random_state" else n_jobs})
         elif name == "memory" and not is_model:  # a pipeline would load pickles from this folder
             copy.set_params(**{key: None})
-    return copy if is_model else Foreign(copy, seed)
+    return copy if is_model else SklearnWrapper(copy, seed)
 
 
 @contextmanager

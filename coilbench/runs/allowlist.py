@@ -13,7 +13,7 @@ from typing import Any
 from coilbench.checks.errors import UserError
 
 # The wrapper of scikit-learn classifiers is allowed, though no config file names it.
-_WRAPPER_TARGET = "coilbench.models.baselines.foreign.Foreign"
+_WRAPPER_TARGET = "coilbench.models.baselines.sklearn_wrapper.SklearnWrapper"
 _COMPONENT_METHODS = ("get_params", "get_n_splits", "extract")  # estimator, splitter, cue
 _SKLEARN_SUBMODULES = ("gaussian_process.kernels", "feature_extraction.text", "metrics.pairwise")
 _FUNCTION_MODULES = ("sklearn.feature_selection", "sklearn.metrics.pairwise")
@@ -34,9 +34,9 @@ class ClassAllowlist:
     def find(self, name: str) -> Any:
         """The allowed class that is stored as `name`. Raises a `UserError` if there is none."""
         for candidate in self._candidates(name):
-            if is_component(candidate) and name_of(candidate) == name:
+            if is_component(candidate) and stored_name(candidate) == name:
                 return candidate
-        raise unnamed(name)
+        raise not_allowed_error(name)
 
     def _candidates(self, name: str) -> Iterator[Any]:
         """Allowed objects that could have this name. Imports are slow, so likely ones come first.
@@ -59,7 +59,7 @@ class ClassAllowlist:
                     yield from vars(import_module(target.rpartition(".")[0])).values()
 
 
-def unnamed(name: str) -> UserError:
+def not_allowed_error(name: str) -> UserError:
     """The error for a stored class that is not on the allowlist."""
     return UserError(
         f"The run needs the class '{name}', which no config names. If it is your own and you trust "
@@ -74,7 +74,7 @@ def allowed_function(name: str) -> Any:
         numpy = import_module(module)
         return found if isinstance(found := vars(numpy).get(last), numpy.ufunc) else None
     found = vars(import_module(module)).get(last) if module in _FUNCTION_MODULES else None
-    return found if callable(found) and name_of(found) == name else None
+    return found if callable(found) and stored_name(found) == name else None
 
 
 def is_component(candidate: Any) -> bool:
@@ -82,7 +82,7 @@ def is_component(candidate: Any) -> bool:
     return isinstance(candidate, type) and any(hasattr(candidate, m) for m in _COMPONENT_METHODS)
 
 
-def name_of(item: Any) -> str:
+def stored_name(item: Any) -> str:
     """The name that a class or a function is stored under: its `stored_as`, or its import path."""
     if type(item).__name__ == "ufunc":
         return f"numpy.{item.__name__}"

@@ -6,8 +6,8 @@ import pytest
 
 from coilbench.backbones.dinov2 import load_backbone
 from coilbench.backbones.weights import SMALL
-from coilbench.models.dino import outlines
 from coilbench.models.dino.distractors import DistractorGenerator
+from coilbench.models.dino.segmenter import LAYERS, TokenSegmenter
 from coilbench.vision.boxes import bounding_box
 
 
@@ -27,7 +27,7 @@ def on_desk(view, scale):
 
 @pytest.fixture
 def segmenter(hub):
-    return outlines.TokenSegmenter(load_backbone(SMALL, "model.source", outlines.LAYERS, True))
+    return TokenSegmenter(load_backbone(SMALL, "model.source", LAYERS, True))
 
 
 def test_a_boxed_object_is_separated_from_the_rest_of_its_box(segmenter, toys):

@@ -14,7 +14,7 @@ from typing import Any
 
 import platformdirs
 
-from coilbench.io.files import atomic, is_absolute, relative_path
+from coilbench.io.files import atomic_write, is_absolute, relative_path
 
 
 def is_existing_path(value: Any) -> bool:
@@ -33,12 +33,12 @@ def make_portable(path: str, folder: Path) -> tuple[str, str]:
     name_only = common is None or common == common.parent or common in Path.home().parents
     text = target.name if name_only else relative_path(target, start)
     token = _token(text, path)
-    with suppress(OSError), atomic(_token_folder() / token) as file:
+    with suppress(OSError), atomic_write(_token_folder() / token) as file:
         file.write(os.fsencode(path))
     return text, token
 
 
-def located(text: str, token: str, folder: Path) -> str:
+def resolve_portable(text: str, token: str, folder: Path) -> str:
     """The absolute path for a text and a token from the run's `folder`.
 
     The text is tried first, relative to the folder, and then the path recorded for the token.

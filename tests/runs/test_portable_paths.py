@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from coilbench.io import files
-from coilbench.runs import places
+from coilbench.runs import portable_paths
 
 
 class WindowsPath(PureWindowsPath):
@@ -30,10 +30,10 @@ class WindowsPath(PureWindowsPath):
     ],
 )
 def test_a_path_on_another_drive_is_stored_by_name_and_found_again(monkeypatch, path, stored):
-    monkeypatch.setattr(places, "_token_folder", lambda: Path("tokens"))
+    monkeypatch.setattr(portable_paths, "_token_folder", lambda: Path("tokens"))
     monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath, fsync=os.fsync))
-    for module in (files, places):
+    for module in (files, portable_paths):
         monkeypatch.setattr(module, "Path", WindowsPath)
-    text, token = places.make_portable(path, WindowsPath(r"C:\Users\me\work\run"))
+    text, token = portable_paths.make_portable(path, WindowsPath(r"C:\Users\me\work\run"))
     assert text == stored
-    assert places.recorded_path(text, token) == path
+    assert portable_paths.recorded_path(text, token) == path
