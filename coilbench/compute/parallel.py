@@ -7,9 +7,10 @@ always cut into the same pieces, which keeps results independent of the number o
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import cv2
@@ -28,10 +29,13 @@ def core_count(n_jobs: int | None) -> int:
     return joblib.cpu_count() if n_jobs is None or n_jobs < 1 else n_jobs
 
 
-def progress(label: str | None, total: int) -> tqdm:
-    """A progress bar. It shows only with a `label`, on a terminal, and if INFO is being logged."""
+def progress(label: str | None, total: int, items: Iterable[Any] | None = None) -> tqdm:
+    """A progress bar. It shows only with a `label`, on a terminal, and if INFO is being logged.
+
+    items : if given, iterating over the bar yields them and advances it
+    """
     shown = label is not None and log.isEnabledFor(logging.INFO)
-    return tqdm(desc=label, total=total, leave=False, delay=1, disable=None if shown else True)
+    return tqdm(items, label, total, leave=False, delay=1, disable=None if shown else True)
 
 
 def thread_map(
@@ -47,12 +51,8 @@ def thread_map(
     label : the title of a progress bar, or None to show none
     """
     workers = min(core_count(n_jobs), len(items))
-    results = []
-    with progress(label, len(items)) as bar:
-        for result in map(work, items) if workers <= 1 else _pooled(work, items, workers):
-            results.append(result)
-            bar.update()
-    return results
+    results = map(work, items) if workers <= 1 else _pooled(work, items, workers)
+    return list(progress(label, len(items), results))
 
 
 def _pooled(
@@ -76,14 +76,11 @@ class Memo:
     """Memoises a function. Unlike with `functools.cache`, threads never compute a result twice."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._lock = function, threading.Lock()
-        self._results: dict[tuple[Any, ...], Any] = {}
+        self._cached, self._lock = cache(function), threading.Lock()
 
     def __call__(self, *arguments: Any) -> Any:
         with self._lock:
-            if arguments not in self._results:
-                self._results[arguments] = self._function(*arguments)
-            return self._results[arguments]
+            return self._cached(*arguments)
 
 
 class LazyMap(Sequence[Result]):

@@ -24,7 +24,7 @@ class ImageSource(Protocol):
 
 @dataclass(frozen=True)
 class Rendered:
-    """A `ImageSource` that generates its image.
+    """An `ImageSource` that generates its image.
 
     render : returns the image at full size
     recipe : text that holds every input of `render`. It is hashed in place of the pixels, so two

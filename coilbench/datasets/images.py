@@ -27,7 +27,7 @@ _SVG_HEAD_BYTES = 4096  # how much of an SVG file is searched for coilbench's ti
 
 @dataclass(frozen=True)
 class ImageFile:
-    """A `Source` that decodes a file.
+    """An `ImageSource` that decodes a file.
 
     bits : the bit depth, for a 16-bit file that uses fewer bits and does not say so
     """

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -114,10 +113,10 @@ def _window(scene: Sample, edges: Array) -> Box:
 
 def _crop(source: ImageSource, window: Box, side: int | None) -> Rendered:
     """Return a lazy crop of `source`, resized to the longer side `side` if that is given."""
-    return Rendered(partial(_render_crop, source, window, side), f"{source.digest} {window} {side}")
 
+    def render() -> Picture:
+        whole = source.read()
+        crop = whole.part(*window.slices(whole.pixels.shape))
+        return Picture((crop.resized(side) if side else crop).pixels)
 
-def _render_crop(source: ImageSource, window: Box, side: int | None) -> Picture:
-    whole = source.read()
-    crop = whole.part(*window.slices(whole.pixels.shape))
-    return Picture((crop.resized(side) if side else crop).pixels)
+    return Rendered(render, f"{source.digest} {window} {side}")

@@ -53,7 +53,7 @@ class Corruption:
 
 @dataclass(frozen=True)
 class _CorruptedSource:
-    """A `ImageSource` whose corruption depends only on the seed and the image's content."""
+    """An `ImageSource` whose corruption depends only on the seed and the image's content."""
 
     source: ImageSource
     corruption: Corruption

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Crop:
-    """A `ImageSource` for the part of an image that a box covers. The box is in original pixels."""
+    """An `ImageSource` for the part of an image that a box, in original pixels, covers."""
 
     source: ImageSource
     box: Box
@@ -63,7 +63,7 @@ def _crops(samples: list[Sample]) -> list[Sample]:
 
 @dataclass(frozen=True)
 class _SourceByDigest:
-    """A cache key that compares images by content, as a `ImageSource` need not be hashable."""
+    """A cache key that compares images by content, as an `ImageSource` need not be hashable."""
 
     digest: str
     source: ImageSource = field(compare=False)

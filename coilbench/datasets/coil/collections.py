@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from coilbench.checks.errors import UserError, short_list
 from coilbench.compute.parallel import thread_map
@@ -18,24 +17,11 @@ COLUMBIA_URLS = (
 log = logging.getLogger(__name__)
 
 
-class Collection(Protocol):
-    """A set of images that is fetched into one folder under `data_dir`."""
-
-    @property
-    def folder(self) -> str:
-        """The collection's folder, relative to `data_dir`."""
-
-    def fetch(self, data_dir: Path) -> None:
-        """Download the collection unless it is there."""
-
-    def files(self, data_dir: Path) -> list[Path]:
-        """Return all the images in a fixed order, or raise a `UserError` for missing ones."""
-
-
 @dataclass(frozen=True)
 class CoilArchive:
     """A zip file of views named `obj{object}__{pose}`. `files` lists them object by object.
 
+    folder : where it is unpacked, relative to `data_dir`
     path : the zip file's path below each of `COLUMBIA_URLS`
     digest : the zip file's hash, as `algorithm:hex`
     objects, poses : the count of objects, and the pose numbers in each one's file names
@@ -134,6 +120,13 @@ class PhotoCollection:
 
 
 PHOTOS = PhotoCollection()
+
+Collection = CoilArchive | PhotoCollection
+"""A set of images in one `folder` under `data_dir`.
+
+`fetch` downloads it unless it is there. `files` returns all its images in a fixed order, or raises
+a `UserError` for missing ones.
+"""
 
 
 def obtain(collection: Collection, data_dir: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """What the datasets that are generated from COIL-20 have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coilbench.datasets.base import Data
@@ -10,8 +10,6 @@ from coilbench.datasets.coil.collections import COIL20_PROCESSED, PHOTOS, Collec
 from coilbench.datasets.generated.scenes import Foreground
 from coilbench.datasets.own.folder import read_samples
 from coilbench.vision.compositing import PROCESSED_THRESHOLD, UNPROCESSED_THRESHOLD
-
-VALIDATION_CAVEAT = "; validation scenes"
 
 
 @dataclass(kw_only=True)
@@ -30,6 +28,11 @@ class GeneratedDataset:
     def needs(self) -> tuple[Collection, ...]:
         return (COIL20_PROCESSED,) if self.photos else (COIL20_PROCESSED, PHOTOS)
 
+    @property
+    def validation(self) -> bool:
+        """Whether the test set is the one for tuning. A subclass may make this a setting."""
+        return False
+
     def generate(self, data_dir: Path, seed: int) -> Data:
         """Return the generated training and test sets. Each subclass implements this."""
         raise NotImplementedError
@@ -39,6 +42,8 @@ class GeneratedDataset:
         if self.train and self.test:
             return check_split(Data(read_samples(self.train), read_samples(self.test), listed))
         data = self.generate(data_dir, seed)
+        if self.validation:
+            data = replace(data, caveat=f"{data.caveat}; validation scenes")
         caveat = f"{listed}; the rest {data.caveat}"
         if self.train:
             return check_split(Data(read_samples(self.train), data.test, f"training {caveat}"))

@@ -12,11 +12,7 @@ import numpy as np
 from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
 from coilbench.datasets.coil.coil20 import EVEN, ODD, views
-from coilbench.datasets.generated.base import (
-    VALIDATION_CAVEAT,
-    GeneratedDataset,
-    coil20_foregrounds,
-)
+from coilbench.datasets.generated.base import GeneratedDataset, coil20_foregrounds
 from coilbench.datasets.generated.rwth import SCALES, TEST_SHAPE
 from coilbench.datasets.generated.scenes import Foreground, SceneGenerator, photo_backgrounds
 from coilbench.picture import Pose
@@ -49,8 +45,7 @@ class CoilScenes(GeneratedDataset):
         for number in range(self.scenes):
             objects = self._place_objects(foregrounds, number % (MAX_OBJECTS + 1), rng)
             test.append(generator.scene(f"test/{number:05}.png", objects, rng))
-        caveat = "generated scenes of COIL-20 objects" + VALIDATION_CAVEAT * self.validation
-        return Data(views(data_dir, True, train_poses), test, caveat)
+        return Data(views(data_dir, True, train_poses), test, "generated scenes of COIL-20 objects")
 
     def _place_objects(
         self, foregrounds: Sequence[Foreground], count: int, rng: np.random.Generator

@@ -8,11 +8,7 @@ import numpy as np
 
 from coilbench.checks.settings import Between
 from coilbench.datasets.base import Data
-from coilbench.datasets.generated.base import (
-    VALIDATION_CAVEAT,
-    GeneratedDataset,
-    coil20_foregrounds,
-)
+from coilbench.datasets.generated.base import GeneratedDataset, coil20_foregrounds
 from coilbench.datasets.generated.scenes import BackgroundSource, SceneGenerator, photo_backgrounds
 
 OBJECTS = ("obj3", "obj5", "obj6", "obj9", "obj10")  # two cars, two boxes and a jar
@@ -57,8 +53,7 @@ class Erlangen(GeneratedDataset):
         testing = SceneGenerator(
             SHAPE, [background], OCCLUSIONS[self.test_set], photos, object_gains=gains
         )
-        caveat = "a stand-in for Erlangen, made from COIL-20 objects"
-        data = Data([], [], caveat + VALIDATION_CAVEAT * self.validation)
+        data = Data([], [], "a stand-in for Erlangen, made from COIL-20 objects")
         offset = VALIDATION_OFFSET if self.validation else 0
         for foreground in foregrounds:
             for angle in TRAIN_ANGLES:

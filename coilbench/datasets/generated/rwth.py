@@ -13,11 +13,7 @@ from coilbench.compute.parallel import evenly_spaced
 from coilbench.datasets.base import Data, Rendered, Sample
 from coilbench.datasets.coil.coil20 import EVEN, ODD, POSES, Coil20, views
 from coilbench.datasets.coil.collections import PHOTOS, Collection
-from coilbench.datasets.generated.base import (
-    VALIDATION_CAVEAT,
-    GeneratedDataset,
-    coil20_foregrounds,
-)
+from coilbench.datasets.generated.base import GeneratedDataset, coil20_foregrounds
 from coilbench.datasets.generated.scenes import (
     BackgroundSource,
     Foreground,
@@ -60,21 +56,24 @@ class CoilRwth(GeneratedDataset):
         photos = (PHOTOS,) if self.background == "photos" and not self.photos else ()
         return *Coil20.needs, *photos
 
+    @property
+    def validation(self) -> bool:
+        return self.test_on == "validation"
+
     def generate(self, data_dir: Path, seed: int) -> Data:
-        validation = self.test_on == "validation"
         train_backdrops = test_backdrops = [BackgroundSource.plain(0)]
         if self.background == "photos":
             train_backdrops, test_backdrops = photo_backgrounds(data_dir, self.photos)
-        if validation:
+        if self.validation:
             test_backdrops = train_backdrops
         train = self._training_set(data_dir, train_backdrops, seed)
         test = self._test_set(data_dir, test_backdrops, seed)
-        return Data(train, test, CAVEAT + VALIDATION_CAVEAT * validation)
+        return Data(train, test, CAVEAT)
 
     def _training_set(
         self, data_dir: Path, backgrounds: list[BackgroundSource], seed: int
     ) -> list[Sample]:
-        poses = ODD[::2] if self.test_on == "validation" else ODD
+        poses = ODD[::2] if self.validation else ODD
         if self.train_pose is not None:
             if self.train_pose not in poses:
                 raise UserError(f"dataset.train_pose must be one of {poses[0]}, {poses[1]}, ...")
@@ -98,7 +97,7 @@ class CoilRwth(GeneratedDataset):
         if self.test_on == "coil20":
             return views(data_dir, False, EVEN)
         generator = SceneGenerator(TEST_SHAPE, backgrounds, lighting=self.lighting)
-        if self.test_on == "validation":
+        if self.validation:
             rng = np.random.default_rng([seed, 2])
             foregrounds = [
                 _with_random_gain(foreground, rng)

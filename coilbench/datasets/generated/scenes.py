@@ -5,7 +5,7 @@ Poses are drawn when a sample is listed. Its pixels are rendered on demand, from
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -108,16 +108,7 @@ class SceneGenerator:
         occluder = background = self.backgrounds[seed % len(self.backgrounds)]
         if self.occlusion:
             occluder = self.occluders[seed // _OCCLUDER_DIVISOR % len(self.occluders)]
-
-        def render() -> Picture:
-            noise = np.random.default_rng(seed)
-            scene = background.paint(self.shape, noise)
-            for foreground, pose in objects:
-                scene = self._paste(scene, foreground, pose, occluder, noise)
-            return compositing.to_picture(
-                compositing.random_lighting(scene, noise) if self.lighting else scene
-            )
-
+        render = partial(self._render, objects, background, occluder, seed)
         settings = self.shape, self.occlusion, self.lighting, self.object_gains, seed
         inputs = (
             background.digest,
@@ -164,19 +155,24 @@ class SceneGenerator:
             samples.append(self.labelled_scene(f"{folder}/{number:05}.png", foreground, pose, rng))
         return samples
 
-    def _paste(
+    def _render(
         self,
-        scene: Array,
-        foreground: Foreground,
-        pose: Pose,
+        objects: Sequence[tuple[Foreground, Pose]],
+        background: BackgroundSource,
         occluder: BackgroundSource,
-        rng: np.random.Generator,
-    ) -> Array:
-        layers = foreground.cutout.placed(self.shape, pose)
+        seed: int,
+    ) -> Picture:
+        rng = np.random.default_rng(seed)
         knots = np.linspace(0, 1, len(self.object_gains))
-        layers[..., 0] *= np.interp(np.linspace(0, 1, self.shape[1]), knots, self.object_gains)
-        scene = compositing.alpha_composite(scene, layers)
-        if not self.occlusion:
-            return scene
-        texture = occluder.paint(self.shape, rng)
-        return compositing.occluded(scene, layers[..., 1], self.occlusion, texture, rng)
+        column_gains = np.interp(np.linspace(0, 1, self.shape[1]), knots, self.object_gains)
+        scene = background.paint(self.shape, rng)
+        for foreground, pose in objects:
+            layers = foreground.cutout.placed(self.shape, pose)
+            layers[..., 0] *= column_gains
+            scene = compositing.alpha_composite(scene, layers)
+            if self.occlusion:
+                texture = occluder.paint(self.shape, rng)
+                scene = compositing.occluded(scene, layers[..., 1], self.occlusion, texture, rng)
+        if self.lighting:
+            scene = compositing.random_lighting(scene, rng)
+        return compositing.to_picture(scene)

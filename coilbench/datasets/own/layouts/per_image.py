@@ -20,7 +20,7 @@ from natsort import natsorted
 
 from coilbench.checks.errors import UserError, short_list
 from coilbench.datasets.base import Sample
-from coilbench.datasets.images import ImageFile, check_count, is_drawing, walk_files
+from coilbench.datasets.images import ImageFile, is_drawing, walk_files
 from coilbench.datasets.own.formats import common, labelme, voc
 from coilbench.datasets.own.image_lookup import ImageIndex
 from coilbench.datasets.own.layouts.class_folders import class_and_subfolder
@@ -52,7 +52,6 @@ class PerImageSet:
 
     def read(self) -> list[Sample]:
         """Return the samples of all the images, with and without a file, in natural order."""
-        check_count(len(self.files), self.folder)
         samples: dict[Path, Sample] = {}
         files: dict[Path, Path] = {}
         for file in self.files:
