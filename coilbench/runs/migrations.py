@@ -5,7 +5,6 @@ no conversion: format 2 only added keys and columns to them, and format 3 did no
 """
 
 import json
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,22 +35,21 @@ _NAMES_IN_1 = {
 }
 
 
-def migrated(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
-    """Convert a stored model of any format to the current one.
+def migrated(content: Content, unpacker: Unpacker, result: Content) -> Content:
+    """Return a stored model of any format as the content of a current model.json.
 
     content, result : the run's model.json and result.json
-    unpacker : holds the run's arrays
+    unpacker : holds the run's arrays. The converted arrays are added to them.
 
-    Returns the new content, and an unpacker with the arrays that it refers to. A damaged run raises
-    the errors that `Unpacker` lists.
+    A damaged run raises the errors that `Unpacker` lists.
     """
     version = content["format_version"]
     for step in [_from_1, _from_2][version - 1 :]:
-        content, unpacker = step(content, unpacker, result)
-    return _complete_from_1(content, unpacker, result) if version == 1 else (content, unpacker)
+        content = step(content, unpacker, result)
+    return _complete_from_1(content, unpacker, result) if version == 1 else content
 
 
-def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
+def _from_1(content: Content, unpacker: Unpacker, result: Content) -> Content:
     """Format 1 held class names and raw attributes, and had no decision."""
 
     def entry(old: Content, choice: str) -> Content:
@@ -63,26 +61,20 @@ def _from_1(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
     if not isinstance(unpacker.unfitted(described), Model):
         settings = {"estimator": {"$component": described}}
         described = {"kind": "coilbench/scikit-learn", "settings": settings}
-    model, packer = unpacker.unfitted(described), Packer(arrays=dict(unpacker.arrays))
+    model, packer = unpacker.unfitted(described), Packer(arrays=unpacker.arrays)
     state = {key.removesuffix("_"): v for key, v in unpacker.unpack(content["learnt"]).items()}
     _convert_state_from_1(state, model, result.get("refit", result)["n_train"])
     # keypoints reported its one best fit, however weak.
     decision = Decision(1e-9, None, 1) if _family_of(model) == "keypoints" else Decision()
     new = {"format_version": 2, "side": content["size"], "cues": cues, "decision": vars(decision)}
-    new["model"] = described | {"state": packer.pack(state)}
-    return new, replace(unpacker, arrays=packer.arrays)
+    return new | {"model": described | {"state": packer.pack(state)}}
 
 
-def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Content, Unpacker]:
+def _from_2(content: Content, unpacker: Unpacker, result: Content) -> Content:
     """Only holistic_robust changed. It is looked for at any depth, as models may hold models."""
-    packer = Packer(arrays=dict(unpacker.arrays))
+    packer = Packer(arrays=unpacker.arrays)
 
-    def visit(node: Any) -> Any:
-        if isinstance(node, list):
-            return list(map(visit, node))
-        if not isinstance(node, dict):
-            return node
-        node = {key: visit(value) for key, value in node.items()}
+    def convert(node: Content) -> Content:
         holds_greys = node.keys() >= {"kind", "settings", "state"} and "greys" in node["state"]
         if holds_greys and _family_of(unpacker.unfitted(node)) == "holistic-robust":
             state = unpacker.unpack(node["state"])
@@ -90,18 +82,16 @@ def _from_2(content: Content, unpacker: Unpacker, result: Content) -> tuple[Cont
             node["state"] = packer.pack(state)
         return node
 
-    new = content | {"format_version": 3, "model": visit(content["model"])}
-    return new, replace(unpacker, arrays=packer.arrays)
+    model = json.loads(json.dumps(content["model"]), object_hook=convert)  # inner dicts go first
+    return content | {"format_version": 3, "model": model}
 
 
-def _complete_from_1(
-    content: Content, unpacker: Unpacker, result: Content
-) -> tuple[Content, Unpacker]:
+def _complete_from_1(content: Content, unpacker: Unpacker, result: Content) -> Content:
     """Check a model that began in format 1, and calibrate its confidences, which that lacked.
 
     Both need a working model, so they come after the last step.
     """
-    model, packer = unpacker.unfitted(content["model"]), Packer(arrays=dict(unpacker.arrays))
+    model, packer = unpacker.unfitted(content["model"]), Packer(arrays=unpacker.arrays)
     calibration = "nearness", "weights"
     restore(model, unpacker.unpack(content["model"]["state"]), lacking=calibration)
     if _family_of(model):
@@ -111,7 +101,7 @@ def _complete_from_1(
         if model.state.keys() & calibration:
             model.calibrate()
     entry = content["model"] | {"state": packer.component(model)["state"]}
-    return content | {"model": entry}, replace(unpacker, arrays=packer.arrays)
+    return content | {"model": entry}
 
 
 def _convert_robust_from_2(settings: Content, state: Content, cues: Content) -> None:

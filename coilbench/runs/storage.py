@@ -76,7 +76,7 @@ def load_recogniser(
     try:
         with np.load(folder / "model.npz", allow_pickle=False) as file:
             unpacker = Unpacker(folder, dict(file), allowlist)
-        content, unpacker = migrated(content, unpacker, result)
+        content = migrated(content, unpacker, result)
         cues = {name: unpacker.component(entry) for name, entry in content["cues"].items()}
         pipeline, model = Pipeline(cues, content["side"]), unpacker.component(content["model"])
         check_settings(pipeline, f"In {folder / 'model.json'}, ")
