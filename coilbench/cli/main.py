@@ -11,22 +11,20 @@ from importlib import import_module
 from coilbench.checks.errors import UserError, unknown_name
 from coilbench.cli.parsers import COMMANDS, command_parser
 
-_EXAMPLES = """examples:
+_USAGE = """usage: coilbench COMMAND [ARGUMENTS]
+
+An experiment runner for appearance-based object recognition.
+
+commands (each has --help):
+{commands}
+
+examples:
   coilbench run dataset=demo model=usgmrf
   coilbench run -m dataset=demo model=nearest,sgmrf features=color,shape
   coilbench run dataset=folder dataset.train=photos output_dir=parts
   coilbench predict parts new-photos/ --draw marked/
   coilbench reproduce usgmrf_table1
 """
-
-
-def _usage() -> str:
-    commands = "\n".join(f"  {name:<11}{text}" for name, text in COMMANDS.items())
-    return (
-        "usage: coilbench COMMAND [ARGUMENTS]\n\n"
-        "An experiment runner for appearance-based object recognition.\n\n"
-        f"commands (each has --help):\n{commands}\n\n{_EXAMPLES}"
-    )
 
 
 def _tune_memory_management() -> None:
@@ -53,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments[:1] in (["-m"], ["--multirun"]):  # -m may also come before the command
         arguments = [*arguments[1:], arguments[0]]
     if not arguments or arguments[0] in ("-h", "--help"):
-        print(_usage(), end="")
+        commands = "\n".join(f"  {name:<11}{text}" for name, text in COMMANDS.items())
+        print(_USAGE.format(commands=commands), end="")
         return 0
     if arguments[0] == "--version":
         print("coilbench", import_module("importlib.metadata").version("coilbench"))

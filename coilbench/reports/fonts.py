@@ -5,7 +5,6 @@ import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -21,8 +20,7 @@ _DEFAULT_FAMILY = "DejaVu Sans"
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class FontChoice:
+class FontChoice(NamedTuple):
     """The fonts in which to draw some text.
 
     families : in order of preference; Matplotlib takes each character from the first that has it

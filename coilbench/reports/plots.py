@@ -21,16 +21,15 @@ MIN_WIDTH, PANEL_HEIGHT = 8, 5  # inches; a bar chart widens to an inch for each
 _BAR_GROUP_WIDTH = 0.8  # as a share of the distance between groups
 
 
-def new_plot(width: float, height: float, runs: Sequence[Run]) -> tuple[Figure, Axes]:
-    """Create a figure with one panel and, under it, the runs' data notes. Sizes are in inches."""
-    figure = _new_figure(width, height, runs)
-    return figure, figure.subplots()
+def new_plot(width: float, height: float, runs: Sequence[Run], **layout: Any) -> tuple[Figure, Any]:
+    """Create a figure with the runs' data notes under it. Return the figure and its axes.
 
-
-def _new_figure(width: float, height: float, runs: Sequence[Run]) -> Figure:
+    width, height : in inches
+    layout : arguments for `Figure.subplots`. By default there is one panel.
+    """
     figure = Figure(figsize=(width, height), layout="constrained")
     figure.supxlabel("\n".join(data_notes(runs)), fontsize="small")
-    return figure
+    return figure, figure.subplots(**layout)
 
 
 def draw_series(
@@ -105,9 +104,9 @@ def references_plot(title: str, grid: pd.DataFrame, runs: Sequence[Run]) -> Figu
     runs : those of the table, for their data notes
     """
     rows, columns = grid.shape
-    figure = _new_figure(2.6 * columns, 4.6 * rows + 0.8, runs)
+    width, height = 2.6 * columns, 4.6 * rows + 0.8
+    figure, panels = new_plot(width, height, runs, nrows=2 * rows, ncols=columns, squeeze=False)
     figure.suptitle(title)
-    panels = figure.subplots(2 * rows, columns, squeeze=False)
     for row, column in np.argwhere(grid.notna()):
         details = grid.iat[row, column].details
         learnt = Image.open(io.BytesIO(base64.b64decode(details["references"][0]["pictures"][0])))

@@ -91,9 +91,8 @@ def build_pipeline(node: dict[str, Any]) -> Pipeline:
         if isinstance(child, dict)
     }
     for key in node.keys() - {*cues, "name", "size"}:
-        raise unknown_name(
-            "key", f"features.{key}", [f"features.{name}" for name in (*cues, "size")]
-        )
+        valid = [f"features.{name}" for name in (*cues, "size")]
+        raise unknown_name("key", f"features.{key}", valid)
     if not cues:
         raise UserError(f"features={node['name']} names no cue with a _target_.")
     pipeline = Pipeline(cues, node.get("size", Pipeline.side))

@@ -62,10 +62,8 @@ def make_config(
     """
     choices, user_dirs = _group_choices(settings, catalogue), tuple(catalogue.user_dirs)
     composed, names = _compose(tuple(choices.items()), user_dirs)
-    has_own_features = "features" in choices or catalogue.is_from_user(
-        "features", names["features"]
-    )
-    if not has_own_features and catalogue.is_from_user("model", names["model"]):
+    from_user = {group for group, name in names.items() if catalogue.is_from_user(group, name)}
+    if "model" in from_user and "features" not in from_user and "features" not in choices:
         target = str(composed.model.get("_target_"))
         if not target.startswith("sklearn.") and detector_test(target):
             composed, names = _compose((*choices.items(), ("features", ("pixels",))), user_dirs)

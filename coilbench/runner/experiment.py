@@ -67,10 +67,8 @@ class Experiment:
         self, config: Config, catalogue: Catalogue, fits: Path | None = None, estimator: Any = None
     ) -> None:
         self.config, self.catalogue = config, catalogue
-        self.decision, self.trainer = (
-            Decision(**config["decision"]),
-            _build_trainer(config, estimator),
-        )
+        self.decision = Decision(**config["decision"])
+        self.trainer = _build_trainer(config, estimator)
         class_names = check_storable(self.trainer.model)
         if fits:
             self.trainer = SharingTrainer(self.trainer, config, fits, catalogue.class_allowlist())
@@ -102,9 +100,8 @@ class Experiment:
             else:
                 log.info("%s on %s", self.config["model"]["name"], self.config["dataset"]["name"])
                 protocol = components.protocol_decision(self.config)
-                self._record(
-                    evaluate_partition(self.parts, self.trainer, self.decision, protocol), folder
-                )
+                evaluation = evaluate_partition(self.parts, self.trainer, self.decision, protocol)
+                self._record(evaluation, folder)
         return Run.read(folder)
 
     def _record(self, evaluation: Evaluation, folder: Path) -> None:

@@ -52,9 +52,8 @@ def make_pivots(
             pivots.append(Pivot(runs, rows, columns, metric, over))
             continue
         for name, part in objectives.items():
-            pivot = Pivot(
-                runs, rows, columns, metric if metrics else main_metric(*part), over, name
-            )
+            shown = metric if metrics else main_metric(*part)
+            pivot = Pivot(runs, rows, columns, shown, over, name)
             if pivot.cells["n"].any():
                 pivots.append(pivot)
     return pivots

@@ -72,10 +72,8 @@ class PivotTable:
     def _is_best(self, pivot: Pivot) -> pd.DataFrame:
         """Mark the best among two or more comparable cells. Means that print alike are tied."""
         sign, within = _better_sign(pivot.metric), self._best_within
-        scores, groups = (
-            sign * self._formatted(pivot, "mean").astype(float),
-            self._comparable(pivot),
-        )
+        scores = sign * self._formatted(pivot, "mean").astype(float)
+        groups = self._comparable(pivot)
         if within == "none" or not sign:
             return pd.DataFrame(False, scores.index, scores.columns)
 
