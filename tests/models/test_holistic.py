@@ -15,7 +15,8 @@ from coilbench.models.holistic.background import BackgroundDensity
 from coilbench.models.holistic.likelihood import SceneChannels
 from coilbench.models.holistic.model import Holistic
 from coilbench.models.holistic.references import GaussianReferences
-from coilbench.models.holistic.search import HolisticSearch, SearchEffort
+from coilbench.models.holistic.search import HolisticSearch
+from coilbench.models.holistic.settings import HolisticSettings
 from coilbench.picture import Picture, Pose
 
 KINDS = ["gaussian", "uniform", "histogram"]
@@ -64,9 +65,8 @@ def test_scores_are_equation_4(kind, seed, cell, quarters):
     grey = rng.integers(0, 256, (24, 32), np.uint8)
     references = random_references(rng, rectangles=True)
     background = BackgroundDensity.estimate(COUNTS, kind, 1, 16)
-    search = HolisticSearch(
-        references, VARIANCE, SearchEffort(4, None, 1.1, 24, 0, 8), 0, search_angle=False
-    )
+    settings = HolisticSettings(components=None, scale_step=1.1, beam=0, candidates=8)
+    search = HolisticSearch(references, VARIANCE, settings, 0, search_angle=False)
     left, top = cell * rng.integers(0, 3, 2)
     pose = np.array([left + 2 * cell, top + 2 * cell, 4 * cell, 90 * quarters], float)
     found = search.scores(SceneChannels(Picture(grey), background, VARIANCE), pose)
@@ -91,9 +91,8 @@ def test_the_search_does_as_well_as_trying_every_hypothesis(seed):
         for n, cell in itertools.product(range(3), (1, 2))
         for left, top in itertools.product(range(21 - 4 * cell), range(17 - 4 * cell))
     }
-    search = HolisticSearch(
-        references, VARIANCE, SearchEffort(4, None, 1.1, 24, 0.8, 24), 0, search_angle=False
-    )
+    settings = HolisticSettings(components=None, scale_step=1.1, beam=0.8, candidates=24)
+    search = HolisticSearch(references, VARIANCE, settings, 0, search_angle=False)
     found = search.find(
         SceneChannels(Picture(grey), background, VARIANCE), 0, np.tile([4.0, 8.0], (3, 1))
     )

@@ -38,9 +38,7 @@ def test_the_scan_finds_the_best_windows(seed, count):
         np.testing.assert_allclose(found.scores[found.groups == group], expected, atol=1e-3)
     np.testing.assert_array_equal(bank.best(found.codes, 3, bias)[0], np.argsort(-at_found)[:, :3])
     own = np.where(found.groups[:, None] == groups, at_found, -np.inf).argmax(axis=1)
-    np.testing.assert_array_equal(
-        bank.best_in_groups(found.codes, found.groups[:, None], 1, bias, groups)[0][:, 0], own
-    )
+    np.testing.assert_array_equal(bank.best_in_groups(found, 1, groups, bias)[0][:, 0], own)
 
     best = np.pad(np.where(allowed, scores.max(axis=2), -np.inf), 1, constant_values=-np.inf)
     for x, y in bank.scan(channels, allowed, 6, bias).points:

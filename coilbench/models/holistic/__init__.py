@@ -13,7 +13,8 @@ highest likelihood wins, so the scene is never segmented first.
 | Training: estimating the references from object regions      | `estimate.py`   |
 | Training: growing Gaussian mixtures by splitting             | `mixture.py`    |
 | Training: EM on unsegmented scenes                           | `em.py`         |
-| The estimator `Holistic`, and its settings                   | `model.py`      |
+| The settings that a user can change                          | `settings.py`   |
+| The estimator `Holistic`                                     | `model.py`      |
 
 These terms are used throughout:
 

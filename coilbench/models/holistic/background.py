@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from coilbench.picture import Array
+from coilbench.vision.segmentation.regions import border_mask
 
 DensityKind = Literal["gaussian", "uniform", "histogram"]
 GREYS = np.arange(256)
@@ -49,8 +50,7 @@ def border_histogram(grey: Array, visible: Array | None) -> Array:
     more than five median absolute deviations (plus two grey levels) from its median are left out.
     """
     width = max(1, min(grey.shape) // 16)
-    border = np.ones(grey.shape, bool)
-    border[width:-width, width:-width] = False
+    border = border_mask(grey.shape, (width, width))
     values = grey[border if visible is None else border & visible].astype(int)
     if len(values):
         deviations = np.abs(values - np.median(values))

@@ -6,7 +6,7 @@ from the regions at those poses, and the background density from the remaining p
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,11 +17,12 @@ import numpy as np
 from coilbench.compute.compiled import f32
 from coilbench.compute.parallel import thread_map
 from coilbench.models.holistic import estimate
-from coilbench.models.holistic.background import GREYS, BackgroundDensity
-from coilbench.models.holistic.estimate import ClassDensity, RegionShape, TrainingPatch
+from coilbench.models.holistic.background import GREYS
+from coilbench.models.holistic.estimate import ClassDensity, TrainingPatch
 from coilbench.models.holistic.likelihood import SceneChannels
 from coilbench.models.holistic.mixture import split_components
-from coilbench.models.holistic.search import HolisticHypothesis, HolisticSearch, SearchEffort
+from coilbench.models.holistic.search import HolisticHypothesis, HolisticSearch
+from coilbench.models.holistic.settings import HolisticSettings
 from coilbench.picture import Array, Picture, Pose
 
 _WARM_UP_ROUNDS = 2  # before the first split
@@ -52,8 +53,6 @@ class EMTrainer:
     pictures, angles : every training scene, and its object's angle. The angles are all None where
         they must be searched.
     by_class : the indices of each class's scenes. The early rounds use only the first of them.
-    estimate_background : fits the background density to a histogram (256,)
-    span_range : the smallest and largest span, as shares of a scene's shorter side
 
     The results are `densities` (one for each class), `variance`, `background`, its histogram
     `background_counts`, and `rounds`, with a JSON record of each round.
@@ -62,12 +61,7 @@ class EMTrainer:
     pictures: Sequence[Picture]
     angles: Sequence[float | None]
     by_class: Sequence[Array]
-    estimate_background: Callable[[Array], BackgroundDensity]
-    span_range: Sequence[float]
-    side: int
-    region: RegionShape
-    variance_floor: float
-    effort: SearchEffort
+    settings: HolisticSettings
     n_jobs: int | None
     rounds: list[dict[str, Any]] = field(default_factory=list)
     aligned: dict[int, AlignedScene] = field(default_factory=dict)
@@ -78,19 +72,20 @@ class EMTrainer:
         Otsu's threshold splits the grey levels in two. The side with more pixels is taken as the
         background, and the mean of the other side as the object's constant grey.
         """
+        side, floor = self.settings.side, self.settings.variance_floor
         counts = [np.sum([_histogram(self.pictures[i]) for i in c], axis=0) for c in self.by_class]
         total = np.sum(counts, axis=0)
         self._set_background(total * _otsu_majority(total))
         self.densities = []
         for class_id, class_counts in enumerate(counts):
             minority = class_counts * ~_otsu_majority(class_counts) + 1e-9
-            flat = np.full((self.side, self.side), minority @ GREYS / minority.sum(), f32)
+            flat = np.full((side, side), minority @ GREYS / minority.sum(), f32)
             patches = seeds[class_id] if seeds else [TrainingPatch(flat, np.zeros_like(flat), 0, 1)]
             views, grey = np.zeros(len(patches), int), self.background.mean
             density = estimate.estimate_class(class_id, patches, views, None, grey, "square")
             self.densities.append(density)
         variance = float(total @ (GREYS - total @ GREYS / total.sum()) ** 2 / total.sum())
-        self.variance = estimate.pooled_variance(self.densities, max(variance, self.variance_floor))
+        self.variance = estimate.pooled_variance(self.densities, max(variance, floor))
 
     def run(self, components: int, max_rounds: int) -> None:
         """Double the mixtures up to `components` on a subsample, then iterate on all the scenes.
@@ -120,7 +115,7 @@ class EMTrainer:
 
     def _e_step(self, by_class: list[Array], rescan: bool) -> None:
         """Align each scene with the references of its class, and record the likelihood."""
-        shared = self.variance, self.effort, self.background.mean, None in self.angles
+        shared = self.variance, self.settings, self.background.mean, None in self.angles
         searches = [HolisticSearch(density.references, *shared) for density in self.densities]
         search_of = {int(i): searches[k] for k, scenes in enumerate(by_class) for i in scenes}
         indices, number = list(search_of), len(self.rounds) + 1
@@ -148,14 +143,15 @@ class EMTrainer:
             vectors = estimate.patch_vectors([self.aligned[index].patch for index in scenes], 0)
             assignments = split_components(vectors, assignments, components)
             self.densities[class_id] = self._estimate(class_id, scenes, assignments)
-        self.variance = estimate.pooled_variance(self.densities, self.variance_floor)
+        self.variance = estimate.pooled_variance(self.densities, self.settings.variance_floor)
 
     def _set_background(self, counts: Array) -> None:
-        self.background_counts, self.background = counts, self.estimate_background(counts)
+        self.background_counts, self.background = counts, self.settings.background_density(counts)
 
     def _estimate(self, class_id: int, scenes: Array, assignments: Array | None) -> ClassDensity:
         patches, grey = [self.aligned[index].patch for index in scenes], self.background.mean
-        density = estimate.estimate_class(class_id, patches, scenes, assignments, grey, self.region)
+        region = self.settings.region
+        density = estimate.estimate_class(class_id, patches, scenes, assignments, grey, region)
         density.references.spans[:] = np.quantile([p.span for p in patches], _SPAN_QUANTILE)
         return density
 
@@ -165,7 +161,7 @@ class EMTrainer:
         """Find the object in one scene: near its last pose, and anywhere if new or on `rescan`."""
         picture, search, options = self.pictures[index], search_of[index], []
         scene = SceneChannels(picture, self.background, self.variance)
-        span_range = np.multiply(self.span_range, min(picture.grey.shape))
+        span_range = np.multiply(self.settings.train_size_range, min(picture.grey.shape))
         if picture.object_size:
             span_range = np.full(2, picture.object_size * estimate.SPAN_PER_SIZE)
         spans = np.tile(span_range, (len(search.weights), 1))
@@ -178,8 +174,8 @@ class EMTrainer:
         best = max(options, key=lambda hypothesis: hypothesis.score)
 
         x, y, span, angle = best.pose.tolist()
-        mean = scene.cells(best.pose, self.side)[0]
-        cell_variance = scene.mean_square(best.pose, self.side) - float(np.mean(mean**2))
+        mean = scene.cells(best.pose, search.side)[0]
+        cell_variance = scene.mean_square(best.pose, search.side) - float(np.mean(mean**2))
         patch = TrainingPatch(mean, np.zeros_like(mean), max(cell_variance, 0), span)
         corners = np.rint(Pose(x, y, span, span, angle).corners() - 0.5).astype(np.int32)
         square = cv2.fillConvexPoly(np.zeros(picture.grey.shape, np.uint8), corners, 1)

@@ -1,27 +1,27 @@
 """The holistic model's estimator: its settings, and the steps of training and recognition."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import clone
 
 from coilbench.checks.errors import UserError
-from coilbench.checks.settings import Between, Count, Positive, UnitInterval
 from coilbench.compute.parallel import Memo, thread_map
 from coilbench.models.base import ranked_detection
 from coilbench.models.calibration import CALIBRATION, DistanceCalibration
 from coilbench.models.holistic import estimate
-from coilbench.models.holistic.background import BackgroundDensity, DensityKind, border_histogram
+from coilbench.models.holistic.background import BackgroundDensity, border_histogram
 from coilbench.models.holistic.em import EMTrainer
-from coilbench.models.holistic.estimate import ClassDensity, RegionShape, TrainingPatch
+from coilbench.models.holistic.estimate import ClassDensity, TrainingPatch
 from coilbench.models.holistic.likelihood import SceneChannels
 from coilbench.models.holistic.mixture import split_components
 from coilbench.models.holistic.references import FIELDS, CorrelationDistance, GaussianReferences
-from coilbench.models.holistic.search import HolisticSearch, SearchEffort
-from coilbench.models.scene.estimator import Scale, SceneModel, check_ranges
+from coilbench.models.holistic.search import HolisticSearch
+from coilbench.models.holistic.settings import HolisticSettings
+from coilbench.models.scene.estimator import SceneModel, check_ranges
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Detection, Picture
 from coilbench.vision.compositing import to_picture
@@ -39,64 +39,12 @@ _MAX_SPAN = 1.5  # times the scene's longer side
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Holistic(SceneModel):
+class Holistic(HolisticSettings, SceneModel):
     """Finds one object by Bayes' rule over class, reference, position, scale and angle (eq. 3).
 
     The score is the log of the likelihood ratio between the best hypothesis and the background
-    alone. The package's docstring defines a cell and a span.
-
-    The densities:
-
-    density : "kernel" keeps every training image as a reference, and "mixture" keeps up to
-        `mixture_size` means for each class. "auto" is "kernel" for views and "mixture" for EM.
-    region : the object's region I₁. It is the "square" or the "rectangle" around the object, or the
-        rectangle "inscribed" in it, which holds none of the training images' background.
-    side : the number of cells along a reference's side
-    background, background_bins : the kind of background density, and a histogram's number of bins
-    background_from : estimate it from the "training" images, or from each "scene"'s own border
-    variance_floor, background_floor : the minimum σ₁² and σ₀², in squared grey levels
-
-    Training:
-
-    training : "views" segments each object from a plain background, and "em" needs no segmentation.
-        "auto" takes views if more than half of each class's images can be segmented.
-    init : EM starts from a "constant" grey, or from a few "segmented" objects
-    train_scale : whether EM must "search" each object's size, or the size is "known"
-    train_size_range : the spans that EM searches, as shares of a scene's shorter side
-    max_rounds : EM's limit on the rounds that use all the scenes
-
-    The search:
-
-    scale_range : the smallest and largest object, relative to its size in training
-    coarse_side : the number of cells along a reference's side in the scan
-    components : the scan's number of principal components, or None for all. It doubles where the
-        angle is searched.
-    scale_step, angles : the factor between the scan's scales, and its number of angles
-    beam : the scan skips a window whose upper bound is below this share of the best score so far
-    candidates : the number of the scan's results that are refined
+    alone. The package's docstring defines a cell and a span, and `HolisticSettings` the settings.
     """
-
-    scale_range: Sequence[Scale] = (0.3, 2.0)
-    training: Literal["auto", "views", "em"] = "auto"
-    density: Literal["auto", "kernel", "mixture"] = "auto"
-    mixture_size: Count = 64
-    region: RegionShape = "square"
-    init: Literal["constant", "segmented"] = "constant"
-    train_scale: Literal["search", "known"] = "search"
-    train_size_range: Sequence[Annotated[float, Between(0.05, 1.5)]] = (0.35, 0.9)
-    max_rounds: Count = 8
-    background: DensityKind = "gaussian"
-    background_bins: Annotated[int, Between(1, 256)] = 32
-    background_from: Literal["training", "scene"] = "training"
-    variance_floor: Positive = 100.0
-    background_floor: Positive = 400.0
-    side: Annotated[int, Between(4, 128)] = 32
-    coarse_side: Annotated[int, Between(4, 128)] = 12
-    components: Count | None = 32
-    scale_step: Annotated[float, Between(1.01, 2)] = 1.12
-    angles: Annotated[int, Between(2, 360)] = 24
-    beam: UnitInterval = 0.8
-    candidates: Count = 96
 
     prediction_settings = ("rotation", "scale_range", "background_from")
     stored_as = "coilbench/holistic"
@@ -145,17 +93,9 @@ class Holistic(SceneModel):
     def _references(self) -> GaussianReferences:
         return GaussianReferences(*(self.references_[name] for name in FIELDS))
 
-    def _background(self, counts: Array | None = None) -> BackgroundDensity:
-        """The density for a histogram (256,), by default that of the training backgrounds."""
-        counts = self.background_counts_ if counts is None else counts
-        floor, bins = self.background_floor, self.background_bins
-        return BackgroundDensity.estimate(counts, self.background, floor, bins)
-
-    def _effort(self) -> SearchEffort:
-        coarse_side = min(self.coarse_side, self.side)
-        return SearchEffort(
-            coarse_side, self.components, self.scale_step, self.angles, self.beam, self.candidates
-        )
+    def _background(self) -> BackgroundDensity:
+        """The density of the training images' backgrounds."""
+        return self.background_density(self.background_counts_)
 
     # Training. `masks` holds the object's mask by the picture's index, where it could be segmented.
     # `by_class` lists the indices of each class's pictures, and `views` those that have a mask.
@@ -223,18 +163,10 @@ class Holistic(SceneModel):
                 scenes.append(others if len(others) else indices)
             seeds, by_class = self._patches(pictures, masks, seed_views), scenes
         rng, scale_step = np.random.default_rng(self.random_state), self.scale_step**_EM_SCALE_STEPS
-        em = EMTrainer(
-            pictures,
-            angles=[self._angle(picture, training=True) for picture in pictures],
-            by_class=[rng.permutation(indices) for indices in by_class],
-            estimate_background=self._background,
-            span_range=self.train_size_range,
-            side=self.side,
-            region=self.region,
-            variance_floor=self.variance_floor,
-            effort=replace(self._effort(), candidates=_EM_CANDIDATES, scale_step=scale_step),
-            n_jobs=self.n_jobs,
-        )
+        angles = [self._angle(picture, training=True) for picture in pictures]
+        shuffled = [rng.permutation(indices) for indices in by_class]
+        settings = clone(self).set_params(candidates=_EM_CANDIDATES, scale_step=scale_step)
+        em = EMTrainer(pictures, angles, shuffled, settings, self.n_jobs)
         em.initialise(seeds)
         self.initial_mean_ = em.densities[0].references.composited(em.background.mean)[0]
         em.run(self.mixture_size, self.max_rounds)
@@ -265,13 +197,13 @@ class Holistic(SceneModel):
     def _prepare(self) -> tuple[Memo, CorrelationDistance]:
         """A search for each (background grey, search_angle), and the confidence's distance."""
         references = self._references()
-        searches = Memo(partial(HolisticSearch, references, self.variance_, self._effort()))
+        searches = Memo(partial(HolisticSearch, references, self.variance_, self))
         return searches, CorrelationDistance(references, self._background().mean)
 
     def _find(self, picture: Picture, top: int) -> list[Detection]:
         (searches, distance), angle = self._engine, self._angle(picture)
         if self.background_from == "scene":
-            background = self._background(border_histogram(picture.grey, picture.visible))
+            background = self.background_density(border_histogram(picture.grey, picture.visible))
             grey: float = min(round(background.mean / _GREY_STEP) * _GREY_STEP, 255)
         else:
             background = self._background()

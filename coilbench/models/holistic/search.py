@@ -16,6 +16,7 @@ from scipy.linalg import block_diag
 from coilbench.compute.compiled import f32, kernel
 from coilbench.models.holistic.likelihood import SceneChannels, score_pose
 from coilbench.models.holistic.references import GaussianReferences
+from coilbench.models.holistic.settings import HolisticSettings
 from coilbench.models.scene.bank import RULED_OUT, TemplateBank, principal_axes
 from coilbench.models.scene.pyramid import geometric_scales
 from coilbench.picture import Array
@@ -29,18 +30,6 @@ _FINALISTS_DIVISOR = 16  # gives the number of poses at which all references are
 _SPAN_TOLERANCE = 1.1  # a reference is tried at a finalist's pose this far outside its own range
 _SPAN_STEP = 0.04  # hill climbing's first step in the span, as a share of the span
 _STEP_SIZES, _MAX_SWEEPS = 4, 8  # hill climbing's step sizes, and its passes with each
-
-
-@dataclass(frozen=True)
-class SearchEffort:
-    """The settings that trade the search's thoroughness for time. `Holistic` describes them."""
-
-    coarse_side: int
-    components: int | None
-    scale_step: float
-    angles: int
-    beam: float
-    candidates: int
 
 
 @dataclass(frozen=True)
@@ -64,16 +53,17 @@ class HolisticSearch:
         self,
         references: GaussianReferences,
         variance: float,
-        effort: SearchEffort,
+        settings: HolisticSettings,
         background_grey: float,
         search_angle: bool,
     ) -> None:
-        self.references, self.variance, self.effort = references, variance, effort
+        self.references, self.variance, self.settings = references, variance, settings
         means, regions = references.composited(background_grey), references.regions
         self.side, self.search_angle = means.shape[1], search_angle
+        self.coarse_side = min(settings.coarse_side, self.side)
         self.weights = np.stack([regions * means / variance, regions], axis=1).astype(f32)
         self.offsets = (regions * means**2).sum(axis=(1, 2)) / (2 * variance)
-        self.angles = np.arange(effort.angles if search_angle else 1) * 360 / effort.angles
+        self.angles = np.arange(settings.angles if search_angle else 1) * 360 / settings.angles
         self.bank, self.bias = self._coarse_templates()
 
     def find(self, scene: SceneChannels, angle: float | None, spans: Array) -> HolisticHypothesis:
@@ -95,7 +85,7 @@ class HolisticSearch:
         """
         found = [self._climb(scene, index, pose, spans[index]) for index, pose in candidates]
         found.sort(key=attrgetter("score"), reverse=True)
-        count = max(1, self.effort.candidates // _FINALISTS_DIVISOR)
+        count = max(1, self.settings.candidates // _FINALISTS_DIVISOR)
         tried = {hypothesis.reference for hypothesis in found[:count]}
         low, high = spans[:, 0] / _SPAN_TOLERANCE, spans[:, 1] * _SPAN_TOLERANCE
         for pose in [finalist.pose for finalist in found[:count]]:
@@ -118,7 +108,7 @@ class HolisticSearch:
         Returns a bank over the channels x and g, with one template for each reference and angle,
         and each template's bias -Σ μ² / 2σ₁².
         """
-        coarse, components = self.effort.coarse_side, self.effort.components
+        coarse, components = self.coarse_side, self.settings.components
         side = 2 * math.ceil(coarse * (math.sqrt(2) if self.search_angle else 1) / 2)
         x_weights, regions = (
             rotate_templates(channel, self.angles, side, self.side / coarse).reshape(-1, side**2)
@@ -140,21 +130,22 @@ class HolisticSearch:
 
     def _scan(self, scene: SceneChannels, angle: float, spans: Array) -> Array:
         """Scan each scale, largest first. Returns rows of score, template, x, y and span."""
-        effort, bank, pyramid = self.effort, self.bank, scene.derotated(angle)
+        settings, bank, pyramid = self.settings, self.bank, scene.derotated(angle)
         low, high = np.repeat(spans, len(self.angles), axis=0).T
-        slack = math.sqrt(effort.scale_step) * 1.001  # half a step, so that no range is missed
+        slack = math.sqrt(settings.scale_step) * 1.001  # half a step, so that no range is missed
         groups = np.repeat(self.references.class_ids, len(self.angles))
         groups -= groups[0]  # EM searches with the references of a single class
-        per_window = max(1, effort.candidates // _TEMPLATES_DIVISOR)
+        per_window = max(1, settings.candidates // _TEMPLATES_DIVISOR)
         best, rows = 0.0, []
-        for span in geometric_scales(low.min(), high.max(), effort.scale_step):
+        for span in geometric_scales(low.min(), high.max(), settings.scale_step):
             bias = np.where((low <= span * slack) & (span <= high * slack), self.bias, RULED_OUT)
-            cell = span / effort.coarse_side
+            cell = span / self.coarse_side
             level = pyramid.level(cell)
             allowed = pyramid.inside(level, cell, span / 4)  # a square may overhang by a quarter
             x, _, m = scene.padded(level, bank.side // 2).transpose(2, 0, 1)
             if best > 0:  # beam pruning: no window can score more than its positive m add up to
-                allowed &= cell**2 * _window_sums(np.maximum(m, 0), bank.side) > effort.beam * best
+                bounds = cell**2 * _window_sums(np.maximum(m, 0), bank.side)
+                allowed &= bounds > settings.beam * best
             if not allowed.any():
                 continue
             # This g uses the square of the cell's mean, not the mean of the squares. The detail
@@ -162,9 +153,7 @@ class HolisticSearch:
             channels = np.array([x, m - x * x / f32(2 * self.variance)])
             # Each class keeps its best few windows, and each of those its best templates.
             windows = bank.scan(channels, allowed, 1 + per_window // 4, bias, groups)
-            templates, scores = bank.best_in_groups(
-                windows.codes, windows.groups[:, None], per_window, bias, groups
-            )
+            templates, scores = bank.best_in_groups(windows, per_window, groups, bias)
             scores = cell**2 * scores.ravel().astype(float)
             points = np.repeat(pyramid.to_scene(windows.points * cell), per_window, axis=0)
             rows.append(np.c_[scores, templates.ravel(), points, np.full(len(scores), span)])
@@ -175,7 +164,7 @@ class HolisticSearch:
         """The scan's best results as (reference, pose): one for a template, a quota for a class."""
         results = results[np.argsort(-results[:, 0], kind="stable")]
         results = results[np.sort(np.unique(results[:, 1], return_index=True)[1])]
-        class_ids, count = self.references.class_ids, self.effort.candidates
+        class_ids, count = self.references.class_ids, self.settings.candidates
         quota = np.full(class_ids.max() + 1, count // min(_CLASS_DIVISOR, len(set(class_ids))))
         candidates: list[tuple[int, Array]] = []
         for score, template, x, y, span in results:
@@ -194,7 +183,7 @@ class HolisticSearch:
         start = start.copy()
         start[2] = span = min(max(start[2], span_range[0]), span_range[1])
         # The first steps are half a coarse cell, and a third of the scan's step in the angle.
-        shift, rotation = span / self.effort.coarse_side / 2, 120 / self.effort.angles
+        shift, rotation = span / self.coarse_side / 2, 120 / self.settings.angles
         steps = np.array([shift, shift, span * _SPAN_STEP, rotation * self.search_angle])
         weights, offset, end = self.weights[index], float(self.offsets[index]), start.copy()
         _hill_climb(*scene.level_for(span / self.side), weights, offset, end, steps, span_range)

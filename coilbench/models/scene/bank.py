@@ -80,16 +80,14 @@ class TemplateBank:
         return _best(codes, self.coefficients, self._bias(bias), count)
 
     def best_in_groups(
-        self, codes: Array, among: Array, count: int, bias: Array | None, groups: Array
+        self, windows: TopWindows, count: int, groups: Array, bias: Array | None = None
     ) -> tuple[Array, Array]:
-        """Like `best`, but each code is compared only with the templates of some groups.
+        """Like `best`, but each window is compared only with the templates of its own group.
 
-        among : (n, any), the groups to try for each code
-        groups : (templates,), each template's group, in rising order
+        groups : (templates,), each template's group as in `scan`, in rising order
         """
-        starts = np.searchsorted(groups, np.arange(max(groups[-1], among.max(initial=0)) + 2))
-        among = np.ascontiguousarray(among)
-        return _best_in_groups(codes, among, self.coefficients, self._bias(bias), starts, count)
+        spans = np.searchsorted(groups, windows.groups[:, None] + (0, 1))
+        return _best_in_spans(windows.codes, spans, self.coefficients, self._bias(bias), count)
 
     @cached_property
     def _used(self) -> tuple[tuple[Array, ...], Array]:
@@ -218,19 +216,18 @@ def _best(codes: Array, coefficients: Array, bias: Array, count: int) -> tuple[A
 
 
 @kernel
-def _best_in_groups(
-    codes: Array, among: Array, coefficients: Array, bias: Array, starts: Array, count: int
+def _best_in_spans(
+    codes: Array, spans: Array, coefficients: Array, bias: Array, count: int
 ) -> tuple[Array, Array]:
     indices = np.zeros((len(codes), count), np.intp)
     values = np.full((len(codes), count), RULED_OUT, f32)
     for p in range(len(codes)):
-        for group in among[p]:
-            for t in range(starts[group], starts[group + 1]):
-                score = f32(0)
-                for k in range(codes.shape[1]):
-                    score += codes[p, k] * coefficients[t, k]
-                if score + bias[t] > values[p, count - 1]:
-                    insert_sorted(values[p], indices[p], score + bias[t], t)
+        for t in range(spans[p, 0], spans[p, 1]):
+            score = f32(0)
+            for k in range(codes.shape[1]):
+                score += codes[p, k] * coefficients[t, k]
+            if score + bias[t] > values[p, count - 1]:
+                insert_sorted(values[p], indices[p], score + bias[t], t)
     return indices, values
 
 

@@ -78,7 +78,7 @@ class Proposer:
         found, scores = [], []
         for level in levels:
             top = self.bank.scan(level.contrast, level.allowed, 1, groups=variant_of)
-            best, _ = self.bank.best_in_groups(top.codes, top.groups[:, None], 1, None, variant_of)
+            best, _ = self.bank.best_in_groups(top, 1, variant_of)
             sqrt_area = np.array([level.sqrt_area])
             found.append(self._placements(level, sqrt_area, top.points, best[:, 0]))
             scores.append(top.scores)
