@@ -91,7 +91,7 @@ def _load_once(
     source: str, key: str, layers: tuple[int, ...], quantised: bool, digest: str
 ) -> Backbone:
     checkpoint = find_checkpoint(source, key)
-    if not checkpoint.matches(digest):
+    if digest not in (checkpoint.digest, checkpoint.sha256):  # older runs hold only the SHA-256
         raise UserError(
             f"The network in {source} is not the one that this model was trained with.\n"
             f"  Trained with: {digest}\n  Found: {checkpoint.digest}\n"

@@ -15,10 +15,16 @@ _MAX_QUANTISED = 63  # seven bits: AVX2 adds two products in 16 bits, which eigh
 
 
 class _GraphBuilder:
-    """Collects nodes and constants, and names them by running numbers."""
+    """Adds a checkpoint's layers to a graph. Nodes and constants are named by running numbers.
 
-    def __init__(self, quantised: bool) -> None:
-        self.quantised = quantised
+    A method takes the name of its input value `x`, and returns the name of its output. A `module`
+    is a name in the checkpoint, without the ending ".weight" or ".bias".
+    """
+
+    def __init__(
+        self, weights: Mapping[str, Array], config: Mapping[str, Any], quantised: bool
+    ) -> None:
+        self.weights, self.config, self.quantised = weights, config, quantised
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -29,8 +35,35 @@ class _GraphBuilder:
         self.nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
         return output
 
-    def linear(self, x: str, weight: Array, bias: Array) -> str:
-        """Add x · weightᵀ + bias. Quantised weights have one scale for each output channel."""
+    def attention(self, x: str, block: str) -> str:
+        """Add the first residual branch of a transformer block."""
+        x = self.layer_norm(x, f"{block}.norm1")
+        names = "query", "key", "value"
+        parts = [self.linear(x, f"{block}.attention.attention.{name}") for name in names]
+        heads = self.config["num_attention_heads"]
+        x = self.node("MultiHeadAttention", *parts, domain=_CONTRIB_OPS, num_heads=heads)
+        return self.linear(x, f"{block}.attention.output.dense", f"{block}.layer_scale1")
+
+    def mlp(self, x: str, block: str) -> str:
+        """Add the second residual branch of a transformer block."""
+        x = self.linear(self.layer_norm(x, f"{block}.norm2"), f"{block}.mlp.fc1")
+        x = self.node("Gelu", x, domain=_CONTRIB_OPS)
+        return self.linear(x, f"{block}.mlp.fc2", f"{block}.layer_scale2")
+
+    def layer_norm(self, x: str, module: str) -> str:
+        weight, bias = self.weights[f"{module}.weight"], self.weights[f"{module}.bias"]
+        epsilon = self.config["layer_norm_eps"]
+        return self.node("LayerNormalization", x, weight, bias, epsilon=epsilon)
+
+    def linear(self, x: str, module: str, layer_scale: str | None = None) -> str:
+        """Add x · weightᵀ + bias. Quantised weights have one scale for each output channel.
+
+        layer_scale : the LayerScale that follows the module, which is folded into it
+        """
+        weight, bias = self.weights[f"{module}.weight"], self.weights[f"{module}.bias"]
+        if layer_scale:
+            gains = self.weights[f"{layer_scale}.lambda1"]
+            weight, bias = weight * gains[:, None], bias * gains
         if not self.quantised:
             return self.node("Add", self.node("MatMul", x, weight.T), bias)
         scales = np.maximum(np.abs(weight).max(axis=1), 1e-12) / np.float32(_MAX_QUANTISED)
@@ -54,16 +87,13 @@ def build_graph(
     layers : counted from 1. Each output passes through the network's final normalisation.
     quantised : whether to use 8-bit matrix products
     """
-    graph, x, outputs = _GraphBuilder(quantised), "tokens", {}
+    graph, x, outputs = _GraphBuilder(weights, config, quantised), "tokens", {}
     for layer in range(max(layers)):
-        prefix = f"encoder.layer.{layer}."
-        block = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
-        x = graph.node("Add", x, _attention(graph, x, block, config))
-        x = graph.node("Add", x, _mlp(graph, x, block, config))
+        block = f"encoder.layer.{layer}"
+        x = graph.node("Add", x, graph.attention(x, block))
+        x = graph.node("Add", x, graph.mlp(x, block))
         if layer + 1 in layers:
-            outputs[layer + 1] = _layer_norm(
-                graph, x, _weight_and_bias(weights, "layernorm"), config
-            )
+            outputs[layer + 1] = graph.layer_norm(x, "layernorm")
     shape = ["n", "tokens", config["hidden_size"]]
     graph_input, *graph_outputs = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
@@ -72,43 +102,3 @@ def build_graph(
     whole = helper.make_graph(graph.nodes, "dinov2", [graph_input], graph_outputs, graph.constants)
     sets = [helper.make_opsetid(*item) for item in _OPERATOR_SETS.items()]
     return helper.make_model(whole, opset_imports=sets, ir_version=_IR_VERSION).SerializeToString()
-
-
-def _attention(
-    graph: _GraphBuilder, x: str, block: Mapping[str, Array], config: Mapping[str, Any]
-) -> str:
-    x = _layer_norm(graph, x, _weight_and_bias(block, "norm1"), config)
-    parts = [
-        graph.linear(x, *_weight_and_bias(block, f"attention.attention.{name}"))
-        for name in ("query", "key", "value")
-    ]
-    heads = config["num_attention_heads"]
-    x = graph.node("MultiHeadAttention", *parts, domain=_CONTRIB_OPS, num_heads=heads)
-    return graph.linear(x, *_with_layer_scale(block, "attention.output.dense", "layer_scale1"))
-
-
-def _mlp(
-    graph: _GraphBuilder, x: str, block: Mapping[str, Array], config: Mapping[str, Any]
-) -> str:
-    x = graph.linear(
-        _layer_norm(graph, x, _weight_and_bias(block, "norm2"), config),
-        *_weight_and_bias(block, "mlp.fc1"),
-    )
-    x = graph.node("Gelu", x, domain=_CONTRIB_OPS)
-    return graph.linear(x, *_with_layer_scale(block, "mlp.fc2", "layer_scale2"))
-
-
-def _layer_norm(
-    graph: _GraphBuilder, x: str, pair: Sequence[Array], config: Mapping[str, Any]
-) -> str:
-    return graph.node("LayerNormalization", x, *pair, epsilon=config["layer_norm_eps"])
-
-
-def _weight_and_bias(weights: Mapping[str, Array], name: str) -> tuple[Array, Array]:
-    return weights[f"{name}.weight"], weights[f"{name}.bias"]
-
-
-def _with_layer_scale(block: Mapping[str, Array], name: str, scale: str) -> tuple[Array, Array]:
-    """The weight and bias of a linear layer, with the LayerScale that follows it folded in."""
-    (weight, bias), gains = _weight_and_bias(block, name), block[f"{scale}.lambda1"]
-    return weight * gains[:, None], bias * gains

@@ -2,8 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 
@@ -29,8 +27,14 @@ def fetch_file(model: str, name: str, revision: str | None = None) -> Path:
         if isinstance(cached := try_to_load_from_cache(model, name, revision=revision), str):
             return Path(cached)
         log.warning("Fetching %s of %s from %s", name, model, constants.ENDPOINT)
-        with _without_tracking():
+        # Switch off the client's telemetry, and its Xet transport, which keeps sessions and logs.
+        # The environment cannot do that where the user's program has already imported the client.
+        before = constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET
+        constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_XET = True
+        try:
             return Path(_download(model, name, revision))
+        finally:
+            constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET = before
 
 
 def _download(model: str, name: str, revision: str | None) -> str:
@@ -45,19 +49,3 @@ def _download(model: str, name: str, revision: str | None) -> str:
             raise
     log.warning("%s is not public: asking again with your Hugging Face token", model)
     return hf_hub_download(model, name, revision=revision)
-
-
-@contextmanager
-def _without_tracking() -> Iterator[None]:
-    """Switch off the client's telemetry, and its Xet transport, which keeps sessions and logs.
-
-    The environment cannot do that where the user's program has already imported the client.
-    """
-    from huggingface_hub import constants
-
-    before = constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET
-    constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_XET = True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET = before

@@ -51,10 +51,6 @@ class Checkpoint:
         """
         return f"{self.sha256} {_format_config(self.config)}"
 
-    def matches(self, digest: str) -> bool:
-        """Whether a run was trained with this checkpoint. Older runs hold only the SHA-256."""
-        return digest in (self.digest, self.sha256)
-
     @property
     def has_standard_config(self) -> bool:
         """Whether the head width and the epsilon, which the weights do not show, are DINOv2's."""

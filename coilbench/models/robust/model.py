@@ -210,17 +210,8 @@ class HolisticRobust(RobustSettings, SceneModel):
     def _references(self) -> list[Reference]:
         """The inverse of `_store`."""
         outlines = map(Outline, self.outlines_, self.hulls_, self.lengths_, self.pixel_sizes_)
-        columns = (
-            self.colours_,
-            self.masks_,
-            self.sqrt_areas_.tolist(),
-            self.views_.tolist(),
-            outlines,
-        )
-        return [
-            Reference(pixels, mask, sqrt_area, view, exact_outline=outline)
-            for pixels, mask, sqrt_area, view, outline in zip(*columns, strict=True)
-        ]
+        sqrt_areas, views = self.sqrt_areas_.tolist(), self.views_.tolist()
+        return list(map(Reference, self.colours_, self.masks_, sqrt_areas, views, outlines))
 
     def _calibrate(self, clutter: list[Array], rng: np.random.Generator) -> None:
         """Measure how well each variant matches clutter, and then the chance score."""

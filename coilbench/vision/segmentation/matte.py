@@ -26,9 +26,7 @@ _MIN_OBJECT_PIXELS = 16
 _MAX_CLOSING_SIDE = 640  # pixels; in a larger image no wider gaps are closed
 _MAX_SPECK_LENGTH = 0.4  # of the object's diagonal; a longer region is a second object
 _MIN_BOX_AGREEMENT = 0.8  # in area and in span, for a matte to replace the mask from a box
-_MAX_BLACK = (
-    30  # grey levels; no shadow shows on a darker background, and black paint looks like it
-)
+_MAX_BLACK = 30  # grey levels; on a darker background no shadow shows, and black paint blends in
 
 # An untextured object. The first two are shares of its contrast with the background.
 _MAX_SHADOW_CONTRAST = 0.35

@@ -1,6 +1,6 @@
 """The features and the Gauss-Newton alignment, against planted poses and slow, obvious code."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ from coilbench.vision.segmentation.matte import Matte
 def tower(stage):
     grey = stage.greys["red_tower"][0]
     reference = Reference.from_matte(Matte(Picture(grey), (grey > 8).astype("f4")))
-    return reference, PointTemplates.of([reference], 40, RobustSettings())
+    return reference, PointTemplates([reference], 40, RobustSettings())
 
 
 def test_features_follow_their_formulas(stage):
@@ -98,10 +98,10 @@ def test_a_sparse_template_aligns_like_a_dense_one(stage, tower, shift, rotation
     )
     assert sparse.shape[1] < 0.55 * dense.shape[1]
     (pose, measures), (sparse_pose, sparse_measures) = (
-        PointTemplates([points].__getitem__, 1, 20).align(
+        PointTemplates([reference], 20, RobustSettings(), sparse).align(
             scene, np.array([0]), start, 6, angle_stiffness=0
         )
-        for points in (dense, sparse)
+        for sparse in (False, True)
     )
     np.testing.assert_allclose(sparse_pose, pose, atol=reference.sqrt_area / 40)
     np.testing.assert_allclose(sparse_measures, measures, atol=0.08)
@@ -118,10 +118,9 @@ def test_templates_built_on_demand_align_like_those_built_at_once(stage, tower, 
     scene = FeaturePyramid(
         stage.scene([("red_tower", 0, 130, 100, 1, 30)], None)[0], RobustSettings()
     )
-    points = [
-        template_points(tower[0], resolution, RobustSettings()) for resolution in range(16, 21)
-    ]
-    lazy, whole = (PointTemplates(points.__getitem__, 5, 20) for _ in range(2))
+    # Masks that are cut at different diagonals give templates of different lengths.
+    references = [replace(tower[0], mask=np.triu(tower[0].mask, -10 * n)) for n in range(5)]
+    lazy, whole = (PointTemplates(references, 20, RobustSettings()) for _ in range(2))
     whole.build(np.arange(5))
     for indices in (np.array(each, int) for each in asked):
         starts = make_poses(

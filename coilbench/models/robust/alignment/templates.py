@@ -1,7 +1,7 @@
 """The point templates of many references, packed for the compiled alignment."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,33 +19,27 @@ _DAMPING = 0.01  # Levenberg-Marquardt: this fraction of the Hessian's diagonal 
 
 
 class PointTemplates:
-    """`count` templates at one resolution, which several threads may align at once.
+    """The references' templates at one resolution, which several threads may align at once.
 
-    Each is built by `make(index)` when it is first needed. One image needs only a few templates of
-    a large model, so the first prediction does not wait for the rest.
+    Each is built when it is first needed. One image needs only a few templates of a large model, so
+    the first prediction does not wait for the rest.
+
+    sparse : as in `template_points`, for all the references or for each
     """
 
-    def __init__(self, make: Callable[[int], Array], count: int, resolution: int) -> None:
-        self.resolution, self._make, self._lock = resolution, make, threading.Lock()
-        self._points = np.empty((FIELDS, 0), f32)
-        self._spans, self._hessians = np.zeros((count, 2), np.intp), np.zeros((count, 6, 6))
-        self._solvers: dict[tuple[float, ...], tuple[Array, Array]] = {}
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         references: Sequence[Reference],
         resolution: int,
         settings: RobustSettings,
         sparse: Array | bool = False,
-    ) -> "PointTemplates":
-        """The references' templates. `sparse`, for all or for each, is as in `template_points`."""
-        is_sparse = np.broadcast_to(sparse, len(references))
-
-        def make(index: int) -> Array:
-            return template_points(references[index], resolution, settings, is_sparse[index])
-
-        return cls(make, len(references), resolution)
+    ) -> None:
+        count = len(references)
+        self.references, self.resolution, self.settings = references, resolution, settings
+        self._sparse, self._lock = np.broadcast_to(sparse, count), threading.Lock()
+        self._points = np.empty((FIELDS, 0), f32)
+        self._spans, self._hessians = np.zeros((count, 2), np.intp), np.zeros((count, 6, 6))
+        self._solvers: dict[tuple[float, ...], tuple[Array, Array]] = {}
 
     def build(self, template_ids: Array) -> None:
         """Build those that are missing. They are appended, so other threads' arrays stay valid."""
@@ -53,7 +47,11 @@ class PointTemplates:
             missing = np.unique(template_ids[self._spans[template_ids, 1] == 0])
             if not len(missing):
                 return
-            made, used = list(map(self._make, missing.tolist())), self._spans.max()
+            made = [
+                template_points(self.references[i], self.resolution, self.settings, self._sparse[i])
+                for i in missing
+            ]
+            used = self._spans.max()
             ends = used + np.cumsum([0, *(each.shape[1] for each in made)])
             if ends[-1] > self._points.shape[1]:
                 grown = np.empty((FIELDS, ends[-1] + used), f32)

@@ -25,9 +25,9 @@ class Reference:
     mask : uint8 (FRAME_SIDE, FRAME_SIDE), from 0 to 255
     sqrt_area : the object's √area in the original training image
     view : the index of the training example that it came from
+    exact_outline : the outline traced in the training image, which is finer than the mask's
     segmented : whether the mask follows the object's contour. A seed's mask does not: it only
         marks the pixels to compare.
-    exact_outline : the outline traced in the training image, which is finer than the mask's
     background : the background that the object is expected on, relative to its own brightness
     """
 
@@ -35,8 +35,8 @@ class Reference:
     mask: Array
     sqrt_area: float
     view: int
-    segmented: bool = True
     exact_outline: Outline | None = None
+    segmented: bool = True
     background: int = ANY_BACKGROUND
 
     @classmethod

@@ -95,8 +95,8 @@ class Cascade:
         self.variant_ids = np.arange(len(variants))
         self.sqrt_areas = np.array([variant.sqrt_area for variant in variants])
         self.nms = PoseNms(variants)
-        medium = PointTemplates.of(variants, settings.medium_resolution, settings, sparse)
-        self.templates = medium, PointTemplates.of(variants, settings.fine_resolution, settings)
+        medium = PointTemplates(variants, settings.medium_resolution, settings, sparse)
+        self.templates = medium, PointTemplates(variants, settings.fine_resolution, settings)
 
         def proposer(rotate: bool) -> Any:
             """Most MEDIUM templates will be needed, so another thread builds them meanwhile."""

@@ -47,18 +47,18 @@ class ClassImages:
     ) -> "ClassImages":
         """Segment the examples at `indices`. This needs no search, so a bad class fails early."""
         pictures = [examples.pictures[index] for index in indices]
-        index_of = dict(zip(map(id, pictures), indices, strict=True))
-        references: dict[int, Reference] = {}
-        faults: dict[int, str] = {}
+        index_of = dict(zip(pictures, indices, strict=True))
+        references: dict[Picture, Reference] = {}
+        faults: dict[Picture, str] = {}
 
         def mask_of(picture: Picture) -> Array | None:
             try:
                 matte = Matte.of(picture)
                 if not picture.boxed and (side := side_for_detail(picture, matte.box.pose().size)):
-                    matte = matte.refined(examples.originals[index_of[id(picture)]].shrunk(side))
-                references[id(picture)] = _reference(matte, angle_of(picture) or 0)
+                    matte = matte.refined(examples.originals[index_of[picture]].shrunk(side))
+                references[picture] = _reference(matte, angle_of(picture) or 0)
             except NoMatteError as error:
-                faults[id(picture)] = str(error)
+                faults[picture] = str(error)
                 return None
             return matte.alpha > 0.5
 
@@ -66,9 +66,9 @@ class ClassImages:
         masks = class_masks(pictures, mask_of)
         for index, picture, mask in zip(indices, pictures, masks, strict=True):
             if mask is None:
-                scenes[index] = faults.get(id(picture), "is a cluttered scene")
+                scenes[index] = faults.get(picture, "is a cluttered scene")
             else:
-                views.append(replace(references[id(picture)], view=index))
+                views.append(replace(references[picture], view=index))
         not_blank = (examples.pictures[index].grey.std() > _BLANK_STD for index in scenes)
         return cls(label, views, scenes, bool(views) or sum(not_blank) >= 2)
 

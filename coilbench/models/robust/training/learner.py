@@ -220,7 +220,7 @@ class ReferenceLearner:
         """Each reference's best pose in each scene (references, scenes, 6), and its NCC there."""
         settings, count = self.settings, len(references)
         proposer = Proposer(references, self.covariance, self.scenes[0].angle is None, settings)
-        medium = PointTemplates.of(references, settings.medium_resolution, settings)
+        medium = PointTemplates(references, settings.medium_resolution, settings)
         best_poses, best_ncc = np.zeros((count, len(scenes), 6)), np.zeros((count, len(scenes)))
         for n, scene in enumerate(scenes):
             ids, poses = proposer.best_per_variant(scene.levels(*sizes), _LEVELS_TRIED)
@@ -242,7 +242,7 @@ class ReferenceLearner:
         self, references: Sequence[Reference], scenes: list[TrainingScene], starts: Array
     ) -> None:
         """Align the references from poses (references, scenes, 6); each scene keeps its best."""
-        fine = PointTemplates.of(references, self.settings.fine_resolution, self.settings)
+        fine = PointTemplates(references, self.settings.fine_resolution, self.settings)
         ids, (low, high) = np.arange(len(references)), self._size_range()
         for n, scene in enumerate(scenes):
             if scene.used:
@@ -252,7 +252,8 @@ class ReferenceLearner:
             sizes = scene.relative_size(poses)
             ncc = measures[:, GRADIENT_NCC] * ((sizes >= low) & (sizes <= high))
             best = int(ncc.argmax())
-            scene.keep_if_better(references[best], poses[best], ncc[best])
+            if ncc[best] > scene.ncc:
+                scene.reference, scene.pose, scene.ncc = references[best], poses[best], ncc[best]
 
 
 def _mean_of_top(scores: Array, count: int) -> Array:

@@ -149,7 +149,7 @@ def _align(
     reference: Reference, scenes: Sequence[TrainingScene], poses: Array, settings: RobustSettings
 ) -> tuple[Array, Array]:
     """Poses and measures after an affine alignment, which allows for a slightly different view."""
-    templates = PointTemplates.of([reference], settings.fine_resolution, settings)
+    templates = PointTemplates([reference], settings.fine_resolution, settings)
     ids, stiffness = np.zeros(1, int), _STIFFNESS_FACTOR * settings.stiffness
     fits = [
         templates.align(scene.features, ids, pose[None], _STEPS, scene.angle_stiffness, stiffness)

@@ -46,10 +46,6 @@ class TrainingScene:
         """The √areas of poses (..., 6), as fractions of the scene's shorter side."""
         return sqrt_areas_of(poses) / self.side
 
-    def keep_if_better(self, reference: Reference, pose: Array, ncc: float) -> None:
-        if ncc > self.ncc:
-            self.reference, self.pose, self.ncc = reference, pose, ncc
-
     def mark_used(self, pose: Array, ncc: float) -> None:
         """Record that the scene has gone into a new reference, which lies at `pose` in it."""
         self.used, self.pose, self.ncc = True, pose, max(self.ncc, ncc)
