@@ -1,4 +1,4 @@
-"""An experiment runner for appearance-based object recognition."""
+"""Few-shot object detection in photos and videos, and an experiment runner."""
 
 # Everything is imported late, so that `coilbench --help` loads no numerical library.
 from __future__ import annotations

@@ -15,7 +15,7 @@ SUMMARY_TITLES = {
     "precision": "Precision (%)",
     "recall": "Recall (%)",
     "empty_rejected": "Empty scenes rejected (%)",
-    "located_percent": "Named and placed (%)",
+    "located_percent": "Correctly classified and located (%)",
     "position_error_px": "Median position error (px)",
     "seconds_per_image": "Seconds for each test image",
     "fit_seconds": "Seconds to train",
@@ -27,7 +27,7 @@ METRIC_TITLES = {
     **SUMMARY_TITLES,
     "n_objects": "Objects",
     "n_found": "Found",
-    "n_invented": "Invented or misnamed",
+    "n_invented": "False positives",
     "score": "AP50, or the images answered rightly where the truth has no boxes (%)",
 }
 """These titles are also CSV column names and the captions in results/, so they must not change."""

@@ -164,8 +164,18 @@ def restore(model: Any, state: dict[str, Any], lacking: tuple[str, ...] = ()) ->
 
 
 def _declares_its_state(model: Model) -> bool:
-    """Whether only its `state` is stored. Otherwise every attribute that ends in `_` is."""
-    return "stored_as" in vars(type(model)) and bool(model.state)
+    """Whether only its `state` is stored. Otherwise every attribute that ends in `_` is.
+
+    A `state` that a user's class inherits from one of ours does not list what that class learns.
+    """
+    kind = type(model)
+    declaring = next(each for each in kind.__mro__ if "state" in vars(each))
+    is_inherited_from_us = _is_ours(declaring) and not _is_ours(kind)
+    return "stored_as" in vars(kind) and bool(model.state) and not is_inherited_from_us
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("coilbench.")
 
 
 def _state(model: Model) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
+import coilbench
 from coilbench.runner import components, overrides
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import make_config
@@ -26,6 +28,18 @@ class First(SceneModel):
         return [Detection(self.classes_[0])]
 
 @dataclass
+class Named(SceneModel):
+    fields: dict | None = None
+    stored_as = "mine/named"
+
+    def _learn(self, pictures, class_ids):
+        self.last_ = str(self.classes_[-1])
+
+    def _find(self, picture, top):
+        weak = Detection(str(self.classes_[0]), confidence=0.1)
+        return [weak, Detection(**{"label": self.last_, **(self.fields or {})})]
+
+@dataclass
 class Folded(Demo):
     folds: int = 0
 
@@ -36,6 +50,7 @@ class Counting(Nearest):
 FILES = {
     "own_components.py": MODULE,
     "model/first.yaml": "_target_: own_components.First",
+    "model/named.yaml": "{_target_: own_components.Named, fields: null}",
     "model/counting.yaml": "{_target_: own_components.Counting, backgrounds: 7}",
     "model/with_photos.yaml": "{_target_: own_components.First, backgrounds: rooms}",
     "features/small.yaml": "{_target_: coilbench.features.pixels.Pixels, scene_side: 64}",
@@ -43,6 +58,7 @@ FILES = {
     "dataset/folded.yaml": "{_target_: own_components.Folded, folds: 7, test_share: 0.5}",
 }
 FIRST = "--config-dir", "own", "model=first", "dataset=demo", "experiment=smoke"
+NAMED = "--config-dir", "own", "model=named", "dataset=demo", "experiment=smoke"
 
 
 @pytest.fixture(autouse=True)
@@ -99,3 +115,22 @@ def test_any_other_runner_key_goes_to_the_runner():
     assert components.build_dataset(config("dataset=demo", "+dataset.folds=3"))[1].folds == 3
     assert not hasattr(components.build_model(config("model=with_photos")), "backgrounds")
     assert components.route(config("model=with_photos"), "model")[1] == {"backgrounds": "rooms"}
+
+
+def test_a_detector_with_a_stored_name_keeps_what_it_learnt(cli):
+    run = cli.run(*NAMED)
+    model = coilbench.load(run.folder, ["own"]).model
+    assert model.predict([np.zeros((8, 8), np.uint8)]).tolist() == [model.classes_[-1]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ("{label:3}", "the label 3"),
+        ("{box:[0,0,5,5]}", "a list as a box"),
+        ("{confidence:42}", "a confidence of 42"),
+    ],
+)
+def test_a_malformed_detection_is_refused_by_its_cause(cli, fields, cause):
+    message = cli.refused("run", *NAMED, f"model.fields={fields}")
+    assert f"Named._find returned {cause}" in message

@@ -17,7 +17,7 @@ from coilbench.vision.boxes import box_areas, box_centres, box_sizes
 
 _CHANCE_SIMILARITY = 0.25  # only a cosine similarity above this counts in favour of an object
 _ASPECT_PENALTY = np.float32(0.7)  # keeps the box near the template's aspect ratio; see `best_pose`
-_DISPLACEMENT_COST = 0.03  # the similarity that a match loses for each squared token that it moves
+_DISPLACEMENT_COST = 0.03  # the cost of a match's squared displacement, measured in patches
 _VISIBILITY_SOFTNESS = 0.07  # the width of the sigmoid from a match score to the token's visibility
 _OUTSIDE_TOKENS = 8  # how many unmatched tokens `outside_similarity` averages
 
@@ -25,12 +25,12 @@ _OUTSIDE_TOKENS = 8  # how many unmatched tokens `outside_similarity` averages
 class AlignmentRange(NamedTuple):
     """How widely to search around a box.
 
-    templates : how many templates of the class to try
+    max_templates : how many templates of the class to try
     scales : the factors to try on the box's size
     max_shift : how far the box may move, as a fraction of its sides
     """
 
-    templates: int
+    max_templates: int
     scales: Array
     max_shift: float
 
@@ -40,7 +40,7 @@ class TemplateAlignment(NamedTuple):
 
     similarities : (template tokens, grid tokens), the cosine similarity of every pair
     box : (4,), the object's box in the image's pixels
-    score : the weighted mean by which the template's tokens exceed chance similarity there
+    score : the weighted mean of max(similarity - chance, 0) over the template's tokens
     """
 
     template: TokenTemplate
@@ -60,10 +60,10 @@ def align(
     size = np.sqrt(box_areas(box) * np.array([template.aspect, 1 / template.aspect]))
     centre = box_centres(box) - grid.window[:2]
     start = np.concatenate([centre / grid.stride, size / grid.stride]).astype(np.float32)
-    pose, score = best_pose(
+    best, score = best_pose(
         scores, template.positions, start, limits.scales, limits.max_shift, _ASPECT_PENALTY
     )
-    edges = np.concatenate([pose[:2] - pose[2:] / 2, pose[:2] + pose[2:] / 2])
+    edges = np.concatenate([best[:2] - best[2:] / 2, best[:2] + best[2:] / 2])
     return TemplateAlignment(template, grid, similarities, grid.to_pixels(edges), float(score))
 
 

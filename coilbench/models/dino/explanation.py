@@ -1,4 +1,4 @@
-"""The holistic decision: choose the objects that explain an image, using each pixel only once."""
+"""Choosing the objects that explain an image, with a penalty for pixels that they share."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,12 +21,12 @@ from coilbench.vision.boxes import (
 
 # Grouping and order
 _COMPETING_IOU = 0.55  # hypotheses that overlap by more are taken to be about the same object
-_AREA_WEIGHT = 0.7  # of the log of its area, added to a likely object's log odds to give priority
+_AREA_WEIGHT = 0.7  # a likely object's priority is its log odds + this × log(relative area)
 
 # A box is a duplicate of an accepted box of its class in any of three cases:
 _DUPLICATE_IOU = 0.45  # their IoU exceeds this;
 _DUPLICATE_CONTAINMENT = 0.8  # more than this fraction of it lies inside the accepted box;
-_ENCLOSING_IOU = 0.25  # it encloses that much of the accepted box, and their IoU exceeds this.
+_ENCLOSING_IOU = 0.25  # the accepted box lies inside it in that way, and their IoU exceeds this.
 
 # Pixels that accepted objects already explain
 _MAP_SIDE = 96  # the longer side of the occupancy map

@@ -60,6 +60,6 @@ class Gallery:
         Returns the best alignment, and the index of its template.
         """
         allowed = np.flatnonzero((self.template_class_ids == class_id) & np.isfinite(similarities))
-        tried = allowed[np.argsort(-similarities[allowed], kind="stable")[: limits.templates]]
+        tried = allowed[np.argsort(-similarities[allowed], kind="stable")[: limits.max_templates]]
         aligned = [(align(self.templates[i], grid, box, limits), i) for i in tried.tolist()]
         return max(aligned, key=lambda pair: pair[0].score)

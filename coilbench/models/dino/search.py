@@ -19,7 +19,7 @@ _TOP_PROPOSALS = 48  # this many of the heads' proposals are ranked,
 _ALWAYS_RANKED_SCORE = 0.25  # and any further one whose score exceeds this
 
 # Ranking, by alignment on the pyramid
-_ALIGNMENT = AlignmentRange(templates=4, scales=1.15 ** np.arange(-2, 5), max_shift=0.3)
+_ALIGNMENT = AlignmentRange(max_templates=4, scales=1.15 ** np.arange(-2, 5), max_shift=0.3)
 _TARGET_SIDE = 7  # tokens; a proposal is aligned on the level where its side is nearest to this
 _CONTEXT_MARGIN = 0.6  # the tokens around a square box that take part, as a fraction of its side
 _HEAD_WEIGHT = 0.035  # of the log of the proposal's score, which is added to the alignment's

@@ -22,18 +22,18 @@ from coilbench.picture import Array
 from coilbench.vision.boxes import bounding_box, box_areas, box_iou, box_sizes, clip_boxes
 
 # Shortlisting. A class's score is its best pooled similarity, plus terms for heads and keypoints.
-_HEAD_WEIGHT = 0.03  # of the log of the heads' outputs for it, on the scene and on the crop
-_MIN_PROBABILITY = 1e-3  # is added to each of those, so that the heads cannot veto a class
-_KEYPOINT_WEIGHT = 0.3  # of its fraction of the keypoint matches near the box
+_HEAD_WEIGHT = 0.03  # the weight of log(proposal score × mean probability on the crop)
+_MIN_PROBABILITY = 1e-3  # is added to both factors, so that the heads cannot veto a class
+_KEYPOINT_WEIGHT = 0.3  # the weight of the class's share of the keypoint matches near the box
 _KEYPOINT_PSEUDOCOUNT = 10  # is added to their total, so that a few matches count for little
 _MAX_CLASSES = 5  # on the shortlist
 _SHORTLIST_MARGIN = 0.25  # a class that is further below the best one is left out
 
 # The box. It is a weighted mean of three, and is then grown, as occlusion makes each too small.
-_ALIGNMENT = AlignmentRange(templates=6, scales=1.12 ** np.arange(-2, 3), max_shift=0.2)
+_ALIGNMENT = AlignmentRange(max_templates=6, scales=1.12 ** np.arange(-2, 3), max_shift=0.2)
 _BOX_WEIGHTS = np.array([0.5, 0.4, 0.1])  # of the heads' box, the template's and the proposal's
 _GROWTH = 0.015  # each edge moves out by this fraction of the box's side,
-_DISAGREEMENT_GROWTH = 0.15  # and by this fraction of its distance between the first two boxes
+_DISAGREEMENT_GROWTH = 0.15  # and by this fraction of the gap there between the first two boxes
 _MIN_POSE_INLIERS = 14  # with this many, the keypoints' homography gives the box and the angle
 
 # Features
@@ -87,7 +87,7 @@ class ProposalVerifier:
         self, gallery: Gallery, pixels: Array, angle: float | None, use_keypoints: bool
     ) -> None:
         self.gallery, self.pixels = gallery, pixels
-        self._exclusions = np.where(gallery.templates.at_angle(angle), 0, -np.inf)
+        self._angle_penalties = np.where(gallery.templates.at_angle(angle), 0, -np.inf)
         self.keypoints = None
         if use_keypoints and gallery.keypoints.index:
             known = gallery.keypoints
@@ -99,7 +99,7 @@ class ProposalVerifier:
         Returns (templates,): the cosine similarities, or -inf where the known angle rules one out.
         """
         descriptor = grid.pooled_descriptor(box)
-        return self.gallery.templates.pooled_descriptors @ descriptor + self._exclusions
+        return self.gallery.templates.pooled_descriptors @ descriptor + self._angle_penalties
 
     def verify(self, proposal: BoxProposal) -> list[ClassHypothesis]:
         """Return a hypothesis for each class on the proposal's shortlist."""

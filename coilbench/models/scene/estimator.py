@@ -15,7 +15,7 @@ from coilbench.compute.parallel import one_thread_libraries, thread_map
 from coilbench.models.base import Model
 from coilbench.models.scene.examples import Examples
 from coilbench.models.state import CLASSES, State, Stored
-from coilbench.picture import Array, Detection, Picture
+from coilbench.picture import Array, Box, Detection, Picture
 
 Rotation = Literal["none", "known", "search"]
 Scale = Annotated[float, Between(0.02, 50)]
@@ -67,7 +67,8 @@ class SceneModel(Model):
                 self._engine = self._prepare()
 
             def find(picture: Picture) -> list[Detection]:
-                return list(map(self._with_origin, self._find(picture, top)))
+                found = [self._with_origin(self._checked(d)) for d in self._find(picture, top)]
+                return sorted(found, key=lambda each: -each.confidence)
 
             return thread_map(find, _pictures(X), self.n_jobs, "Searching")
 
@@ -125,6 +126,18 @@ class SceneModel(Model):
         self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
         self.origins_ = np.array(examples.origins)
         return class_ids
+
+    def _checked(self, found: Detection) -> Detection:
+        """Refuse a detection from `_find` that would fail later, far from its cause."""
+        if not isinstance(found.label, str):
+            mistake = f"the label {found.label!r}. Give its name: str(self.classes_[class_id])"
+        elif not isinstance(found.box, Box | None):
+            mistake = f"a {type(found.box).__name__} as a box. Give a coilbench.picture.Box"
+        elif not 0 <= round(found.confidence, 6) <= 1:
+            mistake = f"a confidence of {found.confidence}. It must be from 0 to 1"
+        else:
+            return found
+        raise UserError(f"{type(self).__name__}._find returned {mistake}.")
 
     def _with_origin(self, found: Detection) -> Detection:
         view = None if found.view is None else int(self.origins_[found.view])

@@ -2,6 +2,9 @@
 
 Each step keeps a quota of the best hypotheses, and beyond it all the promising ones. So no quota
 limits the number of objects, and a full tray loses no part.
+
+The settings name three quotas. Survivors are aligned at the fine resolution. Leaders are the best
+hypotheses, at whose poses other variants are tried. Finalists get the affine alignment.
 """
 
 import math
@@ -52,14 +55,15 @@ _CROWDED_FRACTION, _QUOTA_GROWTH = 0.25, 4
 
 # Alignment.
 _STEPS, _AFFINE_STEPS = 3, 6  # Gauss-Newton iterations
-_KNOWN_STIFFNESS = 1.0  # holds a scale that is known, and at most this holds a known angle
+_KNOWN_STIFFNESS = 1.0  # the penalty on changing a known scale, and its limit for a known angle
 _RIVAL_PROPOSALS = 8  # for each other class, when a detection's runner-up classes are ranked
 
 # NMS: how many hypotheses may share a location, and the angles in degrees that set two apart.
 _CLASS_PER_LOCATION, _LEADERS_PER_LOCATION, _FINALISTS_PER_LOCATION = 3, 3, 8
 _DISTINCT_ANGLE, _DISTINCT_LEADER_ANGLE = 8, 20
 
-# The best proposal of each of the largest sizes leads too, if it has this much of the top score.
+# The best proposal in each of the largest size bins is a leader too, if it reaches this fraction
+# of the top score.
 _MIN_LARGE_SCORE_RATIO, _SIZE_BINS_PER_OCTAVE = 0.5, 5
 
 # Calibration. Its random poses have √areas of 40 pixels and up to 1.3 octaves more.
@@ -236,7 +240,7 @@ class Cascade:
         return self.align(query, FINE, found.placements, _AFFINE_STEPS, self.settings.stiffness)
 
     def _leaders(self, query: TileQuery, found: Hypotheses, quota: int) -> Placements:
-        """The best hypotheses, but one for each class and angle: two would lead to the same."""
+        """The best hypothesis of each class and angle, as a second would give the same variants."""
         distinct = self.nms.suppress(
             found, self.class_ids, 1, len(found), query.promising(found), _DISTINCT_LEADER_ANGLE
         )
@@ -270,7 +274,9 @@ class Cascade:
         return self.nms.suppress(found, one_group, per_location, quota, query.promising(found))
 
     def _match_scores(self, resolution: int, variant_ids: Array, measures: Array) -> Array:
-        """L(gradients)·(typical / clutter RMS)ᵖ + w·L(grey) + w·L(outline), L(r) = -log(1 - r²).
+        """A weighted sum of the evidence L(r) = -log(1 - r²) from three correlations r:
+
+            L(gradients)·(typical / clutter RMS)ᵖ + grey_weight·L(grey) + outline_weight·L(outline)
 
         For an occluded object, the discounted L of its best sectors replaces L(gradients).
         """

@@ -21,7 +21,8 @@ from coilbench.models.robust.geometry import (
 from coilbench.models.robust.references.reference import Reference
 from coilbench.picture import Array
 
-_ADJACENT, _COVERED = 1, 2  # a footprint's values within two pixels of the mask, and on it
+# A footprint is a map in the reference frame: 2 on the mask, 1 within two pixels of it, else 0.
+_ADJACENT, _COVERED = 1, 2
 _MIN_MASK = 25  # of 255; a pixel with more is covered
 _INTERIOR_POINTS = 64  # the samples from which a hypothesis's visible fraction is estimated
 _EDGE_WIDTH = 5  # pixels; how far from a contour the points of `Tile.edges` may lie
@@ -32,8 +33,10 @@ _MIN_VISIBLE, _MIN_OWN_EDGES = 0.5, 0.25
 
 
 class SceneExplainer:
-    """Reasons about which hypotheses cover which. Its methods take variant ids (n,), poses (n, 6)
-    and, from `OutlineFitter.fit`, the status of each outline point (n, OUTLINE_POINTS).
+    """Computes how hypotheses occlude each other.
+
+    Its methods take variant ids (n,), poses (n, 6) and, from `OutlineFitter.fit`, the status of
+    each outline point (n, OUTLINE_POINTS).
 
     interior : (variants, samples, 2), points inside each variant, from `Interiors`
     """
@@ -85,7 +88,8 @@ def _select(
     count = len(ids)
     uncovered, own_edges = np.ones((count, interior.shape[1]), np.bool_), status == FOUND
     min_edges = _MIN_OWN_EDGES * own_edges.sum(axis=1)
-    visible, remaining = np.ones(count), scores.copy()  # -1 once accepted or dropped
+    visible = np.ones(count)
+    remaining = scores.copy()  # a score becomes -1 once its hypothesis is accepted or dropped
     accepted = []
     while count and remaining.max() >= 0:
         best = remaining.argmax()

@@ -18,15 +18,19 @@ from coilbench.picture import Array
 
 # Size. Below this √area in the overview, the score falls with this smaller exponent.
 _SMALL_SQRT_AREA, _SMALL_EXPONENT = 28, 0.15
-_FAMILIAR_SCALES = (0.3, 1.4)  # relative to the training size; there is no penalty between them
-_MIN_FAMILIARITY = 0.55
+_UNPENALISED_SCALES = (0.3, 1.4)  # relative to the training size; there is no penalty between them
+_MIN_SCALE_WEIGHT = 0.55
 
 # Fit quality.
 _FOUND_EXPONENT = 10  # so that only a nearly complete outline counts
-_CONFIRMED_RAMP = (0.25, 0.5)  # fractions of the whole outline between which a fit comes to count
+_WHOLE_OUTLINE_RAMP = (
+    0.25,
+    0.5,
+)  # fractions of the whole outline between which a fit comes to count
 _TEXTURE_RATE = 1.0  # of the exponential decay with a small TEXTURE difference
 _TEXTURE_CUTOFF = 0.35  # a TEXTURE difference that halves the quality; beyond it, that falls fast
-_NOMINAL_SQRT_AREA, _NOMINAL_LENGTH = 60, 4  # pixels, object units; its bonus is `exact_weight`
+# A perfect fit with this √area (pixels) and outline length (object units) gets `exact_weight`.
+_NOMINAL_SQRT_AREA, _NOMINAL_LENGTH = 60, 4
 _TEXTURELESS_RAMP, _MIN_TEXTURELESS_WEIGHT = (0.65, 0.95), 0.4  # the ramp is over `found`
 
 # Colour. The rates of decay rise from the first to the second as the fit quality reaches a half.
@@ -46,16 +50,16 @@ def size_weights(scene: SceneQuery, poses: Array, settings: RobustSettings) -> A
     return np.maximum(sqrt_areas, _SMALL_SQRT_AREA) ** settings.size_exponent * small
 
 
-def familiar_size_weights(scene: SceneQuery, scales: Array) -> Array:
+def training_scale_weights(scene: SceneQuery, scales: Array) -> Array:
     """Penalise scales far from 1: the object then shows other detail, and more things resemble it.
 
-    The size may be familiar either in pixels, or relative to the size of the image.
+    The size may match that in training either in pixels, or relative to the size of the image.
     """
-    picture, (low, high) = scene.picture, _FAMILIAR_SCALES
+    picture, (low, high) = scene.picture, _UNPENALISED_SCALES
     relative = scales * picture.zoom / overview_pixel_size(picture) / scene.training_zoom
     both = np.array([scales, relative])
     within = np.minimum(both / low, high / np.maximum(both, 1e-6))
-    return np.clip(np.sqrt(within), _MIN_FAMILIARITY, 1).max(axis=0)
+    return np.clip(np.sqrt(within), _MIN_SCALE_WEIGHT, 1).max(axis=0)
 
 
 def scale_range_weights(scene: SceneQuery, scales: Array, found: Array) -> Array | float:
@@ -72,14 +76,18 @@ def scale_range_weights(scene: SceneQuery, scales: Array, found: Array) -> Array
     return np.exp(-(excess**2) - _OFF_CENTRE_RATE * certainty * off_centre)
 
 
-def fit_quality(found: Array, confirmed: Array, differences: Array) -> Array:
+def fit_quality(found: Array, found_of_whole: Array, differences: Array) -> Array:
     """From 0 to 1, where 1 is a rigid part that looks exactly as it did in training.
 
-    confirmed : like `found`, but as a fraction of the whole outline, visible or not
+    found_of_whole : like `found`, but as a fraction of the whole outline, visible or not
     """
     texture = differences[:, TEXTURE]
     same_texture = np.exp(-_TEXTURE_RATE * texture) / (1 + (texture / _TEXTURE_CUTOFF) ** 4)
-    return found**_FOUND_EXPONENT * np.interp(confirmed, _CONFIRMED_RAMP, (0, 1)) * same_texture
+    return (
+        found**_FOUND_EXPONENT
+        * np.interp(found_of_whole, _WHOLE_OUTLINE_RAMP, (0, 1))
+        * same_texture
+    )
 
 
 def fit_bonus(quality: Array, lengths: Array, sizes: Array, settings: RobustSettings) -> Array:

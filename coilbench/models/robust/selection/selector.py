@@ -113,7 +113,7 @@ class Selector:
         in_colour = self.interiors.coloured[ids] & scene.coloured
         weights = scoring.colour_weights(fitted.differences, quality, in_colour)
         weights *= scoring.scale_range_weights(scene, scales, found)
-        scores = hypotheses.scores * scoring.familiar_size_weights(scene, scales)
+        scores = hypotheses.scores * scoring.training_scale_weights(scene, scales)
         scores *= hypotheses.measures[:, IN_IMAGE]
         if scene.chance is None:
             return scores * weights
