@@ -84,7 +84,7 @@ def _describe(hint: Any) -> str:
     if origin in (Union, types.UnionType):
         return ", or ".join(_describe(arg) for arg in args)
     if origin is Literal:
-        return "one of " + ", ".join(args)
+        return args[0] if len(args) == 1 else "one of " + ", ".join(args)
     if origin is Sequence:
         return f"a list in which each is {_describe(args[0])}"
     return _TYPE_NAMES.get(hint, str(hint))

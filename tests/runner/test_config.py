@@ -113,7 +113,7 @@ def test_any_path_survives_the_command_line_and_the_saved_config(text):
         ("+sed=1", ["Did you mean 'seed'"]),
         ("+model.foo=1", ["model.foo", "model.rho"]),
         ("model.b=3", ["model.b", "from 0.01 to 2"]),
-        ("model.energy=sum", ["per_view, summed, correlated, product"]),
+        ("model.energy=sum", ["per_view, product, summed, correlated, or auto"]),
         ("model=nearest model.metric=l1", ["chi2, intersection, euclidean"]),
         ("dataset.train_views=0", ["from 1 to 35"]),
         ("features.color.bins=many", ["features.color.bins", "whole number"]),
