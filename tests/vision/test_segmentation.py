@@ -23,7 +23,7 @@ from coilbench.vision.segmentation.regions import (
     mask_pose,
     rounded_box,
 )
-from coilbench.vision.segmentation.shadows import without_shadow
+from coilbench.vision.segmentation.shadows import restore_grey_parts, with_synthetic_shadows
 
 SHAPE = 120, 160
 RED = 200, 30, 30
@@ -256,18 +256,29 @@ def test_a_scan_is_its_whole_frame_unless_it_lies_on_a_wide_margin():
     assert iou(segment_photo(photo(rng, label, RED, 255), True, None), label > 0.5) > 0.9
 
 
-@pytest.mark.parametrize("colour", [RED, (70, 60, 45)], ids=["red", "as_dark_wood"])
-def test_a_soft_shadow_is_removed_and_a_dark_handle_is_kept(colour):
-    shadow, body, handle, certain = np.zeros((4, 200, 200), bool)
-    shadow[110:160, 40:100] = body[50:140, 70:130] = handle[80:85, 130:175] = True
-    certain[80:110, 85:115] = True
-    light = 1 - 0.5 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 5)
-    pixels = (light[..., None] * (190, 160, 120)).astype(np.uint8)
-    pixels[body | handle] = colour
-    kept = without_shadow(pixels, body | handle | shadow, certain)
-    assert kept[shadow & ~body].mean() < 0.1
-    assert kept[body].mean() > 0.95
-    assert kept[handle].mean() > 0.8
+@pytest.mark.parametrize("shape", [(1, 1), (3, 400), (60, 60)])
+def test_a_photo_without_an_object_still_has_a_mask(shape):
+    noise = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    for pixels in noise, np.full_like(noise, 180):
+        mask = segment_photo(pixels, False, colour_tokens)
+        assert mask.shape == shape and mask.any()
+
+
+def test_synthetic_shadows_dim_the_corners_and_spare_the_object():
+    allowed = np.hypot(X - 80, Y - 60) < 40
+    dimmed = with_synthetic_shadows(np.full((*SHAPE, 3), 200, np.uint8), allowed)
+    assert dimmed[[0, 0, -1, -1], [0, -1, 0, -1]].max() < 150
+    assert dimmed[allowed].min() > 190
+
+
+def test_a_grey_part_is_restored_and_an_equally_salient_shadow_is_not():
+    shadow, body, lid = np.zeros((3, 200, 200), bool)
+    shadow[90:150, 30:70] = body[80:150, 70:130] = lid[45:80, 70:130] = True
+    light = 1 - 0.5 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 6)
+    pixels = (light[..., None] * (200, 200, 200)).astype(np.uint8)
+    pixels[body], pixels[lid] = RED, 100
+    rough = body | lid | shadow
+    assert iou(restore_grey_parts(pixels, body, rough, rough.astype("f4")), body | lid) > 0.95
 
 
 @given(st.floats(30, 80), st.floats(20, 60), st.floats(0, 360))

@@ -12,7 +12,8 @@ They choose among these methods, by the kind of reference:
     plain background   background.py models the background, and thresholds the distance from it
     tight crop         tight_crop.py splits the image into two shades
     box                grabcut.py refines a guess from the box's shape, or from a saliency map
-    cluttered photo    saliency.py finds the object, grabcut.py refines it, shadows.py trims it
+    cluttered photo    saliency.py finds the object, grabcut.py refines it, and shadows.py keeps
+                       its shadow out of a second, zoomed pass
 
 regions.py holds the geometry of masks. The package imports no model: a caller passes a backbone's
 tokens in as a function. docs/methods/segmentation.md describes the methods and their limits.

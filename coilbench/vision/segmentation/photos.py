@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from coilbench.picture import Array
+from coilbench.picture import Array, Box
 from coilbench.vision.resizing import resize, resize_mask
 from coilbench.vision.segmentation.background import THIN_BORDER, PlainBackground
 from coilbench.vision.segmentation.grabcut import grabcut_from_saliency
@@ -20,12 +20,15 @@ from coilbench.vision.segmentation.saliency import (
     colour_saliency,
     token_saliency,
 )
-from coilbench.vision.segmentation.shadows import without_shadow
+from coilbench.vision.segmentation.shadows import restore_grey_parts, with_synthetic_shadows
 
 _WORKING_SIDE = 200  # pixels; every image is segmented at this size
 _MIN_FOREGROUND = 0.002  # of the image; with less, a uniform background shows no object
 _PALE_PART_SALIENCY = 0.5  # above it, a pixel of the background's colour can be part of the object
-_NO_SHADOW_SALIENCY = 0.8  # above it, a pixel is never removed as a shadow
+_SHADOW_LEVELS = 64, 250  # a uniform background that is darker, or clipped white, shows no shadow
+_ZOOM_MARGIN = 0.3  # of a rough mask's longer side; the background that the second pass sees
+_MAX_GROWTH = 10  # pixels by which the second pass may extend a rough mask
+_SALIENCY_GAMMA = 2  # keeps a shadow, which stays half salient, out of the second pass's seed
 _COLOUR_WEIGHT = 0.6  # the share of its token saliency that a pixel of a background colour loses
 _MIN_BOX_SPAN = 0.8  # of a box's width and height; a smaller mask has lost part of the object
 _SHEET_FILL = 0.7  # see `_segment_scan`
@@ -37,22 +40,24 @@ def segment_photo(pixels: Array, is_scan: bool, tokens_of: TokenFunction) -> Arr
     pixels : uint8 (h, w, 3) RGB
     is_scan : whether the image is a scan or a flat design, which may fill the whole frame
 
-    Returns bool (h, w).
+    Returns bool (h, w). A photo is segmented twice: whole, and then zoomed in on the object.
     """
     small = to_working_size(pixels)
     foreground, frame = _uniform_foreground(small), np.ones(small.shape[:2], bool)
     if is_scan:
         mask = frame if foreground is None else _segment_scan(foreground)
-    elif foreground is None:
-        saliency = token_saliency(small, frame, tokens_of)
+        return resize_mask(mask, *pixels.shape[1::-1])
+    saliency = token_saliency(small, frame, tokens_of)
+    if foreground is None:
         mask = _salient_object(small, frame, saliency)
-        mask = without_shadow(small, mask, saliency > _NO_SHADOW_SALIENCY)
     else:
         # Parts of the background's own colour, such as a white lid, show only in the tokens.
-        salient = token_saliency(small, frame, tokens_of) > _PALE_PART_SALIENCY
-        pale = cv2.erode((_convex_hull(foreground) & salient).view(np.uint8), None, iterations=4)
-        mask = largest_region(foreground | pale)
-    return resize_mask(mask, *pixels.shape[1::-1])
+        salient = _convex_hull(foreground) & (saliency > _PALE_PART_SALIENCY)
+        mask = largest_region(foreground | cv2.erode(salient.view(np.uint8), None, iterations=4))
+    rough = resize_mask(mask, *pixels.shape[1::-1])
+    level = np.median(small[border_mask(small.shape, THIN_BORDER)])
+    may_have_shadow = foreground is None or _SHADOW_LEVELS[0] < level < _SHADOW_LEVELS[1]
+    return _refine(pixels, rough, tokens_of) if may_have_shadow else rough
 
 
 def segment_boxed_photo(pixels: Array, box_mask: Array, tokens_of: TokenFunction) -> Array:
@@ -98,6 +103,27 @@ def _segment_scan(foreground: Array) -> Array:
     is_spread = np.prod(mask_size(foreground)) > _SHEET_FILL * foreground.size
     has_gaps = largest_region(foreground).sum() < _SHEET_FILL * hull.sum()
     return np.ones_like(hull) if is_spread and has_gaps else hull
+
+
+def _refine(pixels: Array, rough: Array, tokens_of: TokenFunction) -> Array:
+    """Segment an object again, zoomed in on its rough mask, and leave out its shadow."""
+    if rough.all() or not rough.any():
+        return rough
+    left, top, width, height = cv2.boundingRect(rough.view(np.uint8))
+    box = Box(left, top, left + width, top + height)
+    window = box.grown(_ZOOM_MARGIN * max(width, height)).slices(rough.shape)
+    zoomed = to_working_size(pixels[window])
+    guess = resize_mask(rough[window], *zoomed.shape[1::-1])
+    allowed = cv2.dilate(guess.view(np.uint8), None, iterations=_MAX_GROWTH).view(bool)
+    shaded = with_synthetic_shadows(zoomed, allowed)
+    saliency = token_saliency(shaded, allowed, tokens_of)
+    mask = _salient_object(shaded, allowed, saliency**_SALIENCY_GAMMA)
+    if mask.all() or np.array_equal(mask, allowed):  # no object was found
+        return rough
+    mask = restore_grey_parts(zoomed, mask, guess, saliency)
+    refined = np.zeros_like(rough)
+    refined[window] = resize_mask(mask, *rough[window].shape[::-1])
+    return refined if refined.any() else rough
 
 
 def _salient_object(pixels: Array, allowed: Array, saliency: Array) -> Array:

@@ -47,3 +47,16 @@ def test_a_photo_is_told_from_a_scan_and_its_object_is_found(segmenter, toys):
     assert segmenter.scan_score(scan) > 0 > segmenter.scan_score(scene)
     found = segmenter.segment(scene, is_scan=False)
     assert (found & mask).sum() > 0.9 * (found | mask).sum()
+
+
+@pytest.mark.parametrize("kind", ["colour", "grey", "on_paper"])
+def test_a_small_object_is_separated_from_its_long_shadow(segmenter, toys, kind):
+    scene, mask = on_desk(toys["blue_tent"][0], 0.7)
+    if kind == "grey":
+        scene[mask] = scene[mask].mean(axis=1, keepdims=True) / 2
+    elif kind == "on_paper":
+        scene[~mask] = 215
+    shadow = np.any([np.roll(mask, (step // 2, step), (0, 1)) for step in range(40)], axis=0)
+    light = 1 - 0.4 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 3) * ~mask
+    found = segmenter.segment((scene * light[..., None]).astype(np.uint8), is_scan=False)
+    assert (found & mask).sum() > 0.85 * (found | mask).sum()
