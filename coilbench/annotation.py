@@ -47,6 +47,8 @@ class Annotation:
     label : empty only for an ignored region of no class, where no detection counts either way
     pose : only where the angle and the unrotated sides are known
     ignored : neither learnt nor scored, as COCO's `iscrowd`
+    negative : an ignored object of no class, in a training image, that must never be reported. A
+        model that takes negatives learns it as a look-alike.
     """
 
     label: str
@@ -54,3 +56,4 @@ class Annotation:
     pose: Pose | None = None
     mask: Mask | None = None
     ignored: bool = False
+    negative: bool = False

@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
+from coilbench.backbones.weights import find_checkpoint
 from coilbench.cli.main import main
 from coilbench.datasets.generated.demo import Demo, scribbles
 from coilbench.datasets.own.folder import Folder
 from coilbench.evaluation.split import Split
+from coilbench.models.dino import encoder, weights
 from coilbench.vision.compositing import Cutout, alpha_composite, to_picture
 
 settings.register_profile(
@@ -45,6 +48,7 @@ def isolated(tmp_path_factory):
             patch.setenv("HF_ENDPOINT", os.environ["COILBENCH_MIRROR"])
         patch.setenv("COILBENCH_DATA", str(home / "data"))
         patch.setenv("COILBENCH_CACHE", str(home / "cache"))
+        patch.setenv("COILBENCH_HEADS", str(home / "heads"))
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))  # Chromium stores an id there
         patch.setenv("no_proxy", "127.0.0.1")
@@ -72,10 +76,43 @@ def hub():
         pytest.skip("set COILBENCH_TEST_HUB=1 to fetch facebook/dinov2-small")
 
 
+def give_head(network_folder):
+    """Give a tiny backbone the shipped heads and random projections, and return its folder.
+
+    They go under the COILBENCH_HEADS that `isolated` sets, which subprocesses inherit. They are
+    found by the backbone's digest, so they also serve every unchanged copy of the folder.
+    """
+    checkpoint = find_checkpoint(str(network_folder), "source")
+    folder, width = weights.weights_folder(checkpoint.digest), checkpoint.config["hidden_size"]
+    assert folder.parent == Path(os.environ["COILBENCH_HEADS"]), "it has the shipped weights"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (weights.PROPOSAL, weights.VERIFICATION, weights.SCORER):
+        shutil.copyfile(weights.SHIPPED / name, folder / name)
+    rng = np.random.default_rng(0)
+
+    def projection(layers, reduced):
+        matrix = rng.standard_normal((len(layers) * width, reduced), np.float32)
+        return encoder.Projection(np.zeros(len(matrix), np.float32), matrix)
+
+    weights.write_projections(
+        folder / weights.PROJECTIONS,
+        projection(encoder.EARLY_LAYERS, encoder.EARLY_WIDTH),
+        projection(encoder.ALL_LAYERS, encoder.IDENTITY_WIDTH),
+        rng.standard_normal(width, np.float32),
+    )
+    return Path(network_folder)
+
+
+@pytest.fixture(scope="session", name="give_head")
+def give_head_fixture(isolated):
+    """`give_head`, for tests that make a backbone of their own."""
+    return give_head
+
+
 @pytest.fixture(scope="session")
-def tiny_network():
-    """A folder with a DINOv2 of 12 narrow layers, whose weights are random."""
-    return Path(__file__).parent / "runs" / "stored" / "2" / "network"
+def tiny_network(give_head):
+    """A folder with a DINOv2 of 12 narrow layers, whose weights are random. It has a head."""
+    return give_head(Path(__file__).parent / "runs" / "stored" / "2" / "network")
 
 
 @dataclass

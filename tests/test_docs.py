@@ -92,14 +92,18 @@ def test_the_page_on_python(class_folders, capsys):
     assert all(part in printed for part in ("first\ngreen_pot", "svc__C", "'std'"))
 
 
-def test_the_tutorial(cli, class_folders, toys):
-    """With a model that trains in a moment and needs no download."""
-    class_folders("photos", [0, 6])
+@pytest.mark.parametrize("model", ["holistic_dino", "nearest"])
+def test_the_tutorial(cli, class_folders, toys, request, model):
+    """As it is printed, and with a model that needs no download. Two toys keep it quick."""
+    if model == "holistic_dino":
+        request.getfixturevalue("hub")
+    names = list(toys)[:2]
+    class_folders("photos", [0, 6], names)
     for number, day in enumerate(("monday", "tuesday", "friday")):
-        for folder in class_folders(day, [12 * number]).iterdir():
+        for folder in class_folders(day, [12 * number], names).iterdir():
             Path("sessions", folder.name).mkdir(parents=True, exist_ok=True)
             folder.rename(Path("sessions", folder.name, day))
-    class_folders("new-photos", [1, 7, 13, 19])
+    class_folders("new-photos", [1, 7], names)
     Image.fromarray(toys["green_pot"][2]).save("shelf.jpg")
     with Path("clip.mp4").open("wb") as file:
         video = VideoWriter(file, toys["red_tower"][0].shape, Fraction(10))
@@ -109,7 +113,8 @@ def test_the_tutorial(cli, class_folders, toys):
     commands = commands_in(DOCS / "own-photos.md")
     assert commands[:2] == commands_in(ROOT / "README.md")[:2]
     for words in commands:
-        cli.ok(*(word.replace("holistic_dino", "nearest") for word in words))
+        cli.ok(*(word.replace("holistic_dino", model) for word in words))
+    assert len(list(Path("marked").rglob("*.png"))) == 4
     assert pd.read_json("clip.jsonl", lines=True)["frame"].tolist() == [0, 10, 20, 30]
     assert len(list(read_frames(Path("marked/clip.mp4")))) == 4
     assert cli.ok("predict", "things2", "shelf.jpg").rows[0]["predicted"] == "green_pot"

@@ -60,6 +60,11 @@ def test_no_layer_imports_a_later_one_and_models_know_no_dataset(imports):
     assert [(a, b) for a, b in pairs if layer(a) in (1, 2) and layer(b) == 0] == []
 
 
+def test_the_package_imports_neither_pytorch_nor_the_training_code(imports):
+    pairs = [(a, b) for a in imports for b in imports[a]]
+    assert [(a, b) for a, b in pairs if b.split(".")[0] in ("torch", "head_training")] == []
+
+
 def test_only_the_runner_knows_hydra(imports):
     users = {a for a in imports for b in imports[a] if b.startswith(("hydra", "omegaconf"))}
     assert {layer(module) for module in users} == {LAYERS.index("runner")}

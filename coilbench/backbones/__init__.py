@@ -3,6 +3,7 @@
 base.py     `Backbone`: the patch size, the layers and a batched `embed`
 dinov2.py   DINOv2 on ONNX Runtime, and `load_backbone`, which is how models and cues get it
 graph.py    DINOv2's transformer blocks as an ONNX graph
+runtime.py  starting ONNX Runtime
 weights.py  finding, checking and reading a checkpoint
 hub.py      downloading a file from the Hugging Face hub
 """

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from coilbench.backbones.base import Backbone
+from coilbench.backbones.runtime import one_thread_session
 from coilbench.backbones.weights import Checkpoint, find_checkpoint
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import Memo
@@ -30,8 +31,6 @@ class Dinov2Backbone(Backbone):
     patch_size = 14
 
     def __init__(self, checkpoint: Checkpoint, layers: Sequence[int], quantised: bool) -> None:
-        import onnxruntime
-
         from coilbench.backbones.graph import build_graph
 
         weights, config = checkpoint.load_weights(), checkpoint.config
@@ -44,11 +43,7 @@ class Dinov2Backbone(Backbone):
         self._positions = weights["embeddings.position_embeddings"][0]
         self._class_token = weights["embeddings.cls_token"][0] + self._positions[:1]
         self._cached_positions = Memo(self._resampled_positions)
-        onnxruntime.disable_telemetry_events()  # for Windows builds that ignore the environment
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        graph = build_graph(weights, config, self.layers, quantised)
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = one_thread_session(build_graph(weights, config, self.layers, quantised))
 
     def embed(self, images: Sequence[Array] | Array) -> Array:
         # Dynamic quantisation takes one scale for its whole input, so images that shared a run of

@@ -15,6 +15,8 @@ from coilbench.datasets.checks import classes_of
 from coilbench.datasets.local import load_collection
 from coilbench.picture import Array, Box, Picture
 
+_CAVEATS = {"cereals": "the boxes of cereals are model-labelled, as its source has none"}
+
 # Training on scenes, or on loose crops of them
 TRAINING_SCENES = 12
 _CROPS_PER_CLASS = 3
@@ -46,7 +48,8 @@ class RealPhotos:
     def load(self, data_dir: Path, seed: int) -> Data:
         data = load_collection(data_dir / self.own_copy, self.collection, "real photos", seed)
         rng = np.random.default_rng(seed)
-        train, test, caveats = data.train, data.test, []
+        train, test = data.train, data.test
+        caveats = [_CAVEATS[self.collection]] if self.collection in _CAVEATS else []
         if (self.close_ups or self.taught_by != "references") and not any(s.boxed for s in test):
             raise UserError(f"The truth of {self.collection} has no boxes to cut or to learn from.")
         if self.taught_by != "references":

@@ -11,7 +11,7 @@ Start at `evaluate.py`, which runs these stages in plain Python, without configs
     same_view.py          the test of whether two images are near-duplicates
 2. Adapt the partition.
     subsample.py          fewer classes or images
-    backgrounds.py        background photos as further training images
+    backgrounds.py        background photos and negatives as further training images
     corrupt.py            noise, occlusion and a change of brightness in the test images
     crops.py              annotated boxes as images of their own, for classifiers
 3. Train and test.

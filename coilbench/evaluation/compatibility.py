@@ -23,7 +23,7 @@ def check_compatible(partition: Partition, model: Model) -> None:
 def _check_samples(samples: list[Sample], model: Model, training: bool) -> None:
     given = model.given(training)
     for sample in samples:
-        objects = sample.objects
+        objects = [each for each in sample.objects if not each.negative]
         if len(objects) > 1 and not (sample.boxed or model.counts_objects):
             raise UserError(
                 f"{sample.name} is listed with another label or angle too, and this model takes "

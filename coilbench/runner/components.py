@@ -1,7 +1,7 @@
 """Building the dataset, the split, the cues and the model that a config describes."""
 
 import inspect
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from hydra.utils import instantiate
 from coilbench.checks.errors import UserError, unknown_name
 from coilbench.checks.settings import check_settings
 from coilbench.datasets.base import Dataset
-from coilbench.evaluation.backgrounds import with_backgrounds
+from coilbench.datasets.coil.collections import CoilArchive
+from coilbench.evaluation.backgrounds import list_negatives, with_backgrounds, with_negatives
 from coilbench.evaluation.corrupt import Corruption
 from coilbench.evaluation.partition import Partition
 from coilbench.evaluation.split import Split
@@ -26,7 +27,7 @@ from coilbench.runs.allowlist import import_target
 
 RUNNER_KEYS = {
     "dataset": tuple(field.name for field in fields(Split)),
-    "model": ("backgrounds",),  # a folder to add to the training set, as a model reads no files
+    "model": ("backgrounds", "negatives"),  # folders to train on, as a model reads no files
 }
 """The keys under `dataset` and `model` that the runner reads, and does not give to the class."""
 
@@ -69,16 +70,29 @@ def build_dataset(config: Config) -> tuple[Dataset, Split]:
 
 
 def load_parts(config: Config) -> Partition:
-    """Load and split the dataset. Then subsample it, add backgrounds, and corrupt test images."""
-    seed, n_jobs = config["seed"], config["n_jobs"]
+    """Load and split the dataset. Then subsample it, add photos, and corrupt test images."""
+    seed, n_jobs, bits = config["seed"], config["n_jobs"], config["dataset"].get("bits")
+    folders = {key: Path(str(value)) for key, value in route(config, "model")[1].items() if value}
+    negatives = list_negatives(folders["negatives"], bits) if "negatives" in folders else []
     dataset, split = build_dataset(config)
     subsample = _checked(Subsample(**config["subsample"]), "subsample.")
     corruption = _checked(Corruption(**config["corrupt"]), "corrupt.")
     data = dataset.load(user_folder("data", config["data_dir"]), seed)
     parts = subsample.apply(split.parts(data, seed, n_jobs), seed)
-    if folder := route(config, "model")[1].get("backgrounds"):
-        parts = with_backgrounds(parts, Path(str(folder)), config["dataset"].get("bits"), n_jobs)
+    if "backgrounds" in folders:
+        parts = with_backgrounds(parts, folders["backgrounds"], bits, n_jobs)
+    if negatives:
+        parts = with_negatives(parts, negatives, n_jobs)
     return corruption.apply(parts, seed)
+
+
+def with_coil_caveat(parts: Partition, config: Config, model: Model) -> Partition:
+    """Add a model's `coil_caveat` to the caveat, if the dataset `needs` a COIL collection."""
+    remark = model.coil_caveat
+    needs = getattr(build_dataset(config)[0], "needs", ()) if remark else ()
+    if any(isinstance(each, CoilArchive) for each in needs):
+        return replace(parts, caveat=parts.caveat_with(remark))
+    return parts
 
 
 def build_pipeline(node: dict[str, Any]) -> Pipeline:
@@ -102,8 +116,13 @@ def build_pipeline(node: dict[str, Any]) -> Pipeline:
 
 def build_model(config: Config) -> Model:
     """The config's model, seeded. A plain scikit-learn classifier is wrapped as a `Model`."""
-    node, _ = route(config, "model")
+    node, folders = route(config, "model")
     model = build(node, "model.")
+    if folders.get("negatives") and not getattr(model, "takes_negatives", False):
+        raise UserError(
+            f"model={node['name']} cannot learn from model.negatives.\n"
+            "Leave that key out, or use model=holistic_dino."
+        )
     if isinstance(model, Model) and node.get("random_state") is None:
         set_known_params(model, random_state=config["seed"])
     return as_model(model, config["seed"], config["n_jobs"])

@@ -25,7 +25,7 @@ def dependency_digest(files: Iterable[Path], configs: Sequence[Config], spec: An
     """Digest some entry points, the configs that they run, and all the code that both reach.
 
     Comments, docstrings and blank lines do not count. A data file counts if it lies beside a module
-    of the package that does.
+    of the package that does, or in a `trained` folder there.
 
     files : the Python files in which the work starts
     configs : the resolved configs of its runs, whose `_target_` classes are entry points too
@@ -40,7 +40,7 @@ def dependency_digest(files: Iterable[Path], configs: Sequence[Config], spec: An
     data = (
         hashlib.sha256(path.read_bytes()).hexdigest()
         for folder in {module.parent for module in modules if PACKAGE in module.parents}
-        for path in folder.iterdir()
+        for path in (*folder.iterdir(), *folder.glob("trained/*"))
         if path.is_file() and path.suffix != ".py" and not is_generated(Path(path.name))
     )
     code = sorted(_code_lines(module.read_text(encoding="utf-8")) for module in modules)

@@ -73,7 +73,8 @@ class Experiment:
         if fits:
             self.trainer = SharingTrainer(self.trainer, config, fits, catalogue.class_allowlist())
         with self.trainer.timed("load"):
-            self.parts = components.load_parts(config)
+            parts = components.load_parts(config)
+            self.parts = components.with_coil_caveat(parts, config, self.trainer.model)
             train, test = ([s for fold in self.parts.folds for s in fold[n]] for n in (0, 1))
             self.digests = {
                 "train_digest": provenance.samples_digest(train),

@@ -13,6 +13,7 @@ from coilbench.runner.catalogue import Catalogue
 
 MAX_JOBS = 10_000
 _PATH_NAMES = ("train", "test", "photos", "source", "root", "path", "folder")
+_MODEL_PATHS = ("model.source", "model.backgrounds", "model.negatives")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def is_path(key: str) -> bool:
     """Whether a key's value is a path, which is taken as typed and not parsed by Hydra."""
     group, name = key.partition(".")[0], key.rpartition(".")[2]
     of_data = group in ("dataset", "features") and name in _PATH_NAMES
-    return name.endswith("_dir") or of_data or key in ("model.source", "model.backgrounds")
+    return name.endswith("_dir") or of_data or key in _MODEL_PATHS
 
 
 def key_of(argument: str) -> str:

@@ -1,9 +1,10 @@
 """Converting the model.json and arrays of an older run to the current format, in memory.
 
 Each step converts one format to the next. A run's files are never rewritten. Its other files need
-no conversion: format 2 only added keys and columns to them, and format 3 did not change them.
+no conversion: format 2 only added keys and columns to them, and later ones did not change them.
 """
 
+import inspect
 import json
 from typing import Any
 
@@ -15,14 +16,32 @@ from coilbench.inference.encoder import VectorEncoder
 from coilbench.models.base import Model
 from coilbench.models.robust.geometry import FRAME_POSE
 from coilbench.models.robust.references.outline import Outline, stack_outlines
-from coilbench.picture import Picture, Pose
+from coilbench.models.state import State, Stored, check_state
+from coilbench.picture import Array, Picture, Pose
 from coilbench.runs.allowlist import ClassAllowlist, import_target, not_allowed_error, stored_name
 from coilbench.runs.packing import Packer, Unpacker, restore
+from coilbench.vision.resizing import resize
+from coilbench.vision.sift import DESCRIPTOR_LENGTH
 
 Content = dict[str, Any]
 
 _FOLDER_SCALE_RANGE_IN_2 = [0.28, 2.2]  # what `dataset=folder` set for holistic_robust
 _KEYPOINTS_CHANCE_IN_1 = 3.0  # inliers; format 1 did not measure the chance level
+_DINO_MAX_SIDE_IN_3 = 600  # pixels; a view had at most 400 before it was rotated upright
+
+# The parts of holistic_dino's state that its views are rebuilt from, and those that are dropped.
+_DINO_VIEWS_IN_3: State = {
+    "outlines": Stored(np.floating, ("views", "corners", 2)),
+    "pictures": Stored(np.uint8, ("views", "side", "side", 4)),
+    "prints": Stored(
+        {
+            "views": Stored(np.integer, ("keypoints",), "views"),
+            "points": Stored(np.float32, ("keypoints", 2)),
+            "descriptors": Stored(np.uint8, ("keypoints", DESCRIPTOR_LENGTH)),
+        }
+    ),
+}
+_DINO_TRAINED_IN_3 = "weights", "space", "heads", "templates"
 
 # Format 1 stored class names. These are the built-in classes' `stored_as`, without the prefix.
 _NAMES_IN_1 = {
@@ -44,7 +63,7 @@ def migrated(content: Content, unpacker: Unpacker, result: Content) -> Content:
     A damaged run raises the errors that `Unpacker` lists.
     """
     version = content["format_version"]
-    for step in [_from_1, _from_2][version - 1 :]:
+    for step in [_from_1, _from_2, _from_3][version - 1 :]:
         content = step(content, unpacker, result)
     return _complete_from_1(content, unpacker, result) if version == 1 else content
 
@@ -86,6 +105,23 @@ def _from_2(content: Content, unpacker: Unpacker, result: Content) -> Content:
     return content | {"format_version": 3, "model": model}
 
 
+def _from_3(content: Content, unpacker: Unpacker, result: Content) -> Content:
+    """Only holistic_dino changed. Another model may hold one, fitted or as a setting."""
+
+    def convert(node: Content) -> Content:
+        if entry := node.get("$component"):
+            kind = unpacker.allowlist.find(entry["kind"])
+            if (base := _built_in_base(kind)) and base.stored_as == "coilbench/holistic-dino":
+                if "scenes" not in inspect.signature(kind).parameters:  # a subclass may have one
+                    entry["settings"].pop("scenes", None)
+                if "state" in entry:
+                    _convert_dino_state_from_3(entry["state"], unpacker)
+        return node
+
+    model = json.loads(json.dumps({"$component": content["model"]}), object_hook=convert)
+    return content | {"format_version": 4, "model": model["$component"]}
+
+
 def _complete_from_1(content: Content, unpacker: Unpacker, result: Content) -> Content:
     """Check a model that began in format 1, and calibrate its confidences, which that lacked.
 
@@ -122,6 +158,45 @@ def _convert_robust_from_2(settings: Content, state: Content, cues: Content) -> 
         settings["scale_range"] = None
 
 
+def _convert_dino_state_from_3(state: Content, unpacker: Unpacker) -> None:
+    """Convert holistic_dino's packed state in place.
+
+    The views' thumbnails are enlarged to the views' own size, in which their keypoints are given.
+    The gallery is left empty, so the model rebuilds it from the views when it first predicts.
+    """
+    old = unpacker.unpack({name: state.pop(name) for name in _DINO_VIEWS_IN_3 if name in state})
+    check_state(old, _DINO_VIEWS_IN_3, {"views": len(unpacker.unpack(state["codes"]))})
+    images = list(map(_enlarged_view, old["pictures"], old["outlines"]))
+    views = {
+        "shapes": np.array([image.shape[:2] for image in images]),
+        "pixels": np.vstack([image.reshape(-1, 4) for image in images]),
+        "keypoint_views": old["prints"]["views"],
+        "points": old["prints"]["points"],
+        "descriptors": old["prints"]["descriptors"],
+    }
+    for name in _DINO_TRAINED_IN_3:
+        state.pop(name, None)
+    state.update(views=Packer(arrays=unpacker.arrays).pack(views), gallery={})
+
+
+def _enlarged_view(padded: Array, hull: Array) -> Array:
+    """Restore the size of an RGBA view of format 3.
+
+    padded : (side, side, 4), with the view in its top left corner, reduced if it did not fit
+    hull : (corners, 2), in the view's own pixels. A view had no margin, so this gives its size.
+    """
+    size = hull.max(axis=0)
+    if not (padded.size and ((size >= 1) & (size <= _DINO_MAX_SIDE_IN_3)).all()):
+        raise ValueError("its outlines do not fit its pictures")
+    width, height = map(round, size.tolist())
+    factor = min(len(padded) / max(width, height), 1)
+    rows, columns = (max(round(length * factor), 1) for length in (height, width))
+    view = resize(padded[:rows, :columns], width, height)
+    if 0 < (peak := view[..., 3].max()) < 255:  # the reduction left a thin object translucent
+        view[..., 3] = np.rint(view[..., 3] * (255 / peak))
+    return view
+
+
 def _kind_of(name: str, allowlist: ClassAllowlist, choice: str) -> str:
     """The stored name of the class that format 1 called `name`.
 
@@ -138,8 +213,14 @@ def _kind_of(name: str, allowlist: ClassAllowlist, choice: str) -> str:
 
 def _family_of(model: Model) -> str | None:
     """The short `stored_as` of the built-in class that a model is or derives from, if any."""
-    names = (vars(kind).get("stored_as", "") for kind in type(model).__mro__)
-    return next((n.removeprefix("coilbench/") for n in names if n.startswith("coilbench/")), None)
+    base = _built_in_base(type(model))
+    return base and base.stored_as.removeprefix("coilbench/")
+
+
+def _built_in_base(kind: type) -> Any:
+    """The built-in class that a class is or derives from, or None."""
+    built_in = (c for c in kind.__mro__ if vars(c).get("stored_as", "").startswith("coilbench/"))
+    return next(built_in, None)
 
 
 def _convert_state_from_1(state: Content, model: Model, examples: int) -> None:

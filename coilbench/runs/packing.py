@@ -161,6 +161,7 @@ def restore(model: Any, state: dict[str, Any], lacking: tuple[str, ...] = ()) ->
             setattr(model, model.state[name].attribute or f"{name}_", value)
         elif not _declares_its_state(model) and not name.startswith("_"):
             setattr(model, f"{name}_", value)
+    model.check_restored()
 
 
 def _declares_its_state(model: Model) -> bool:

@@ -33,7 +33,7 @@ def samples_digest(samples: Sequence[Sample]) -> str:
     """The digest of the samples' images and ground truth, in their order."""
 
     def describe(sample: Sample) -> tuple[Any, ...]:
-        return sample.image.digest, sample.label, sample.angle, sample.annotations
+        return sample.image.digest, sample.label, sample.angle, _annotation_texts(sample)
 
     return digest(thread_map(describe, samples, 1, "Reading"))  # threads only contend here
 
@@ -41,7 +41,16 @@ def samples_digest(samples: Sequence[Sample]) -> str:
 def files_digest(samples: Sequence[Sample]) -> str:
     """The digest of those samples that are image files. It does not depend on their order."""
     files = (sample for sample in samples if isinstance(sample.image, ImageFile))
-    return digest(sorted(digest(each.image.digest, each.label, each.annotations) for each in files))
+    return digest(sorted(digest(s.image.digest, s.label, _annotation_texts(s)) for s in files))
+
+
+def _annotation_texts(sample: Sample) -> list[str]:
+    """The annotations as a digest counts them.
+
+    Reports pair runs by these digests, so the same data must keep its digest in every release. The
+    field `negative`, which runs before format 4 lack, therefore counts only where it is set.
+    """
+    return [repr(each).replace(", negative=False)", ")") for each in sample.annotations]
 
 
 @cache

@@ -87,11 +87,12 @@ def nms_groups(boxes: Array, scores: Array, max_iou: float | Array) -> list[Arra
     Returns an array of indices for each kept box: its own, and then those that it suppresses. The
     groups, and the indices in each, are ordered by falling score. Each box is in one group.
     """
-    suppresses = box_iou(boxes, boxes) > max_iou
-    np.fill_diagonal(suppresses, True)
+    thresholds = np.broadcast_to(max_iou, (len(boxes), len(boxes)))
     remaining, groups = np.argsort(-scores, kind="stable"), []
     while len(remaining):
-        in_group = suppresses[remaining[0], remaining]
+        best = remaining[0]
+        in_group = box_iou(boxes[best, None], boxes[remaining])[0] > thresholds[best, remaining]
+        in_group[0] = True
         groups.append(remaining[in_group])
         remaining = remaining[~in_group]
     return groups

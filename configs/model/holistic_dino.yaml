@@ -9,7 +9,7 @@ model:
   source: facebook/dinov2-small # or a folder with its config.json and model.safetensors
   references: auto # for references with no mask or box: auto, whole (fills the frame) or photo
   backgrounds: null # a folder of photos that show nothing known
-  scenes: null # synthetic training scenes; null is 220, plus 7 for each class, up to 800
+  negatives: null # a folder of up to 200 photos, each of one object that must never be reported
   join: [tokens, colour, keypoints] # the cues to use; tokens is required
   tokens: 1728 # in the finest pyramid level; raise it for small objects in large photos
   patience: 10 # the search ends after this many proposals in a row are background

@@ -1,7 +1,7 @@
 title: holistic_dino on close-ups, and taught in other ways
 note: >-
-  Default settings. The design and constants were chosen on these sets. In a close-up the object's
-  box fills half the frame or more. The scenes that teach are not tested.
+  Default settings. The model's design was chosen, and its scorer was fitted, on these sets. In a
+  close-up the object's box fills half the frame or more. The scenes that teach are not tested.
 show: [ap50, precision, recall]
 errors: false
 run: [dataset=real_photos, model=holistic_dino]

@@ -14,7 +14,7 @@ from coilbench.backbones.weights import CONFIG, SMALL, SMALL_REVISION, SMALL_SHA
 from coilbench.checks.errors import UserError
 
 CUE = "dataset=demo", "experiment=smoke", "features=dinov2"
-DETECTOR = "model=holistic_dino", "model.scenes=16", "model.tokens=100", "dataset=folder"
+DETECTOR = "model=holistic_dino", "model.tokens=100", "dataset=folder"
 
 
 def edit_config(folder, **values):
@@ -74,9 +74,12 @@ def test_a_stored_run_takes_a_reformatted_config_and_refuses_an_edited_one(
     assert "num_attention_heads=2" in message and "num_attention_heads=4" in message
 
 
-def test_a_run_that_recorded_no_config_warns_of_an_unusual_one(cli, tiny_network, class_folders):
+def test_a_run_that_recorded_no_config_warns_of_an_unusual_one(
+    cli, tiny_network, give_head, class_folders
+):
     shutil.copytree(tiny_network.parent / "runs/holistic_dino", "runs/old")
     edit_config(shutil.copytree(tiny_network, "network"), num_attention_heads=4)
+    give_head("network")
     photo = class_folders("photos", [0]) / "green_pot/0.png"
     assert "not that of a standard DINOv2" in cli.ok("predict", "runs/old", photo).err
 

@@ -46,6 +46,13 @@ def test_a_close_ups_box_fills_half_of_it_and_shows_the_same_pixels(load_toys):
         assert near == pytest.approx(far, abs=2)
 
 
+@pytest.mark.parametrize("settings", [{}, {"close_ups": True}, {"taught_by": "crops"}])
+def test_every_task_on_cereals_says_that_its_boxes_are_model_labelled(load_toys, settings):
+    assert "model-labelled" not in load_toys(**settings).caveat
+    Path("data/real/toys").rename("data/real/cereals")
+    assert "model-labelled" in RealPhotos("cereals", **settings).load(Path("data"), 0).caveat
+
+
 def test_a_missing_folder_or_collection_is_reported(load_toys):
     with pytest.raises(UserError, match="not downloaded"):
         RealPhotos().load(Path("nowhere"), 0)

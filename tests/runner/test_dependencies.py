@@ -95,9 +95,10 @@ def test_only_stale_benchmarks_are_rerun_and_listing_them_is_no_failure(monkeypa
     assert stale.main(["--rerun"]) == 0 and started == [["whole_run"]]
 
 
-def test_a_data_file_beside_a_module_counts(package, monkeypatch):
+@pytest.mark.parametrize("name", ["weights.bin", "trained/weights.bin"])
+def test_a_data_file_beside_a_module_counts(package, monkeypatch, name):
     monkeypatch.setattr(dependencies, "PACKAGE", package.absolute())
     module = package.absolute() / "features/base.py"
     before = dependencies.dependency_digest([module], [])
-    append(package / "features/weights.bin")
+    append(package / "features" / name)
     assert dependencies.dependency_digest([module], []) != before

@@ -17,7 +17,7 @@ from coilbench.runner.catalogue import Catalogue
 MODELS = list(Catalogue().files("model"))
 QUICK = {
     "holistic_robust": ["model.empty_scenes=2"],
-    "holistic_dino": ["model.source=network", "model.scenes=16"],
+    "holistic_dino": ["model.source=network"],
 }
 FOLDERS = ("dataset=folder", "dataset.train=train", "dataset.test=test")
 

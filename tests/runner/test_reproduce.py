@@ -74,13 +74,16 @@ def test_in_a_table_about_one_model_another_takes_its_place():
         (["rows=holistic"], 1),
         (["rows=holistic,keypoints"], 2),
         (["rows=[holistic, keypoints]"], 2),
-        (["rows=holistic_dino*"], 4),
-        (["rows=holistic_dino, tokens alone"], 1),
-        (["rows=*without*", "rows=keypoints"], 3),
+        (["rows=holistic_*"], 2),
+        (["rows=*dino*", "rows=keypoints"], 2),
     ],
 )
 def test_rows_are_selected_by_label_or_pattern(arguments, count):
     assert len(configs("real_photos", "columns=kitchen", *arguments)) == count
+
+
+def test_a_label_with_a_comma_is_one_row():
+    assert len(configs("clutter", "columns=All 20", "rows=holistic, scenes, known")) == 1
 
 
 def test_a_selection_that_matches_nothing_is_refused():

@@ -28,6 +28,8 @@ STORED = Path(__file__).with_name("stored")
 
 
 RUNS = sorted(STORED.glob("*/runs/*"))
+# The answers of holistic_dino depend on the shipped heads, so test_stored_dino.py tests its runs.
+REPEATABLE_RUNS = [run for run in RUNS if run.name != "holistic_dino"]
 FIRST_MODELS = [name for name in Catalogue().files("model") if (STORED / "1/runs" / name).is_dir()]
 # The runs were written with OpenCV 5. Version 4 warps images in steps of 1/32 pixel.
 SAMPLING = 2e-2 if cv2.__version__.startswith("4.") else 1e-3
@@ -62,7 +64,7 @@ def rows_of(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parts[-3]}/{run.name}")
+@pytest.mark.parametrize("run", REPEATABLE_RUNS, ids=lambda run: f"{run.parts[-3]}/{run.name}")
 def test_runs_of_every_released_format_give_the_answers_that_they_gave(cli, run):
     """`answers` holds what `predict` printed in the release that wrote the run."""
     command = "predict", *OWN, run, STORED / "1/test"
@@ -82,10 +84,11 @@ def test_runs_of_all_formats_are_compared_on_one_page(cli):
 
 
 def test_every_model_has_a_stored_run_that_no_migration_changes():
-    """Format 3 changed holistic_robust alone, so the others' runs of format 2 still stand."""
-    newest, before = ({path.name for path in (STORED / v / "runs").iterdir()} for v in "32")
-    assert FORMAT_VERSION == 3 and "holistic_robust" in newest
-    assert before | newest >= set(Catalogue().files("model"))
+    """Formats 3 and 4 each changed one model, so the others' runs of format 2 still stand."""
+    last_changed = {"holistic_robust": "3", "holistic_dino": "4"}
+    assert FORMAT_VERSION == 4
+    for name in Catalogue().files("model"):
+        assert STORED / last_changed.get(name, "2") / "runs" / name in RUNS
 
 
 def test_an_old_robust_model_keeps_its_references_and_learns_the_original_pixels(cli):

@@ -1,5 +1,7 @@
 """Box geometry and NMS, against slow and obvious versions that count pixels."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -59,6 +61,20 @@ def test_nms_is_the_obvious_greedy_one(seed, count, same_class, other_class):
         assert geometry.non_max_suppression(boxes, scores, max_iou) == list(expected)
         groups = geometry.nms_groups(boxes, scores, max_iou)
         assert [group.tolist() for group in groups] == list(expected.values())
+
+
+def test_nms_of_many_boxes_builds_no_table_of_all_pairs():
+    places = np.random.default_rng(0).integers(0, 5, 3000)
+    boxes, scores = 10.0 * places[:, None] + (0, 0, 8, 8), -np.arange(3000)
+    tracemalloc.start()
+    try:
+        groups = geometry.nms_groups(boxes, scores, 0.5)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    expected = [np.flatnonzero(places == place).tolist() for place in range(5)]
+    assert [group.tolist() for group in groups] == sorted(expected)
+    assert peak < 3000**2 / 4  # bytes
 
 
 def test_a_suppressed_box_suppresses_no_other():

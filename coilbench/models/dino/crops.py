@@ -1,39 +1,88 @@
 """Cropping a box to a fixed number of tokens, so that templates and proposals share one scale."""
 
+from dataclasses import dataclass, replace
+
+import cv2
 import numpy as np
 
 from coilbench.models.dino.rgba import NEUTRAL_GREY
-from coilbench.picture import Array
-from coilbench.vision.boxes import box_sizes, clip_boxes, grow_boxes
-from coilbench.vision.resizing import resize
+from coilbench.models.dino.tokens import token_centres
+from coilbench.picture import Array, Pose, rotation_matrix
+from coilbench.vision.resizing import downsample
 
 _CROP_TOKENS = 124  # in a crop, before its rows and columns are rounded
 _MARGIN = 0.1  # around a square box, as a fraction of its side
-_MAX_ASPECT = 16  # a longer box is cropped as if it had this aspect ratio
+_MIN_THICKNESS = 0.14  # a thinner box is widened to this fraction of its length
 _ASPECT_POWER = 0.6  # a crop's aspect ratio is its box's to this power, which widens thin objects
 
 
-def crop_box(pixels: Array, box: Array, patch_size: int) -> tuple[Array, Array]:
-    """Cut out a box with a margin, and resize it to a whole number of patches.
+@dataclass(frozen=True)
+class CropWindow:
+    """The rotated rectangle of an image that is cropped for a box, and its grid of tokens.
 
-    pixels : uint8 (h, w, 3) RGB or (h, w, 4) RGBA
-    box : (4,). Where it reaches outside the image, the crop is neutral grey and transparent.
+    *Box coordinates* run from -½ to ½ along each side of the box. Crops and templates give the
+    positions of their tokens in these, which makes them comparable.
 
-    Returns the crop, and its window: the box (4,) that it covers in the image.
+    box : the box that the crop is about, in the image's pixels
+    size : (2,), the window's width and height. It has the centre and the angle of `box`.
+    shape : the rows and columns of tokens
     """
-    sides = np.maximum(box_sizes(box), 1)
-    margin = _MARGIN * np.sqrt(sides * np.sqrt(sides.prod())) + 1
-    window = np.rint(grow_boxes(box, margin)).astype(int)
-    width, height = box_sizes(window)
-    stretch = np.clip(width / height, 1 / _MAX_ASPECT, _MAX_ASPECT) ** (_ASPECT_POWER / 2)
-    tokens = np.rint(np.sqrt(_CROP_TOKENS) * np.array([stretch, 1 / stretch])).astype(int)
-    size = tokens * patch_size
-    crop = np.full((size[1], size[0], pixels.shape[2]), NEUTRAL_GREY, np.uint8)
-    crop[..., 3:] = 0
-    source = clip_boxes(window, pixels.shape)
-    target = (source.reshape(2, 2) - window[:2]) * size / (width, height)
-    (left, top), (right, bottom) = np.rint(target).astype(int)
-    if right > left and bottom > top:
-        part = pixels[source[1] : source[3], source[0] : source[2]]
-        crop[top:bottom, left:right] = resize(part, right - left, bottom - top)
-    return crop, window.astype(float)
+
+    box: Pose
+    size: Array
+    shape: tuple[int, int]
+
+    @classmethod
+    def around(cls, box: Pose, tokens: int = _CROP_TOKENS) -> "CropWindow":
+        """The window for a box, with a margin, and with about this many `tokens`."""
+        least = max(_MIN_THICKNESS * box.size, 2)
+        sides = np.maximum((box.width, box.height), least)
+        size = sides + 2 * (_MARGIN * np.sqrt(sides * np.sqrt(sides.prod())) + 1)
+        stretch = (size[0] / size[1]) ** (_ASPECT_POWER / 2)
+        rows, columns = (round(tokens**0.5 * each) for each in (1 / stretch, stretch))
+        return cls(
+            replace(box, width=float(sides[0]), height=float(sides[1])), size, (rows, columns)
+        )
+
+    @property
+    def box_tokens(self) -> Array:
+        """(2,): the box's width and height, in tokens."""
+        return (self.box.width, self.box.height) / self.size * self.shape[::-1]
+
+    @property
+    def positions(self) -> Array:
+        """float32 (rows × columns, 2): each token's centre, in box coordinates."""
+        centred = token_centres(*self.shape) - np.divide(self.shape[::-1], 2)
+        return (centred / self.box_tokens).astype(np.float32)
+
+    def to_image(self, points: Array) -> Array:
+        """Convert points (n, 2) from box coordinates to the image's pixels."""
+        box = self.box
+        return (points * (box.width, box.height)) @ rotation_matrix(box.angle).T + (box.x, box.y)
+
+    def from_image(self, points: Array) -> Array:
+        """Convert points (n, 2) from the image's pixels to box coordinates."""
+        box = self.box
+        return (points - (box.x, box.y)) @ rotation_matrix(box.angle) / (box.width, box.height)
+
+    def crop(self, pixels: Array, patch_size: int) -> Array:
+        """Resample the window from a uint8 RGB or RGBA image, to `patch_size` pixels a token.
+
+        Outside the image, the crop is neutral grey and transparent.
+        """
+        size = np.multiply(self.shape[::-1], patch_size)
+        steps, centre = self.size / size, (self.box.x, self.box.y)
+        reach = (
+            replace(self.box, width=self.size[0], height=self.size[1])
+            .box()
+            .grown(2 * steps.max() + 2)
+        )
+        rows, columns = reach.slices(pixels.shape)
+        reduction = max(float(steps.min()), 1)  # avoids aliasing
+        source = downsample(pixels[rows, columns], reduction)
+        axes = rotation_matrix(self.box.angle) * steps / reduction
+        origin = np.subtract(centre, (columns.start, rows.start)) / reduction
+        transform = np.column_stack([axes, origin - axes @ (size - 1) / 2 - 0.5])
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        outside = NEUTRAL_GREY, NEUTRAL_GREY, NEUTRAL_GREY, 0
+        return cv2.warpAffine(source, transform, tuple(size), flags=flags, borderValue=outside)

@@ -1,65 +1,101 @@
-"""The gallery: what training has learnt about the known objects, in the form that is searched."""
+"""The gallery: a description of each class, which depends on that class's views alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from coilbench.backbones.base import Backbone
-from coilbench.models.dino.alignment import AlignmentRange, TemplateAlignment, align
-from coilbench.models.dino.head import HeadVotes, ProposalHead, head_inputs
-from coilbench.models.dino.keypoint_verification import GalleryKeypoints
-from coilbench.models.dino.templates import TokenTemplateBank
-from coilbench.models.dino.tokens import TokenGrid
-from coilbench.models.dino.whitening import WhiteningProjection
+from coilbench.models.dino.encoder import TokenEncoder
+from coilbench.models.dino.keypoint_verification import view_keypoints
+from coilbench.models.dino.prototypes import Prototypes, cluster_templates
+from coilbench.models.dino.rgba import is_grey, object_mask
+from coilbench.models.dino.templates import Template, Variant, make_template, variants_of
+from coilbench.models.dino.tokens import normalised
 from coilbench.picture import Array
+from coilbench.vision.segmentation.regions import hull_points
+from coilbench.vision.sift import SiftFeatures
+
+METHOD_VERSION = 1
+"""Raise this when `ClassEntry.describe` changes its result. Stored galleries are then rebuilt."""
+
+_SMALL_TOKENS = 28  # in a second, small crop of each variant, as objects in scenes are often small
 
 
-@dataclass
-class Gallery:
-    """The descriptions of the views, and the networks that describe a scene in the same way.
+@dataclass(frozen=True)
+class View:
+    """An object that is cut out of a reference.
 
-    heads : an ensemble, whose outputs are averaged
-    thumbnails : each view as a small RGBA image
-    class_ids : (views,)
-    hulls : (views, points, 2), the convex hull of each view's object, in the view's pixels
+    image : uint8 (h, w, 4) RGBA, with no transparent margin
+    keypoints : in its pixels
     """
 
-    backbone: Backbone
-    whitening: WhiteningProjection
-    heads: list[ProposalHead]
-    templates: TokenTemplateBank
-    keypoints: GalleryKeypoints
-    thumbnails: list[Array]
-    class_ids: Array
-    hulls: Array
+    image: Array
+    keypoints: SiftFeatures
+
+    @classmethod
+    def of(cls, image: Array) -> "View":
+        """Extract the keypoints of a cut-out."""
+        return cls(image, view_keypoints(image))
 
     @cached_property
-    def template_class_ids(self) -> Array:
-        """(templates,): the class of each template."""
-        return self.class_ids[self.templates.views]
+    def is_grey(self) -> bool:
+        return is_grey(self.image)
 
-    def votes(self, tokens: Array, colours: Array) -> HeadVotes:
-        """Run the heads on raw tokens and their colour features, each (rows, columns, …)."""
-        inputs = head_inputs(tokens, colours, self.whitening.mean)
-        outputs = zip(*(head.predict(inputs) for head in self.heads), strict=True)
-        return HeadVotes(*(np.mean(each, axis=0) for each in outputs))
+    @cached_property
+    def hull(self) -> Array:
+        """(points, 2): the object's convex hull, in the image's pixels."""
+        return hull_points(object_mask(self.image))
 
-    def align_class(
-        self,
-        class_id: int,
-        similarities: Array,
-        grid: TokenGrid,
-        box: Array,
-        limits: AlignmentRange,
-    ) -> tuple[TemplateAlignment, int]:
-        """Align the most promising templates of a class with a grid, near a box (4,) in pixels.
 
-        similarities : (templates,). The templates with the highest are tried; -inf excludes one.
+@dataclass(frozen=True)
+class ClassEntry:
+    """What the gallery holds for one class.
 
-        Returns the best alignment, and the index of its template.
-        """
-        allowed = np.flatnonzero((self.template_class_ids == class_id) & np.isfinite(similarities))
-        tried = allowed[np.argsort(-similarities[allowed], kind="stable")[: limits.max_templates]]
-        aligned = [(align(self.templates[i], grid, box, limits), i) for i in tried.tolist()]
-        return max(aligned, key=lambda pair: pair[0].score)
+    templates : for verifying proposals
+    view_ids, variants : for each template, which of the class's views it shows, and how
+    prototypes : for scanning scenes
+    """
+
+    views: list[View]
+    templates: list[Template]
+    view_ids: Array
+    variants: list[Variant]
+    prototypes: Prototypes
+
+    @classmethod
+    def describe(cls, views: Sequence[View], encoder: TokenEncoder) -> "ClassEntry":
+        """Pass each variant of each view of a class through the backbone."""
+        pairs = [
+            (n, variant) for n, view in enumerate(views) for variant in variants_of(view.image)
+        ]
+        images = [variant.apply(views[n].image) for n, variant in pairs]
+        templates = [make_template(image, encoder) for image in images]
+        small = [make_template(image, encoder, _SMALL_TOKENS) for image in images]
+        view_ids, variants = zip(*pairs, strict=True)
+        prototypes = cluster_templates(templates + small)
+        return cls(list(views), templates, np.array(view_ids), list(variants), prototypes)
+
+    @cached_property
+    def pooled_descriptors(self) -> Array:
+        """(templates, width): the mean of each template's tokens, scaled to unit length."""
+        return normalised(np.array([each.coverage @ each.tokens for each in self.templates]))
+
+
+class Gallery:
+    """The entries of all the classes, and stacks of their arrays for searching them at once.
+
+    known : how many of the leading entries are known classes, by default all. The rest are hidden.
+
+    prototypes : those of all the classes; each array has the classes as its first axis
+    pooled_descriptors, angles : of all the templates, class after class
+    starts : (classes + 1,), where each class's templates begin among those
+    """
+
+    def __init__(self, entries: Sequence[ClassEntry], known: int | None = None) -> None:
+        self.entries, self.known = list(entries), known or len(entries)
+        stacks = map(np.array, zip(*(each.prototypes for each in entries), strict=True))
+        self.prototypes = Prototypes(*stacks)
+        self.pooled_descriptors = np.vstack([each.pooled_descriptors for each in entries])
+        self.angles = np.array([v.view_angle for each in entries for v in each.variants])
+        self.starts = np.cumsum([0, *(len(each.templates) for each in entries)])

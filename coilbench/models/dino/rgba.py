@@ -1,7 +1,5 @@
 """Operations on cut-out objects, which are uint8 (h, w, 4) RGBA arrays."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -16,17 +14,21 @@ def object_mask(rgba: Array) -> Array:
     return rgba[..., 3] > 127
 
 
+def is_grey(pixels: Array) -> bool:
+    """Whether an RGB or RGBA image has no colour."""
+    return bool((pixels[..., :2] == pixels[..., 1:3]).all())
+
+
+def in_grey(pixels: Array) -> Array:
+    """Return an RGB or RGBA image with its colour removed."""
+    grey = cv2.cvtColor(pixels[..., :3], cv2.COLOR_RGB2GRAY)
+    return np.dstack([grey, grey, grey, pixels[..., 3:]])
+
+
 def trim(rgba: Array) -> Array:
     """Remove the transparent margin. A wholly transparent image keeps its size."""
     left, top, width, height = cv2.boundingRect(object_mask(rgba).view(np.uint8))
     return np.ascontiguousarray(rgba[top : top + height, left : left + width] if width else rgba)
-
-
-def pad_and_stack(images: Sequence[Array]) -> Array:
-    """Pad cut-outs with transparency into one array (n, side, side, 4). `trim` recovers each."""
-    side = max(max(rgba.shape[:2]) for rgba in images)
-    padding = [[(0, side - len(rgba)), (0, side - rgba.shape[1]), (0, 0)] for rgba in images]
-    return np.array(list(map(np.pad, images, padding)))
 
 
 def rotate_on_grey(rgba: Array, angle: float) -> Array:

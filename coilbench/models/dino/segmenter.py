@@ -3,14 +3,14 @@
 The segmentation itself is in `coilbench.vision.segmentation.photos`.
 """
 
+from dataclasses import dataclass
 from typing import Literal
 
 import cv2
 import numpy as np
 
 from coilbench.backbones.base import Backbone
-from coilbench.models.dino.composer import SceneComposer
-from coilbench.models.dino.distractors import DistractorGenerator
+from coilbench.models.dino.tokens import normalised
 from coilbench.picture import Array
 from coilbench.vision.resizing import resize
 from coilbench.vision.segmentation.photos import segment_boxed_photo, segment_photo, to_working_size
@@ -22,7 +22,6 @@ LAYERS = (9, 12)
 ReferenceKind = Literal["auto", "whole", "photo"]
 
 _CLASS_TOKEN_GRID = 11  # patches along each side of an image whose class token is taken
-_EXAMPLES = 16  # of each kind of generated image
 
 # The terms of `scan_score`
 _NEUTRAL_SIMILARITY = 0.02
@@ -30,22 +29,16 @@ _NEUTRAL_ALIGNMENT, _ALIGNMENT_WEIGHT = 0.05, 0.6
 _BARE_MARGIN_DETAIL, _BARENESS_WEIGHT = 0.135, 0.06  # a margin with less relative detail is bare
 
 
+@dataclass(frozen=True)
 class TokenSegmenter:
     """Segments the references that have no mask.
 
     backbone : one that returns `LAYERS`
+    scan_direction : the mean `class_token` of generated prints, less that of composed photos
     """
 
-    def __init__(self, backbone: Backbone) -> None:
-        self.backbone = backbone
-        self._side = side = _CLASS_TOKEN_GRID * backbone.patch_size
-        rng = np.random.default_rng(0)
-        generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], rng)
-        composer = SceneComposer([generator.generate() for _ in range(20)], np.arange(20), [], [0])
-        scans = [generator.surface(200, 160, True).astype(np.uint8) for _ in range(_EXAMPLES)]
-        photos = [composer.compose(side, side, rng).pixels for _ in range(_EXAMPLES)]
-        photos += [composer.compose_single(side, rng) for _ in range(_EXAMPLES)]
-        self._scan_direction = self._mean_class_token(scans) - self._mean_class_token(photos)
+    backbone: Backbone
+    scan_direction: Array
 
     def scan_score(self, pixels: Array) -> float:
         """Score how much a uint8 (h, w, 3) RGB image looks like a scan or a flat design.
@@ -64,7 +57,7 @@ class TokenSegmenter:
         margin = border_mask(grey.shape, (len(grey) // 7, grey.shape[1] // 7))
         margin_detail = detail[margin].mean() / detail[~margin].mean()
         bareness = max(np.log(_BARE_MARGIN_DETAIL / (margin_detail + 0.02)), 0)
-        similarity = self._mean_class_token([pixels]) @ self._scan_direction - _NEUTRAL_SIMILARITY
+        similarity = class_token(pixels, self.backbone) @ self.scan_direction - _NEUTRAL_SIMILARITY
         return float(similarity + _ALIGNMENT_WEIGHT * alignment - _BARENESS_WEIGHT * bareness)
 
     def segment(self, pixels: Array, is_scan: bool) -> Array:
@@ -79,8 +72,8 @@ class TokenSegmenter:
         patch_size = self.backbone.patch_size
         return self.backbone.patch_tokens(resize(pixels, columns * patch_size, rows * patch_size))
 
-    def _mean_class_token(self, images: list[Array]) -> Array:
-        """The mean of the images' L2-normalised class tokens, from the last layer."""
-        batch = [resize(image, self._side, self._side) for image in images]
-        tokens = self.backbone.embed(batch)[:, -1, 0]
-        return (tokens / np.linalg.norm(tokens, axis=1, keepdims=True)).mean(axis=0)
+
+def class_token(pixels: Array, backbone: Backbone) -> Array:
+    """An RGB image's class token in the backbone's last layer, scaled to unit length."""
+    side = _CLASS_TOKEN_GRID * backbone.patch_size
+    return normalised(backbone.embed([resize(pixels, side, side)])[0, -1, 0])

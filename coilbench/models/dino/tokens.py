@@ -1,13 +1,11 @@
-"""Grids of patch tokens, and the colour features that go with each token."""
+"""The position of each patch token, and the colour features that go with it."""
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from coilbench.picture import Array
-from coilbench.vision.boxes import box_sizes
 
 COLOUR_CHANNELS = 5
 """L, a and b of CIELAB, and the chromaticities r / (r + g + b) and g / (r + g + b)."""
@@ -49,49 +47,6 @@ def token_centres(rows: int, columns: int) -> Array:
     return np.indices((rows, columns), np.float32)[::-1].reshape(2, -1).T + 0.5
 
 
-@dataclass(frozen=True)
-class TokenGrid:
-    """The whitened tokens of a rectangular part of an image.
-
-    tokens : (rows, columns, reduced), each of unit length
-    window : (4,), the box that they cover, in the image's pixels
-    """
-
-    tokens: Array
-    window: Array
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The rows and the columns."""
-        return self.tokens.shape[0], self.tokens.shape[1]
-
-    @property
-    def flat(self) -> Array:
-        """(rows × columns, reduced): the tokens, row by row."""
-        return self.tokens.reshape(-1, self.tokens.shape[2])
-
-    @cached_property
-    def stride(self) -> Array:
-        """(2,): a token's width and height, in the image's pixels."""
-        return box_sizes(self.window) / self.shape[::-1]
-
-    def to_tokens(self, box: Array) -> Array:
-        """Convert a box from the image's pixels to the grid's tokens."""
-        return ((box.reshape(2, 2) - self.window[:2]) / self.stride).ravel()
-
-    def to_pixels(self, box: Array) -> Array:
-        """Convert a box from the grid's tokens to the image's pixels."""
-        return (box.reshape(2, 2) * self.stride + self.window[:2]).ravel()
-
-    def subgrid(self, box: Array) -> "TokenGrid":
-        """Return the tokens that a box in pixels touches, or the nearest if it touches none."""
-        edges, size = self.to_tokens(box), np.array(self.shape[::-1])
-        low = np.clip(np.floor(edges[:2]), 0, size - 1).astype(int)
-        high = np.clip(np.ceil(edges[2:]), low + 1, size).astype(int)
-        tokens = self.tokens[low[1] : high[1], low[0] : high[0]]
-        return TokenGrid(np.ascontiguousarray(tokens), self.to_pixels(np.concatenate([low, high])))
-
-    def pooled_descriptor(self, box: Array) -> Array:
-        """Return (reduced,): the L2-normalised mean of the tokens that a box in pixels touches."""
-        mean = self.subgrid(box).tokens.mean(axis=(0, 1))
-        return mean / (np.linalg.norm(mean) + 1e-9)
+def normalised(vectors: Array) -> Array:
+    """Scale vectors (…, width) to unit length."""
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))

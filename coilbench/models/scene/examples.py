@@ -20,7 +20,7 @@ MAX_BOXED_PER_CLASS = 64
 MAX_BACKGROUNDS = 48
 
 _CONTEXT_MARGIN = 20  # pixels of the scene around a box, from which GrabCut models the background
-_MIN_MASK_PIXELS = 16  # an annotated mask with fewer is replaced by a segmentation of its box
+MIN_MASK_PIXELS = 16  # an annotated mask with fewer is replaced by a segmentation of its box
 _ENOUGH_OBJECT_PIXELS = 300  # along an object's longer side; more show little more detail
 _MAGNIFIED_OBJECT_PIXELS = 1.3 * _ENOUGH_OBJECT_PIXELS
 
@@ -102,7 +102,7 @@ def _cut_out(picture: Picture, each: Annotation) -> Picture:
     crop, inside = picture.part(*around), np.zeros(shape, bool)
     inside[box.slices(shape)] = True
     mask = (each.mask.drawn(shape, picture.zoom) & inside)[around] if each.mask else None
-    if mask is None or mask.sum() < _MIN_MASK_PIXELS:
+    if mask is None or mask.sum() < MIN_MASK_PIXELS:
         mask = mask_in_box(crop, inside[around])
     pose = each.pose or each.box.pose()
     pixels = cv2.copyMakeBorder(crop.pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE)

@@ -7,58 +7,29 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from models.dino.drawing import (
+    SHAPE,
+    angle_between,
+    box_of,
+    clutter,
+    cut_out,
+    desk,
+    opaque,
+    put,
+    sheet,
+)
 from PIL import Image
 
 import coilbench
+from coilbench.annotation import Annotation
 from coilbench.backbones.weights import SMALL
 from coilbench.checks.errors import UserError
-from coilbench.datasets.generated.demo import scribbles
-from coilbench.models.dino.distractors import DistractorGenerator
+from coilbench.models.dino.model import HolisticDino
+from coilbench.models.dino.rgba import trim
 from coilbench.picture import Box, Picture
-from coilbench.vision.boxes import bounding_box, box_iou
+from coilbench.vision.boxes import box_iou
 
 pytestmark = pytest.mark.usefixtures("hub")
-
-SHAPE = 300, 400
-
-
-def cut_out(view):
-    return np.dstack([view, np.uint8(255) * (view.max(axis=2) > 8)])
-
-
-def put(scene, rgba, x, y, scale=1.0, angle=0):
-    """Pastes RGBA with its middle at (x, y). Returns its mask."""
-    middle = np.array(rgba.shape[1::-1]) / 2
-    transform = cv2.getRotationMatrix2D(middle, angle, scale)
-    transform[:, 2] += (x, y) - middle
-    placed = cv2.warpAffine(rgba, transform, scene.shape[1::-1])
-    mask = placed[..., 3] > 250
-    scene[mask] = placed[mask, :3]
-    return mask
-
-
-def box_of(mask):
-    return bounding_box(np.argwhere(mask)[:, ::-1] + 0.5)
-
-
-def clutter(seed=0):
-    return cv2.cvtColor(
-        scribbles(SHAPE, np.random.default_rng(seed)).clip(0, 255).astype("u1"), cv2.COLOR_GRAY2RGB
-    )
-
-
-def desk():
-    grain = cv2.resize(np.random.default_rng(0).normal(1, 0.1, (60, 6)), SHAPE[::-1])
-    return (grain[..., None] * (165, 135, 100)).clip(0, 255).astype(np.uint8)
-
-
-def sheet(seed):
-    generator = DistractorGenerator([np.zeros((1, 1, 4), np.uint8)], np.random.default_rng(seed))
-    return np.vstack([generator.surface(80, 180, True) for _ in range(3)]).astype(np.uint8)
-
-
-def opaque(pixels):
-    return np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
 
 
 @pytest.fixture(scope="module")
@@ -126,8 +97,7 @@ def test_several_of_a_class_are_found_at_their_angles(recogniser, objects):
         for n, angle in enumerate(angles)
     ]
     found = sorted(assert_finds(recogniser, scene, expected), key=lambda each: each.pose.x)
-    off = (np.subtract([each.pose.angle for each in found], angles) + 180) % 360 - 180
-    assert np.abs(off).max() < 10
+    assert angle_between([each.pose.angle for each in found], angles).max() < 10
 
 
 @pytest.mark.parametrize(("scale", "angle"), [(0.55, 0), (1, 135), (2.6, 0)])
@@ -150,6 +120,42 @@ def test_a_grey_photo_is_not_held_against_a_colourful_object(recogniser, objects
     scene = clutter(4)
     mask = put(scene, objects["green_pot"][1], 200, 150, 1.2)
     assert_finds(recogniser, Picture(scene).grey, [("green_pot", mask)])
+
+
+@pytest.mark.parametrize(("name", "rows", "columns"), [("leaflet", 1, 4), ("green_pot", 4, 6)])
+def test_touching_copies_are_found_one_by_one(recogniser, objects, name, rows, columns):
+    view, scene = trim(objects[name][0]), desk()
+    scale = min(380 / columns / view.shape[1], 280 / rows / len(view))
+    cells = np.indices((columns, rows)).reshape(2, -1).T - np.array([columns - 1, rows - 1]) / 2
+    centres = cells * view.shape[1::-1] * scale + (200, 150)
+    true = np.array([box_of(put(scene, view, *centre, scale)) for centre in centres])
+    found = recogniser.predict(scene)
+    boxes = np.reshape([each.box for each in found if each.label == name], (-1, 4))
+    hits = (box_iou(true, boxes) > 0.5).any(axis=1).sum()
+    assert hits >= 0.95 * len(true) and hits >= 0.95 * len(found)
+
+
+@pytest.mark.parametrize("given_as", ["negative", "background"])
+def test_a_look_alike_is_rejected_once_it_has_been_shown(given_as):
+    """The two leaflets differ only in their lowest third."""
+    known, twin = opaque(sheet(3)), opaque(np.vstack([sheet(3)[:160], sheet(4)[160:]]))
+    scene, example = desk(), clutter(5)
+    true = [box_of(put(scene, each, x, 150, 0.7, 8)) for each, x in ((known, 100), (twin, 300))]
+    put(example, twin, 200, 150)
+
+    def confidences(*others):
+        pairs = (Picture(sheet(3), known[..., 3]), "leaflet"), *others
+        model = HolisticDino(tokens=600).fit(*zip(*pairs, strict=True))
+        (found,) = model.detect([scene], top=3)
+        assert {each.label for each in found} == {"leaflet"}
+        assert not any(each.rivals for each in found)
+        hits = box_iou(np.array(true), np.array([each.box for each in found])) > 0.5
+        return (hits * [each.confidence for each in found]).max(axis=1) / model.usual_confidence()
+
+    negative = Picture(twin[..., :3], twin[..., 3]), (Annotation("", ignored=True, negative=True),)
+    assert confidences().min() > 1  # so without the example, the twin is a false positive
+    of_known, of_twin = confidences(negative if given_as == "negative" else (example, ()))
+    assert of_known > 1 > of_twin
 
 
 def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, objects):

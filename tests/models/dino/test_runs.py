@@ -1,6 +1,8 @@
 """Runs of holistic_dino on a tiny random backbone, which learns nothing but takes every path."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,27 +10,27 @@ import pytest
 from PIL import Image
 
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.models.dino.views import ViewExtractor
+from coilbench.models.dino import model, search
+from coilbench.models.dino.proposals import merge_votes
 
 
 @pytest.fixture
-def quick(tiny_network):
+def quick(tiny_network, short_search):
     shutil.copytree(tiny_network, "network")
     source = f"model.source={Path('network').absolute()}"
-    return "model=holistic_dino", source, "model.scenes=16", "model.tokens=100", "dataset=folder"
+    return "model=holistic_dino", source, "model.patience=2", "model.tokens=100", "dataset=folder"
 
 
 @pytest.fixture
 def photos_seen(monkeypatch):
-    """For each fit, how many known objects each photo that it composes on shows."""
-    seen, photos = [], ViewExtractor.photos
+    """For each fit, how many objects each of its annotated scenes and backgrounds shows."""
+    seen, false_positives = [], model.false_positives
 
-    def recording(self, classes):
-        found = photos(self, classes)
-        seen.append(sorted(len(each.class_ids) for each in found))
-        return found
+    def recording(pictures, annotations, *others):
+        seen.append(sorted(len(each) for each in annotations if all(o.box for o in each)))
+        return false_positives(pictures, annotations, *others)
 
-    monkeypatch.setattr(ViewExtractor, "photos", recording)
+    monkeypatch.setattr(model, "false_positives", recording)
     return seen
 
 
@@ -43,7 +45,29 @@ def test_threads_change_nothing_and_a_run_holds_no_path_of_this_machine(cli, qui
     assert cli.ok("predict", one, "photos", "--min-confidence", 0).rows[0]["predicted"]
 
 
-def test_boxed_scenes_give_views_and_are_composed_on(
+def test_a_new_process_predicts_the_same_and_never_loads_pytorch(
+    cli, quick, class_folders, monkeypatch
+):
+    run = cli.run(*quick, f"dataset.train={class_folders('photos', [0])}").folder
+    monkeypatch.setattr(search, "merge_votes", merge_votes)  # as in the other process
+    words = [
+        "predict",
+        str(run),
+        str(Path("photos/green_pot/0.png")),
+        "--min-confidence",
+        "0",
+        "--top",
+        "2",
+    ]
+    program = (
+        "import sys; from coilbench.cli.main import main; "
+        "assert main(sys.argv[1:]) == 0; assert 'torch' not in sys.modules"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, *words], text=True)
+    assert printed.splitlines() == cli.ok(*words).out.splitlines()
+
+
+def test_boxed_scenes_give_views_and_are_searched_for_look_alikes(
     cli, quick, boxed_scenes, annotate, photos_seen
 ):
     train = annotate("coco", "scenes", boxed_scenes("scenes", 4))
@@ -72,6 +96,8 @@ def test_backgrounds_are_learnt_unless_the_test_has_them(cli, quick, class_folde
         ("model.join=[tokens,smell]", "model.join"),
         ("model.references=mask", "model.references"),
         ("model.tokens=1000000", "model.tokens"),
+        ("model.patience=0", "model.patience"),
+        ("model.scenes=16", "model.scenes"),
     ],
 )
 def test_an_invalid_setting_is_refused(cli, quick, class_folders, setting, cause):

@@ -1,0 +1,204 @@
+"""A template aligned with a crop: the input of the verification head and of the scorer."""
+
+import numpy as np
+
+from coilbench.models.dino.encoder import EARLY_WIDTH
+from coilbench.models.dino.matching import DescribedCrop, TemplateChoice, best_matches
+from coilbench.models.dino.templates import Template
+from coilbench.models.dino.tokens import COLOUR_CHANNELS
+from coilbench.picture import Array
+
+TOKEN_FEATURES, PAIR_FEATURES = 35, 17
+"""The widths of the verification head's inputs. After any change to those, run `make head`."""
+
+# The costs of a match's displacement, for each squared token. Similarities run up to 1.
+_ALIGNMENT_COSTS = 0.003, 0.01, 0.02  # in each round of the alignment
+_MATCHING_COST = 0.03  # after it
+
+_CHANCE_SIMILARITY = 0.2  # only a match that scores more takes part in the alignment
+_IDENTITY_PRIOR = np.diag([0.012, 0.012, 0.02])  # pulls the affine map towards the proposal's box
+_TYPICAL_COLOUR_ERROR = 0.3
+_COLOUR_VARIANCE_FLOOR = 0.05  # keeps the colour correlation of plain objects near 0
+
+
+class Comparison:
+    """A template aligned with a crop, and the features that describe how well they agree.
+
+    use_colour : if not, the differences in colour are given as 0
+
+    transform : (3, 2), which maps (x, y, 1) from the template's box coordinates to the crop's
+    box : (4,), the bounding box of the aligned template, in the crop's box coordinates
+    """
+
+    def __init__(
+        self, crop: DescribedCrop, template: Template, choice: TemplateChoice, use_colour: bool
+    ) -> None:
+        self.crop, self.template, self.choice, self.use_colour = crop, template, choice, use_colour
+        self._scale = crop.window.box_tokens.astype(np.float32)
+        self._weights = template.coverage / template.coverage.sum()
+        self.transform = self._align()
+        self._placed = self._place(self.transform)
+        margins = 0.5 - np.abs([template.positions.min(axis=0), template.positions.max(axis=0)])
+        margins *= np.abs(np.diag(self.transform))
+        low, high = self._placed.min(axis=0) - margins[0], self._placed.max(axis=0) + margins[1]
+        self.box = np.concatenate([low, high])
+        self._scores, self._matched, self._crop_scores, self._crop_matched = self._match(
+            self._placed, _MATCHING_COST
+        )
+        visible = self._weights * (self._scores - _CHANCE_SIMILARITY / 2).clip(1e-3, 0.3)
+        self._visibility = visible / visible.sum()
+
+    def token_features(self) -> Array:
+        """float32 (crop tokens + template tokens, TOKEN_FEATURES): each token and its match.
+
+        The constant factors and offsets bring each feature to a mean near 0 and a spread near 1.
+        """
+        crop, template, similarities = self.crop, self.template, self.choice.similarities
+        n, m = len(crop.tokens), len(template.coverage)
+        # A row is about a matched pair of tokens, and about the pair that the alignment overlays.
+        crop_ids = np.concatenate([np.arange(n), self._matched])
+        template_ids = np.concatenate([self._crop_matched, np.arange(m)])
+        offsets = (self._placed[:, None] - crop.positions) * self._scale
+        distances = np.sqrt(offsets[..., 0] ** 2 + offsets[..., 1] ** 2)
+        nearest = np.concatenate([distances.argmin(axis=0), np.arange(m)])
+        beneath = np.concatenate([np.arange(n), distances.argmin(axis=1)])
+        products = crop.tokens[crop_ids] * template.tokens[template_ids]
+        scores = [
+            np.add.reduceat(products, [0, EARLY_WIDTH], axis=1),  # of the early and identity tokens
+            np.concatenate([self._crop_scores, self._scores]),  # less the displacement's cost
+            np.concatenate([similarities.max(axis=0), similarities.max(axis=1)]),  # at any distance
+            similarities[nearest, beneath],
+            self.choice.any_template[beneath],
+        ]
+        to_whole = np.concatenate([self._weights @ similarities, similarities @ crop.centrality])
+        positions = np.vstack([crop.positions, self._placed])
+        in_template = template.positions[similarities.argmax(axis=0)]
+        most_similar = np.vstack([in_template, crop.positions[similarities.argmax(axis=1)]])
+        columns = [
+            np.arange(n + m) >= n,  # whether the token is the template's
+            5 * np.column_stack(scores) - 1.8,
+            8 * to_whole - 1.2,  # the mean similarity to all of the other side
+            2 * positions,
+            2 * (most_similar - positions),
+            offsets[template_ids, crop_ids].clip(-3, 3) / 1.5,  # the match's displacement
+            distances[nearest, beneath].clip(max=3) - 1,  # large outside the template's outline
+            2 * template.coverage[template_ids] - 1,
+            crop.context[beneath],
+            *self._colour_features(crop.colours[crop_ids], template.colours[template_ids]),
+        ]
+        return np.column_stack(columns).astype(np.float32)
+
+    def _colour_features(self, seen: Array, expected: Array) -> list[Array]:
+        """The columns of `token_features` that come from the colours of the matched pairs."""
+        errors = (seen - expected) * self.use_colour
+        cast = self._visibility @ errors[len(self.crop.tokens) :, :COLOUR_CHANNELS]
+        return [
+            errors[:, :COLOUR_CHANNELS],
+            np.abs(errors[:, :COLOUR_CHANNELS] - cast),  # what a change of light does not explain
+            errors[:, COLOUR_CHANNELS],  # in the contrast within the patch
+            _hue_agreement(seen, expected) * self.use_colour,
+            expected[:, 0] / 1.5,  # the lightness
+            np.hypot(expected[:, 1], expected[:, 2]) - 1,  # the chroma
+            np.hypot(seen[:, 1], seen[:, 2]) - 1,
+            expected[:, COLOUR_CHANNELS] - 0.7,  # the contrast
+        ]
+
+    def pair_features(self) -> Array:
+        """float32 (PAIR_FEATURES,): the aligned box, and measures of the pair as a whole."""
+        box, linear = self.crop.window.box, self.transform[:2] - np.eye(2)
+        log_aspect = np.log(box.width / box.height)
+        stretch = log_aspect + np.log(np.abs(self.transform[0, 0] / self.transform[1, 1]) + 1e-3)
+        stretch -= np.log(self.template.aspect)  # of the template, in the image's pixels
+        resolution = np.log(box.size / 100).clip(-1.5, 0)  # below 0 for a crop that is enlarged
+        box_shift = 5 * (self.box - (-0.5, -0.5, 0.5, 0.5))
+        of_tokens = 6 * self.match_score() - 2, 10 * self.layout_covariance() - 1.5
+        of_colours = 2 * self.colour_correlation(), self.use_colour
+        of_shape = log_aspect, abs(log_aspect), 3 * stretch, 3 * abs(stretch), resolution
+        parts = box_shift, 5 * linear.ravel(), of_tokens, of_colours, of_shape
+        return np.concatenate(parts).astype(np.float32)
+
+    def match_score(self) -> float:
+        """The mean score of the template's tokens."""
+        return float(self._weights @ self._scores)
+
+    def layout_covariance(self) -> float:
+        """The covariance of the template's visible tokens with their matches.
+
+        It is high when the parts of the object differ from each other in the same way in both. It
+        ignores the mean token, which different objects of one kind have in common.
+        """
+        matched = self.choice.similarities[:, self._matched]
+        return float(self._visibility @ (matched.diagonal() - matched @ self._visibility))
+
+    def colour_correlation(self) -> float:
+        """The correlation of the two patterns of CIELAB's a and b, over the visible tokens."""
+        weights = self._visibility
+        both = self.template.colours[:, 1:3], self.crop.colours[self._matched, 1:3]
+        first, second = (each - weights @ each for each in both)
+        variances = [(weights @ each**2).sum() + _COLOUR_VARIANCE_FLOOR for each in (first, second)]
+        return (
+            float((weights @ (first * second)).sum() / np.sqrt(np.prod(variances)))
+            * self.use_colour
+        )
+
+    def residual_angle(self) -> float:
+        """The rotation, in degrees anticlockwise, from the template's tokens to their matches."""
+        box = self.crop.window.box
+        points = (
+            self.template.positions * (self.template.aspect, 1),
+            self._placed * (box.width, box.height),
+        )
+        return rotation_between(*points)
+
+    def best_half_score(self) -> float:
+        """The mean score of the best-matching half of the template. The rest may be occluded."""
+        order = np.argsort(-self._scores, kind="stable")
+        weights = np.diff(np.minimum(np.cumsum(self._weights[order]), 0.5), prepend=0)
+        return float(2 * weights @ self._scores[order])
+
+    def mean_similarities(self) -> list[float]:
+        """The mean cosine similarity of the matches' early tokens, and of their identity tokens."""
+        products = self._weights @ (self.template.tokens * self.crop.tokens[self._matched])
+        return np.add.reduceat(products, [0, EARLY_WIDTH]).tolist()
+
+    def colour_errors(self) -> list[float]:
+        """How far the visible matches differ in their mean L and a of CIELAB, less a typical error.
+
+        They are 0 if colours are not compared, which then counts neither for nor against.
+        """
+        errors = self._visibility @ (self.crop.colours[self._matched] - self.template.colours)
+        return ((np.abs(errors[:2]) - _TYPICAL_COLOUR_ERROR) * self.use_colour).tolist()
+
+    def _align(self) -> Array:
+        """Alternate between matching the tokens and fitting an affine map to the matches."""
+        identity = np.eye(3, 2)
+        transform = identity
+        sources = np.column_stack([self.template.positions, np.ones(len(self._weights))])
+        for cost in _ALIGNMENT_COSTS:
+            scores, matched, _, mutual = self._match(self._place(transform), cost)
+            weights = self._weights * np.maximum(scores - _CHANCE_SIMILARITY, 0) ** 2
+            weights = weights * (0.3 + (mutual[matched] == np.arange(len(matched))))
+            weighted = sources.T * (weights / (weights.sum() + 1e-3))
+            targets = weighted @ self.crop.positions[matched] + _IDENTITY_PRIOR @ identity
+            transform = np.linalg.solve(weighted @ sources + _IDENTITY_PRIOR, targets)
+        return transform
+
+    def _place(self, transform: Array) -> Array:
+        return (self.template.positions @ transform[:2] + transform[2]).astype(np.float32)
+
+    def _match(self, placed: Array, cost: float) -> tuple[Array, Array, Array, Array]:
+        points = placed * self._scale, self.crop.positions * self._scale
+        return best_matches(self.choice.similarities, *points, cost)
+
+
+def _hue_agreement(first: Array, second: Array) -> Array:
+    """(n,): the cosine between two sets of colours' (a, b). It is near 0 where either is grey."""
+    lengths = [np.hypot(each[:, 1], each[:, 2]) + 0.3 for each in (first, second)]
+    return (first[:, 1:3] * second[:, 1:3]).sum(axis=1) / (lengths[0] * lengths[1])
+
+
+def rotation_between(source: Array, target: Array) -> float:
+    """Return the least-squares rotation from points (n, 2) to others, in degrees anticlockwise."""
+    # As complex numbers, centred, and with y pointing up.
+    first, second = ((each - each.mean(axis=0)) @ (1, -1j) for each in (source, target))
+    return float(np.angle(second @ first.conj(), deg=True))

@@ -1,0 +1,46 @@
+"""Floors on the accuracy of the shipped weights, on a few real photos and with default settings."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("hub")
+
+
+def sample(collection, scenes):
+    """Write a COCO file of some scenes, and a listing of the references of their classes."""
+    content = json.loads((collection / "truth.json").read_bytes())
+    images = [
+        each | {"file_name": str(collection / each["file_name"])}
+        for each in content["images"][scenes]
+    ]
+    ids = {each["id"] for each in images}
+    objects = [each for each in content["annotations"] if each["image_id"] in ids]
+    shown = {each["category_id"] for each in objects}
+    classes = [each for each in content["categories"] if each["id"] in shown]
+    truth = {"images": images, "annotations": objects, "categories": classes}
+    Path("test.json").write_text(json.dumps(truth))
+    rows = [
+        f"{path},{each['name']}\n"
+        for each in classes
+        for path in sorted((collection / "train" / each["name"]).iterdir())[:2]
+    ]
+    Path("train.csv").write_text("".join(["image,label\n", *rows]))
+    return "dataset=folder", "dataset.train=train.csv", "dataset.test=test.json"
+
+
+@pytest.mark.parametrize(
+    ("name", "scenes", "floor"),
+    [
+        ("kitchen", slice(12, None, 25), 70),  # one scene of each of its eight objects
+        ("cereals", slice(5, 10, 2), 80),  # three shelves with packs side by side
+        ("screws", slice(1, None, 5), 50),  # seven scenes; its references are whole photos
+    ],
+    ids=["kitchen", "cereals", "screws"],
+)
+def test_ap50_on_a_few_real_photos(cli, real_data, name, scenes, floor):
+    collection = real_data / "real" / name
+    if not collection.is_dir():
+        pytest.skip(f"COILBENCH_DATA does not hold real/{name}")
+    assert cli.run("model=holistic_dino", *sample(collection, scenes)).result["ap50"] >= floor
