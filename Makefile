@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 NEWEST_PYTHON ?= python3.13
+SOURCE ?= facebook/dinov2-small
+SEED ?= 0
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest test-newest lint reproduce-tables stale results bench
+.PHONY: demo test test-lowest test-newest lint reproduce-tables stale results bench head scorer
 
 demo: $(VENV)/.core
 	$(BIN)/coilbench reproduce demo output_dir=outputs/demo
@@ -37,9 +39,17 @@ stale: $(VENV)/.dev
 results: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python scripts/stale.py --rerun $(ONLY)
 
-# ONLY="search whole_run" picks benchmarks by name; see scripts/bench.py.
+# ONLY="search whole_run" picks benchmarks by name, and --print among them records nothing; see scripts/bench.py.
 bench: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python scripts/bench.py $(ONLY)
+
+# Trains the heads of holistic_dino, and resumes if it was interrupted. SOURCE names the backbone.
+head: $(VENV)/.train
+	$(BIN)/python scripts/train_head.py --source "$(SOURCE)" --seed $(SEED)
+
+# Fits the scorer that goes with those heads, on the collections of real photos.
+scorer: $(VENV)/.core
+	$(BIN)/python scripts/fit_scorer.py --source "$(SOURCE)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -48,6 +58,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.train: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@ $(VENV)/.core
