@@ -1,6 +1,7 @@
-"""`make bench`: the speed and memory targets. Arguments pick benchmarks by name.
+"""`make bench`: the speed, memory and accuracy targets. Arguments pick benchmarks by name.
 
-Each rewrites its rows of results/bench.md. The exit status is 1 if a target is missed.
+Each rewrites its rows of results/bench.md, or with `--print` only prints them. The exit status is 1
+if a target is missed.
 """
 
 import inspect
@@ -9,7 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import bench_composed
 import bench_datasets
+import bench_look_alikes
 import bench_parts
 import bench_photos
 import bench_scenes
@@ -31,11 +34,12 @@ from coilbench.runs.sources import PACKAGE
 
 RESULTS = Path(__file__).parents[1] / "results" / "bench.md"
 PREAMBLE = (
-    "# Speed and memory\n\nFrom `make bench`. holistic_dino and its rivals see the real photos, on "
-    "which its constants were chosen. The parts are rendered, and the other scenes are "
-    "regenerated COIL-RWTH.\n\n"
+    "# Benchmarks\n\nFrom `make bench`. Unless a row says otherwise, holistic_dino and its rivals "
+    "see the real photos, on which its constants were chosen. The parts are rendered, and the "
+    "other scenes are regenerated COIL-RWTH.\n\n"
 )
 HEADER = ["Benchmark", "What", "Measured", "Target", "From", "Machine", "Code digest"]
+_DINO_COMMANDS = ("run dataset=folder model=holistic_dino", "predict")
 
 
 class Benchmark(NamedTuple):
@@ -87,26 +91,31 @@ BENCHMARKS = {
         Benchmark(bench_scenes.published_tables, ["reproduce"]),
         Benchmark(bench_photos.dino_speed),
         Benchmark(bench_photos.dino_classes),
-        Benchmark(
-            bench_photos.dino_training, ["run dataset=folder model=holistic_dino", "predict"]
-        ),
+        Benchmark(bench_photos.teaching, _DINO_COMMANDS),
+        Benchmark(bench_photos.many_classes, _DINO_COMMANDS),
+        Benchmark(bench_look_alikes.look_alikes),
+        Benchmark(bench_look_alikes.look_alikes_with_scenes),
+        Benchmark(bench_composed.touching_copies),
+        Benchmark(bench_composed.similar_classes),
     )
 }
 
 
-def main(names: list[str]) -> int:
+def main(arguments: list[str]) -> int:
     """Run the named benchmarks, or all of them, and return the exit status."""
+    names = [each for each in arguments if each != "--print"]
     for name in set(names) - set(BENCHMARKS):
         raise unknown_name("benchmark", name, BENCHMARKS)
     settle_allocator()
     met = True
     for name in names or BENCHMARKS:
-        digest = BENCHMARKS[name].digest()
+        digest = "" if "--print" in arguments else BENCHMARKS[name].digest()
         figures = list(BENCHMARKS[name].measure(user_folder("data")))
         machine = f"{core_count(None)} cores of {cpu()}; commit {_short_commit()}"
         rows = [[name, *figure.cells(), machine, digest] for figure in figures]
         print(_table(rows), end="\n\n", flush=True)
-        _record(name, rows)
+        if digest:
+            _record(name, rows)
         met &= all(figure.met for figure in figures)
     return int(not met)
 
