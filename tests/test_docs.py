@@ -61,7 +61,7 @@ def test_the_example_detector_joins_a_table(cli, extending, class_folders, boxed
     """Toys stand in for the real photos, and the quickest detector for the table's own rows."""
     class_folders("toys/train", [0])
     annotate("coco", "toys", boxed_scenes("toys", 1))
-    collections = ["kitchen", "linemod", "tabletop", "cartons", "books"]
+    collections = ["kitchen", "linemod", "tabletop", "cartons", "books", "cereals", "screws"]
     for name in collections:
         shutil.copytree("toys", f"data/real/{name}")
     alone, together = commands_in(extending, "Adding it to a table")

@@ -90,7 +90,7 @@ def test_a_crop_of_a_variant_shortlists_its_own_template_first(entries, tiny_enc
     box = Box(0, 0, *image.shape[1::-1]).pose()
     crop = describe_crop(np.ascontiguousarray(image[..., :3]), box, tiny_encoder)
     choices, ranking = shortlist(crop, Gallery(entries), 3, None)
-    assert next(iter(choices)) == 1 and choices[1].index == index
+    assert next(iter(choices)) == 1 and choices[1].template_id == index
     assert sorted(ranking) == [0, 1, 2, 3]
 
 
@@ -98,5 +98,7 @@ def test_a_crop_of_a_variant_shortlists_its_own_template_first(entries, tiny_enc
 def test_a_known_angle_leaves_only_the_templates_near_it(entries, tiny_encoder, angle, tilt):
     crop = describe_crop(sheet(0), Pose(90, 120, 100, 100, tilt), tiny_encoder)
     choices, _ = shortlist(crop, Gallery(entries), 0, angle)
-    shown = [entries[n].variants[choice.index].angle + tilt for n, choice in choices.items()]
+    shown = [
+        entries[n].variants[choice.template_id].view_angle + tilt for n, choice in choices.items()
+    ]
     assert angle_between(shown, angle).max() <= 22.51

@@ -100,7 +100,7 @@ def test_the_rotation_between_points_ignores_their_shift_and_scale(seed, angle):
 def test_the_template_of_the_crops_object_is_chosen_if_it_is_tried():
     entry, crop = entry_of(*map(template_of, range(4))), crop_of(2, (0.05, 0))
     right, wrong = (choose_template(crop, entry, np.array(each)) for each in ([3, 2, 0], [0, 3]))
-    assert right.index == 2 and wrong.index in (0, 3)
+    assert right.template_id == 2 and wrong.template_id in (0, 3)
     assert right.score > 0.7 > 0.3 > wrong.score
 
 
