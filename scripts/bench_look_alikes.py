@@ -1,17 +1,13 @@
 """Benchmarks of holistic_dino among objects that it was not taught, on the real tabletop photos."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from fixed_dataset import evaluate_dino
 from measure import Figure
+from quarters import tabletop_quarters
 
-from coilbench.compute.parallel import evenly_spaced
-from coilbench.datasets.base import Data
-from coilbench.datasets.checks import classes_of
-from coilbench.datasets.real_photos import RealPhotos
 from coilbench.evaluation.evaluate import Evaluation
 from coilbench.evaluation.matching import FALSE_POSITIVE, TRUE_POSITIVE
 
@@ -29,20 +25,6 @@ def look_alikes_with_scenes(data_dir: Path) -> Iterator[Figure]:
     for number, data in enumerate(tabletop_quarters(data_dir, 10), 1):
         what = f"Real tabletop, quarter {number} and 10 scenes"
         yield from _figures(what, evaluate_dino(data), 85, 85, None)
-
-
-def tabletop_quarters(data_dir: Path, taught_scenes: int) -> Iterator[Data]:
-    """Tabletop with only every fourth class in its references and boxes, from each offset."""
-    data = RealPhotos("tabletop").load(data_dir, 0)
-    for offset in range(4):
-        labels = sorted(classes_of(data.train))[offset::4]
-        scenes = [
-            replace(scene, annotations=tuple(a for a in scene.annotations if a.label in labels))
-            for scene in data.test
-        ]
-        taught = evenly_spaced(scenes, taught_scenes)
-        references = [each for each in data.train if each.label in labels]
-        yield Data(references + taught, [scene for scene in scenes if scene not in taught])
 
 
 def _figures(

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bench_look_alikes import tabletop_quarters
+from quarters import tabletop_quarters
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
