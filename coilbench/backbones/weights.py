@@ -1,13 +1,14 @@
 """Finding a DINOv2 checkpoint in a folder or on the Hugging Face hub, and checking it."""
 
-import hashlib
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from coilbench.backbones.hub import fetch_file
 from coilbench.checks.errors import UserError
+from coilbench.io.files import file_sha256
 from coilbench.picture import Array
 
 # Never a pickle: a stored run names its checkpoint, and opening a run must not execute code.
@@ -139,8 +140,14 @@ def _read_config(path: Path, setting: str) -> dict[str, Any]:
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    status = path.stat()
+    return _sha256_once(path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _sha256_once(path: Path, *status: int) -> str:
+    """Hashing the weights is slow, so a process repeats it only if the file has changed."""
+    return file_sha256(path)
 
 
 def _format_config(config: dict[str, Any]) -> str:

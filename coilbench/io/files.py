@@ -1,6 +1,7 @@
 """Helpers for coilbench's own files: atomic writes, JSON, CSV, and paths that are safe to share."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -41,6 +42,12 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def file_sha256(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def user_folder(kind: str, given: str | Path | None = None) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from coilbench.checks.errors import UserError
-from coilbench.io.files import UNFINISHED
+from coilbench.io.files import UNFINISHED, file_sha256
 from coilbench.runs.lock import locked
 from coilbench.runs.run import Run
 
@@ -34,10 +34,9 @@ def digests(folder: Path, names: Sequence[str]) -> dict[str, str]:
     """The SHA-256 of each named file that exists. Line ends are ignored, as Git changes them."""
 
     def file_digest(path: Path) -> str:
-        if path.suffix != ".npz":
-            return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        if path.suffix == ".npz":
+            return file_sha256(path)
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
     return {name: file_digest(folder / name) for name in names if (folder / name).is_file()}
 

@@ -12,11 +12,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from coilbench.io.files import file_sha256
+
 
 def is_unedited(path: Path) -> bool:
     """Whether the file is, byte for byte, what `predict` last wrote there."""
     sidecar = _sidecar_path(path)
-    return sidecar.is_file() and _checksum(path).encode() in sidecar.read_bytes().split()
+    return sidecar.is_file() and file_sha256(path).encode() in sidecar.read_bytes().split()
 
 
 @contextmanager
@@ -28,8 +30,8 @@ def open_with_checksum(path: Path) -> Iterator[IO[bytes]]:
 
 def replace_output(finished: Path, path: Path) -> None:
     """Rename the file `finished` to the output `path`, which is absent or unedited."""
-    after = _checksum(finished)
-    with _changing(_sidecar_path(path), _checksum(path) if path.exists() else after, after):
+    after = file_sha256(finished)
+    with _changing(_sidecar_path(path), file_sha256(path) if path.exists() else after, after):
         finished.replace(path)
 
 
@@ -72,8 +74,3 @@ def _write_sidecar(sidecar: Path, first: str, second: str) -> None:
 def _sidecar_path(path: Path) -> Path:
     target = path.resolve()
     return target.with_name(f".{target.name}.checksum")
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
