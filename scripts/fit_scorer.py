@@ -1,7 +1,7 @@
 """Fit the scorer of `holistic_dino`, and its default threshold, on the collections of real photos.
 
 `make scorer` runs this. It searches every collection once with the present scorer, and fits the
-weights to the hypotheses of that search by softmax regression. It also fits them once without each
+weights to the hypotheses of that search by maximum likelihood. It also fits them once without each
 collection, and scores that collection with those weights. results/scorer.md gets both figures.
 """
 
@@ -16,6 +16,7 @@ import pandas as pd
 from quarters import tabletop_quarters
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
+from sklearn.linear_model import LogisticRegression
 
 from coilbench.backbones.weights import SMALL, find_checkpoint
 from coilbench.compute.parallel import one_thread_libraries, thread_map
@@ -29,7 +30,8 @@ from coilbench.io.files import user_folder
 from coilbench.models.dino import weights
 from coilbench.models.dino.model import HolisticDino
 from coilbench.models.dino.scorer import HypothesisFeatures, Scorer
-from coilbench.models.dino.verification import ClassHypothesis
+from coilbench.models.dino.shortlist import MAX_CLASSES
+from coilbench.models.dino.verification import ClassHypothesis, scored
 from coilbench.picture import Array, Box, Detection
 from coilbench.reports.markup import markdown_table
 from coilbench.vision.boxes import clip_boxes
@@ -48,9 +50,8 @@ COLLECTIONS = "kitchen", "linemod", "tabletop", "cereals", "screws", "cartons", 
 
 _FORCED_CHOICE = "cartons"  # each of its photos shows a known object
 _MANY_SCENES = 100  # a collection with this many is searched on every second one
-_MAX_HYPOTHESES = 5  # of a crop
 _SIZE_POWER = 0.3  # a task weighs in the fit as its number of crops to this power
-_RIDGE = 1e-4  # on the weights of the standardised features
+_CLASS_RIDGE, _OBJECT_RIDGE = 2e-5, 1e-4  # on the weights of the standardised features
 _THRESHOLDS = np.arange(0.15, 0.61, 0.05).round(2)
 
 
@@ -86,59 +87,41 @@ class Task:
 
     @cached_property
     def examples(self) -> tuple[Array, Array]:
-        """One example for each crop, whose last alternative is the background.
+        """One example for each crop, with a row for each of its classes.
 
-        Returns the features (crops, alternatives, features + 1), the last of which is for the bias,
-        and the labels (crops, alternatives): 1 for right, 0 for wrong, and -1 for padding.
+        Returns the features (crops, classes, features), and the labels (crops, classes): 1 for
+        right, 0 for wrong, and -1 for padding.
         """
         labelled = [
-            pair
-            for each in zip(self.samples, self.shapes, self.crops, strict=True)
-            for pair in self._label(*each)
+            (crop, right)
+            for sample, shape, crops in zip(self.samples, self.shapes, self.crops, strict=True)
+            for crop in (crops[:1] if sample.label else crops)  # later ones may show further copies
+            if (right := self._right(sample, shape, crop)) is not None
         ]
-        features = np.zeros(
-            (len(labelled), _MAX_HYPOTHESES + 1, len(HypothesisFeatures._fields) + 1)
-        )
-        labels = np.full(features.shape[:2], -1)
+        labels = np.full((len(labelled), MAX_CLASSES), -1)
+        features = np.zeros((*labels.shape, len(HypothesisFeatures._fields)))
         for row, (crop, right) in enumerate(labelled):
-            features[row, : len(crop)] = [(*each.features, 1) for each in crop]
-            labels[row, : len(crop)], labels[row, -1] = right, not right.any()
+            features[row, : len(crop)] = [each.features for each in crop]
+            labels[row, : len(crop)] = right
         return features, labels
 
-    def _label(
-        self, sample: Sample, shape: tuple[int, ...], crops: list[list[ClassHypothesis]]
-    ) -> Iterator[tuple[list[ClassHypothesis], Array]]:
-        """Yield each crop whose ground truth is known, with bool (hypotheses,): which are right."""
-        for number, crop in enumerate(crops):
-            names = self.model.classes_[[each.class_id for each in crop]]
-            if not sample.label:
-                found = [Detection("", box=Box(*clip_boxes(each.box, shape))) for each in crop]
-                overlaps = ground_truth_iou(found, sample.annotations) >= 0.5
-                if not (
-                    overlaps & np.array([each.ignored for each in sample.annotations], bool)
-                ).any():
-                    yield (
-                        crop,
-                        (
-                            overlaps
-                            & (
-                                names[:, None]
-                                == np.array([a.label for a in sample.annotations], str)
-                            )
-                        ).any(axis=1),
-                    )
-            elif number == 0 and sample.label in names:  # any other crop may show a further copy
-                yield crop, names == sample.label
+    def _right(
+        self, sample: Sample, shape: tuple[int, ...], crop: list[ClassHypothesis]
+    ) -> Array | None:
+        """bool (hypotheses,): which of a crop's hypotheses are right; None if that is unknown."""
+        names = self.model.classes_[[each.class_id for each in crop]]
+        if sample.label:
+            return names == sample.label if sample.label in names else None
+        found = [Detection("", box=Box(*clip_boxes(each.box, shape))) for each in crop]
+        overlaps = ground_truth_iou(found, sample.annotations) >= 0.5
+        if (overlaps & np.array([each.ignored for each in sample.annotations], bool)).any():
+            return None
+        labels = np.array([each.label for each in sample.annotations], str)
+        return (overlaps & (names[:, None] == labels)).any(axis=1)
 
     def candidates(self, scorer: Scorer) -> list[list[Detection]]:
         """The candidates of each sample, once its hypotheses are scored anew."""
-        rescored = (
-            [
-                [replace(each, log_odds=scorer.log_odds(each.features)) for each in crop]
-                for crop in crops
-            ]
-            for crops in self.crops
-        )
+        rescored = ([scored(crop, scorer) for crop in crops] for crops in self.crops)
         return list(map(self.model.candidates, rescored, self.shapes))
 
     def figures(self, candidates: list[list[Detection]], threshold: float) -> dict[str, float]:
@@ -177,31 +160,43 @@ def search_all(data_dir: Path, source: str) -> Iterator[Task]:
         yield Task.search(f"tabletop, quarter {number}", "tabletop", part, source)
 
 
-def fit_weights(tasks: Sequence[Task]) -> Array:
-    """Return (features + 1,): the weights and the bias of maximum likelihood."""
+def fit_weights(tasks: Sequence[Task]) -> Scorer:
+    """Fit the class weights on the crops that show a known class, and then the others on all."""
     features, labels = map(np.concatenate, zip(*(task.examples for task in tasks), strict=True))
     counts = np.array([len(task.examples[1]) for task in tasks])
     by_task = counts**_SIZE_POWER
-    shares = np.repeat(by_task / by_task.sum() / counts, counts)
-    deviations = features[labels >= 0].std(axis=0) + 1e-9
-    features = features / deviations
+    importance = np.repeat(by_task / by_task.sum() / counts, counts)
+    means, deviations = features[labels >= 0].mean(axis=0), features[labels >= 0].std(axis=0) + 1e-9
+    features, is_object = (features - means) / deviations, (labels == 1).any(axis=1)
+    of_class = _softmax_regression(features[is_object], labels[is_object], importance[is_object])
+    shares = softmax(np.where(labels >= 0, features @ of_class, -np.inf), axis=1)
+    regression = LogisticRegression(C=1 / (2 * _OBJECT_RIDGE), tol=1e-7)
+    regression.fit((shares[..., None] * features).sum(axis=1), is_object, importance)
+    of_object = regression.coef_[0] / deviations
+    bias = round(float(regression.intercept_[0] - of_object @ means), 3)
+    class_weights, object_weights = (
+        HypothesisFeatures(*each.round(3).tolist()) for each in (of_class / deviations, of_object)
+    )
+    return Scorer(class_weights, object_weights, bias, threshold=0)
+
+
+def _softmax_regression(features: Array, labels: Array, importance: Array) -> Array:
+    """The weights that make the right classes of each crop most likely; see `Task.examples`."""
 
     def loss(parameters: Array) -> tuple[float, Array]:
-        every, right = (
-            np.where(labels >= least, features @ parameters, -np.inf) for least in (0, 1)
-        )
-        value = shares @ (logsumexp(every, axis=1) - logsumexp(right, axis=1))
-        slopes = shares[:, None] * (softmax(every, axis=1) - softmax(right, axis=1))
-        gradient = np.tensordot(slopes, features, 2)
-        return value + _RIDGE * parameters @ parameters, gradient + 2 * _RIDGE * parameters
+        logits = features @ parameters
+        every, right = (np.where(labels >= least, logits, -np.inf) for least in (0, 1))
+        value = importance @ (logsumexp(every, axis=1) - logsumexp(right, axis=1))
+        slopes = importance[:, None] * (softmax(every, axis=1) - softmax(right, axis=1))
+        penalty = _CLASS_RIDGE * parameters
+        return value + penalty @ parameters, np.tensordot(slopes, features, 2) + 2 * penalty
 
-    return minimize(loss, np.zeros(len(deviations)), jac=True, method="L-BFGS-B").x / deviations
+    return minimize(loss, np.zeros(features.shape[2]), jac=True, method="L-BFGS-B").x
 
 
 def fit_scorer(tasks: Sequence[Task]) -> Scorer:
     """Fit the weights, and then choose the threshold with the highest mean F1."""
-    *by_feature, bias = fit_weights(tasks).round(3).tolist()
-    scorer = Scorer(HypothesisFeatures(*by_feature), bias, 0)
+    scorer = fit_weights(tasks)
     judged = [task for task in tasks if task.collection != _FORCED_CHOICE]
     scores = np.mean([task.f1_scores(task.candidates(scorer)) for task in judged], axis=0)
     return scorer._replace(threshold=float(_THRESHOLDS[scores.argmax()]))

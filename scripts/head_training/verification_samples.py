@@ -11,7 +11,7 @@ from coilbench.models.dino.comparison import Comparison
 from coilbench.models.dino.heads import ProposalHead
 from coilbench.models.dino.matching import DescribedCrop, choose_template
 from coilbench.models.dino.proposals import merge_votes
-from coilbench.models.dino.shortlist import pooled_similarities, templates_to_try
+from coilbench.models.dino.shortlist import most_similar, pooled_similarities
 from coilbench.models.dino.tokens import patch_means
 from coilbench.models.dino.verification import describe_crop
 from coilbench.picture import Array, Pose
@@ -37,6 +37,7 @@ _PROPOSED_CROPS, _JITTERED_CROPS = 5, 2  # of each scene, at most
 _WHOLE_BOX_SHARE, _PART_SHARE = 0.4, 0.3
 _MIN_TARGET_IOU = 0.2  # with the crop's box, for an object to be the one that the crop is about
 _HARD_NEGATIVES = 12  # the classes that resemble a crop most; two of them are paired with it
+_TRIED_TEMPLATES = 5  # of a class, by pooled similarity
 _LOOK_ALIKE_WEIGHT = 0.5
 _CROP_ROWS, _TEMPLATE_ROWS = 116, 60  # tokens are drawn to these numbers, so that samples stack
 _UNIT_BOX = np.array([[-0.5, -0.5, 0.5, 0.5]])
@@ -138,7 +139,8 @@ def pair_shard(workspace: Workspace, shard: int) -> dict[str, Array]:
             labelled, np.maximum.reduceat(similarities, gallery.starts[:-1]), rng
         ):
             entry = gallery.entries[class_id]
-            choice = choose_template(crop, entry, templates_to_try(similarities, gallery, class_id))
+            tried = most_similar(similarities[gallery.templates_of(class_id)], _TRIED_TEMPLATES)
+            choice = choose_template(crop, entry, tried)
             use_colour = rng.random() > COLOURLESS_SHARE
             comparison = Comparison(crop, entry.templates[choice.template_id], choice, use_colour)
             of_crop, of_template = np.split(comparison.token_features(), [len(crop.tokens)])

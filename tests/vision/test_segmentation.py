@@ -221,7 +221,16 @@ def test_a_box_that_its_object_does_not_span_becomes_a_rounded_box():
     rounded = rounded_box(box_mask)
     assert 0.85 < rounded.sum() / box_mask.sum() < 0.9 and not rounded[~box_mask].any()
     np.testing.assert_array_equal(mask_in_box(Picture(pixels), box_mask), rounded)
-    np.testing.assert_array_equal(segment_boxed_photo(pixels, box_mask, colour_tokens), rounded)
+
+
+def test_a_prior_tells_a_boxed_object_from_a_salient_thing_beside_it():
+    rng = np.random.default_rng(0)
+    wanted, other = (np.hypot(X - x, Y - 60) < radius for x, radius in ((45, 16), (88, 24)))
+    pixels, box_mask = photo(rng, (wanted | other).astype(float), RED, clutter(rng)), X < 120
+    box_mask &= (X > 25) & (np.abs(Y - 60) < 30)
+    assert iou(segment_boxed_photo(pixels, box_mask, colour_tokens), other) > 0.9
+    prior = np.float32(np.hypot(X - 45, Y - 60) < 18)
+    assert iou(segment_boxed_photo(pixels, box_mask, colour_tokens, prior), wanted) > 0.75
 
 
 def test_a_box_around_the_whole_image_becomes_a_rounded_box():

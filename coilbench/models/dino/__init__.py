@@ -12,7 +12,8 @@ The detector (detector.py) has four parts:
 
 Teaching, which model.py drives:
 
-1. Cut the views out of the references                     views.py, segmenter.py
+1. Cut the views out of the references                     views.py, segmenter.py,
+                                                           boxed_objects.py, cosegmentation.py
 2. Describe each class by its views                        gallery.py
 3. Add false positives as hidden classes                   hard_negatives.py
 4. Flatten the result into arrays for a run                storage.py
@@ -23,7 +24,7 @@ Detection, of which search.py drives stages 1 to 5:
 2. Compare each token with the prototypes                  scanning.py
 3. Merge the proposal head's votes into boxes              proposals.py
 4. Crop each box, and shortlist its classes                crops.py, axes.py, shortlist.py,
-                                                           matching.py
+                                                           descriptors.py, matching.py
 5. Verify each class on the crop                           verification.py, comparison.py,
                                                            keypoint_verification.py
 6. Score those hypotheses, and choose the objects          scorer.py, selection.py

@@ -6,7 +6,7 @@ from coilbench.models.dino.encoder import EARLY_WIDTH
 from coilbench.models.dino.matching import DescribedCrop, TemplateChoice, best_matches
 from coilbench.models.dino.templates import Template
 from coilbench.models.dino.tokens import COLOUR_CHANNELS
-from coilbench.picture import Array
+from coilbench.picture import Array, Pose
 
 TOKEN_FEATURES, PAIR_FEATURES = 35, 17
 """The widths of the verification head's inputs. After any change to those, run `make head`."""
@@ -34,10 +34,11 @@ class Comparison:
         self, crop: DescribedCrop, template: Template, choice: TemplateChoice, use_colour: bool
     ) -> None:
         self.crop, self.template, self.choice, self.use_colour = crop, template, choice, use_colour
+        self._template_tokens = template.tokens
         self._scale = crop.window.box_tokens.astype(np.float32)
         self._weights = template.coverage / template.coverage.sum()
         self.transform = self._align()
-        self._placed = self._place(self.transform)
+        self._placed = _transformed(template.positions, self.transform)
         margins = 0.5 - np.abs([template.positions.min(axis=0), template.positions.max(axis=0)])
         margins *= np.abs(np.diag(self.transform))
         low, high = self._placed.min(axis=0) - margins[0], self._placed.max(axis=0) + margins[1]
@@ -62,7 +63,7 @@ class Comparison:
         distances = np.sqrt(offsets[..., 0] ** 2 + offsets[..., 1] ** 2)
         nearest = np.concatenate([distances.argmin(axis=0), np.arange(m)])
         beneath = np.concatenate([np.arange(n), distances.argmin(axis=1)])
-        products = crop.tokens[crop_ids] * template.tokens[template_ids]
+        products = crop.tokens[crop_ids] * self._template_tokens[template_ids]
         scores = [
             np.add.reduceat(products, [0, EARLY_WIDTH], axis=1),  # of the early and identity tokens
             np.concatenate([self._crop_scores, self._scores]),  # less the displacement's cost
@@ -130,6 +131,30 @@ class Comparison:
         matched = self.choice.similarities[:, self._matched]
         return float(self._visibility @ (matched.diagonal() - matched @ self._visibility))
 
+    def aligned_information(self) -> float:
+        """-log(1 - ρ²), where ρ correlates the template's tokens with those beneath them.
+
+        For Gaussian tokens, that is proportional to their mutual information. No token may move to
+        a better match here, so it notices a dot or a letter in the wrong place. It rises steeply
+        as the fit becomes exact, which it only does for the same object from the same side.
+        """
+        crop, weights = self.crop, self._weights
+        distances = np.abs(self._placed[:, None] - crop.positions) * self._scale
+        bilinear = (1 - distances).clip(min=0).prod(axis=2)
+        beneath = bilinear / (bilinear.sum(axis=1, keepdims=True) + 1e-6) @ crop.tokens
+        first, second = (each - weights @ each for each in (self._template_tokens, beneath))
+        variances = [(weights @ each**2).sum() + 1e-3 for each in (first, second)]
+        covariance = max((weights @ (first * second)).sum(), 0)
+        return float(-np.log1p(-(covariance**2) / np.prod(variances)))
+
+    def aligned_box(self) -> Pose:
+        """The template's box where the alignment puts it, as a rotated box in the image."""
+        side_centres = np.array([(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)])
+        points = self.crop.window.to_image(_transformed(side_centres, self.transform))
+        x, y = points.mean(axis=0).tolist()
+        width, height = np.linalg.norm(points[::2] - points[1::2], axis=1).tolist()
+        return Pose(x, y, width, height, rotation_between(side_centres, points))
+
     def colour_correlation(self) -> float:
         """The correlation of the two patterns of CIELAB's a and b, over the visible tokens."""
         weights = self._visibility
@@ -150,16 +175,10 @@ class Comparison:
         )
         return rotation_between(*points)
 
-    def best_half_score(self) -> float:
-        """The mean score of the best-matching half of the template. The rest may be occluded."""
-        order = np.argsort(-self._scores, kind="stable")
-        weights = np.diff(np.minimum(np.cumsum(self._weights[order]), 0.5), prepend=0)
-        return float(2 * weights @ self._scores[order])
-
-    def mean_similarities(self) -> list[float]:
-        """The mean cosine similarity of the matches' early tokens, and of their identity tokens."""
-        products = self._weights @ (self.template.tokens * self.crop.tokens[self._matched])
-        return np.add.reduceat(products, [0, EARLY_WIDTH]).tolist()
+    def identity_similarity(self) -> float:
+        """The mean cosine similarity of the identity tokens of the template and of its matches."""
+        products = self._weights @ (self._template_tokens * self.crop.tokens[self._matched])
+        return float(products[EARLY_WIDTH:].sum())
 
     def colour_errors(self) -> list[float]:
         """How far the visible matches differ in their mean L and a of CIELAB, less a typical error.
@@ -175,7 +194,8 @@ class Comparison:
         transform = identity
         sources = np.column_stack([self.template.positions, np.ones(len(self._weights))])
         for cost in _ALIGNMENT_COSTS:
-            scores, matched, _, mutual = self._match(self._place(transform), cost)
+            placed = _transformed(self.template.positions, transform)
+            scores, matched, _, mutual = self._match(placed, cost)
             weights = self._weights * np.maximum(scores - _CHANCE_SIMILARITY, 0) ** 2
             weights = weights * (0.3 + (mutual[matched] == np.arange(len(matched))))
             weighted = sources.T * (weights / (weights.sum() + 1e-3))
@@ -183,12 +203,13 @@ class Comparison:
             transform = np.linalg.solve(weighted @ sources + _IDENTITY_PRIOR, targets)
         return transform
 
-    def _place(self, transform: Array) -> Array:
-        return (self.template.positions @ transform[:2] + transform[2]).astype(np.float32)
-
     def _match(self, placed: Array, cost: float) -> tuple[Array, Array, Array, Array]:
         points = placed * self._scale, self.crop.positions * self._scale
         return best_matches(self.choice.similarities, *points, cost)
+
+
+def _transformed(points: Array, transform: Array) -> Array:
+    return (points @ transform[:2] + transform[2]).astype(np.float32)
 
 
 def _hue_agreement(first: Array, second: Array) -> Array:

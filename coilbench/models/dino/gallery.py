@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from coilbench.models.dino.descriptors import layout_descriptor, pooled_descriptor
 from coilbench.models.dino.encoder import TokenEncoder
 from coilbench.models.dino.keypoint_verification import view_keypoints
 from coilbench.models.dino.prototypes import Prototypes, cluster_templates
 from coilbench.models.dino.rgba import is_grey, object_mask
 from coilbench.models.dino.templates import Template, Variant, make_template, variants_of
-from coilbench.models.dino.tokens import normalised
 from coilbench.picture import Array
 from coilbench.vision.segmentation.regions import hull_points
 from coilbench.vision.sift import SiftFeatures
@@ -78,8 +78,15 @@ class ClassEntry:
 
     @cached_property
     def pooled_descriptors(self) -> Array:
-        """(templates, width): the mean of each template's tokens, scaled to unit length."""
-        return normalised(np.array([each.coverage @ each.tokens for each in self.templates]))
+        """(templates, width): each template's `pooled_descriptor`."""
+        return np.array([pooled_descriptor(each.tokens, each.coverage) for each in self.templates])
+
+    @cached_property
+    def layout_descriptors(self) -> Array:
+        """(templates, length): each template's `layout_descriptor`."""
+        return np.array(
+            [layout_descriptor(t.tokens, t.coverage, t.positions) for t in self.templates]
+        )
 
 
 class Gallery:
@@ -87,15 +94,20 @@ class Gallery:
 
     known : how many of the leading entries are known classes, by default all. The rest are hidden.
 
-    prototypes : those of all the classes; each array has the classes as its first axis
+    prototypes : those of the known classes; each array has the classes as its first axis. Scenes
+        are not scanned for hidden classes, which only matter where a known one is proposed.
     pooled_descriptors, angles : of all the templates, class after class
     starts : (classes + 1,), where each class's templates begin among those
     """
 
     def __init__(self, entries: Sequence[ClassEntry], known: int | None = None) -> None:
         self.entries, self.known = list(entries), known or len(entries)
-        stacks = map(np.array, zip(*(each.prototypes for each in entries), strict=True))
-        self.prototypes = Prototypes(*stacks)
+        scanned = (each.prototypes for each in self.entries[: self.known])
+        self.prototypes = Prototypes(*map(np.array, zip(*scanned, strict=True)))
         self.pooled_descriptors = np.vstack([each.pooled_descriptors for each in entries])
         self.angles = np.array([v.view_angle for each in entries for v in each.variants])
         self.starts = np.cumsum([0, *(len(each.templates) for each in entries)])
+
+    def templates_of(self, class_id: int) -> slice:
+        """Where a class's templates are among all the templates."""
+        return slice(self.starts[class_id], self.starts[class_id + 1])

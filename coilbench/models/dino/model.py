@@ -31,7 +31,7 @@ from coilbench.models.dino.storage import (
     unpack_views,
 )
 from coilbench.models.dino.verification import ClassHypothesis
-from coilbench.models.dino.views import MIN_VIEW_SIDE, Instance, ViewExtractor
+from coilbench.models.dino.views import ViewExtractor
 from coilbench.models.dino.weights import (
     SMALL_DIGEST,
     TrainedWeights,
@@ -126,21 +126,21 @@ class HolisticDino(SceneModel):
         )
         upright = self._rotation(training=True) == "known"
         extractor = ViewExtractor(
-            pictures, annotations, make_segmenter, self.references, upright, self.n_jobs
+            pictures, annotations, make_segmenter, encoder, self.references, upright, self.n_jobs
         )
         self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
         views = self._known_views(extractor)
         in_colour, known = not all(view.is_grey for view in views), len(self.classes_)
 
-        def hidden_views(instances: list[Instance]) -> list[View]:
+        def hidden_views(cut: list[View]) -> list[View]:
             """With grey references, photos are searched in grey, so their look-alikes are too."""
-            cut = [view for _, view in extractor.cut_out(instances)]
             return cut if in_colour else [replace(view, image=in_grey(view.image)) for view in cut]
 
         views += hidden_views(extractor.negatives())
         entries = self._describe(self._by_entry(views), encoder)
         find = partial(Detector(encoder, weights, Gallery(entries, known)).find, options=options)
-        if hidden := hidden_views(false_positives(pictures, annotations, known, find, self.n_jobs)):
+        wrong = false_positives(pictures, annotations, find, self.n_jobs)
+        if hidden := hidden_views(extractor.boxes(wrong)):
             log.info("%d false positives in the training images become hidden classes", len(hidden))
             entries += self._describe([[view] for view in hidden], encoder)
         self.views_ = pack_views(views + hidden)
@@ -148,22 +148,13 @@ class HolisticDino(SceneModel):
 
     def _known_views(self, extractor: ViewExtractor) -> list[View]:
         """Cut out the views of the known classes, and set the attributes that refer to them."""
-        chosen = extractor.known_objects()
-        cut = extractor.cut_out(chosen)
+        cut = extractor.known_objects()
+        if not cut:
+            raise UserError("The training set has no image with an object in it.")
         labels = [annotation.label for (_, annotation), _ in cut]
-        if lost := sorted({annotation.label for _, annotation in chosen} - set(labels)):
-            raise UserError(
-                f"The class '{lost[0]}' has no view in which the object is {MIN_VIEW_SIDE} pixels "
-                "long or more.\nAdd a closer photo of it."
-            )
         self.class_ids_ = self._classes(np.asarray(labels))
         self.origins_ = np.array([index for (index, _), _ in cut])
         return [view for _, view in cut]
-
-    def _detector(self) -> Detector:
-        if "_engine" not in vars(self):
-            self._engine = self._prepare()
-        return self._engine
 
     def _prepare(self) -> Detector:
         encoder, weights = self._networks()
@@ -202,7 +193,7 @@ class HolisticDino(SceneModel):
 
     def hypotheses(self, picture: Picture) -> list[list[ClassHypothesis]]:
         """Search a picture, and return the hypotheses of each crop, for `candidates`."""
-        return self._detector().verify(picture, self._options(self._angle(picture)))
+        return self._prepared().verify(picture, self._options(self._angle(picture)))
 
     def _find(self, picture: Picture, top: int) -> list[Detection]:
         return self.candidates(self.hypotheses(picture), picture.pixels.shape, top)
@@ -223,7 +214,7 @@ class HolisticDino(SceneModel):
         """
         count = len(self.classes_)
         verified = [
-            self._detection(*each) for each in zip(*found, strict=True) if each[0].class_id < count
+            self._detection(*each) for each in zip(*found, strict=True) if not each[0].hidden
         ]
         if not verified:
             return None
@@ -238,7 +229,7 @@ class HolisticDino(SceneModel):
 
     def _detection(self, found: ClassHypothesis, log_odds: float, confidence: float) -> Detection:
         label, box = str(self.classes_[found.class_id]), Box(*found.box.tolist())
-        hull = self._detector().gallery.entries[found.class_id].views[found.view].hull
+        hull = self._prepared().gallery.entries[found.class_id].views[found.view].hull
         view = int(np.flatnonzero(self.class_ids_ == found.class_id)[found.view])
         pose = _pose_in_box(hull, found.angle, found.box)
         return Detection(label, float(log_odds), pose, view, float(confidence), box)

@@ -51,6 +51,9 @@ def verify_in_turn(
 ) -> list[list[ClassHypothesis]]:
     """Verify proposals until `patience` in a row are background.
 
+    An object of a hidden class neither renews the patience nor occupies pixels. It may be any piece
+    of a scene, and must not keep the search from the objects that lie on it.
+
     Returns the hypotheses of each crop, best first.
     """
     shape = verifier.pixels.shape
@@ -65,18 +68,17 @@ def verify_in_turn(
             continue
         verified.append(verifier.verify(proposal))
         best = verified[-1][0]
-        if best.log_odds <= _BACKGROUND_LOG_ODDS:
+        if best.log_odds <= (_FOUND_LOG_ODDS if best.hidden else _BACKGROUND_LOG_ODDS):
             misses += 1
-        elif is_new(best.box):
+        elif is_new(best.box) and not best.hidden:
             misses = 0
             if box_iou(proposal.box[None], best.box[None]) < _RECROP_IOU:
-                verified.append(
-                    verifier.verify(proposal._replace(box=best.box, class_id=best.class_id))
-                )
+                moved = proposal._replace(box=best.box, class_id=best.class_id)
+                verified.append(verifier.verify(moved))
                 best = max(best, verified[-1][0], key=lambda each: each.log_odds)
         if best.log_odds > _FOUND_LOG_ODDS:
             found = np.vstack([found, clip_boxes(best.box, shape)])
-            occupancy.occupy(best.window, best.mask, 1)
+            occupancy.occupy(best.window, best.mask, not best.hidden)
         if misses >= patience:
             break
     return verified

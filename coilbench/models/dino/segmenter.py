@@ -64,9 +64,9 @@ class TokenSegmenter:
         """Return the bool (h, w) mask of an RGB reference's object; see `segment_photo`."""
         return segment_photo(pixels, is_scan, self._tokens)
 
-    def segment_box(self, pixels: Array, box_mask: Array) -> Array:
+    def segment_box(self, pixels: Array, box_mask: Array, prior: Array | None = None) -> Array:
         """Return the bool (h, w) mask of a boxed object; see `segment_boxed_photo`."""
-        return segment_boxed_photo(pixels, box_mask, self._tokens)
+        return segment_boxed_photo(pixels, box_mask, self._tokens, prior)
 
     def _tokens(self, pixels: Array, rows: int, columns: int) -> Array:
         patch_size = self.backbone.patch_size

@@ -46,7 +46,8 @@ def select_objects(
     """Group hypotheses into objects, and accept these greedily.
 
     Large, likely objects come first, so that a whole tends to precede its parts. A later object
-    loses log odds for the pixels that it shares with accepted ones. Touching copies share none.
+    loses log odds for the pixels that it shares with accepted ones. Touching copies share none. An
+    object of a hidden class claims no pixels, as it may be a piece of background.
 
     crops : the hypotheses of each crop
     shape : the image's height and width
@@ -81,7 +82,8 @@ def select_objects(
         rivals = group[np.sort(np.unique(class_ids[group], return_index=True)[1])]
         shared = occupancy.occupied_share(best.window, best.mask)
         odds = log_odds[rivals] - _OCCUPANCY_COST * max(shared - _FREE_OCCUPANCY, 0)
-        occupancy.occupy(best.window, best.mask, expit(odds[0] - _LIKELY_LOG_ODDS))
+        if not best.hidden:
+            occupancy.occupy(best.window, best.mask, expit(odds[0] - _LIKELY_LOG_ODDS))
         objects.append(
             FoundObject(list(map(with_fused_box, rivals)), odds, softmax([*odds, 0])[:-1])
         )

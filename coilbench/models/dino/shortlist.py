@@ -1,46 +1,68 @@
-"""Choosing the few classes and templates that a crop is compared with in detail."""
+"""Choosing the few classes and templates that a crop is compared with in detail.
+
+Three measures narrow the gallery down, each finer and slower than the last: pooled descriptors,
+layout descriptors, and matching the tokens.
+"""
 
 import numpy as np
 
+from coilbench.models.dino.descriptors import layout_descriptor, pooled_descriptor
 from coilbench.models.dino.gallery import Gallery
 from coilbench.models.dino.matching import DescribedCrop, TemplateChoice, choose_template
 from coilbench.models.dino.templates import ANGLES
-from coilbench.models.dino.tokens import normalised
 from coilbench.picture import Array
 
-_MATCHED_CLASSES, _MATCHED_TEMPLATES = 8, 5  # by pooled similarity; the templates are per class
-_MAX_CLASSES = 5  # by the scores of those matches,
-_MAX_SCORE_GAP = 0.12  # and no further than this below the best
+# At each stage: how many classes pass, and how far below the best class each may be.
+_POOLED_CLASSES, _MAX_POOLED_GAP = 64, 0.25
+_LAYOUT_CLASSES = 8
+MAX_CLASSES, _MAX_MATCH_GAP = 5, 0.12
+_MATCHED_TEMPLATES = 3  # of each class
 
 
-def shortlist(
-    crop: DescribedCrop, gallery: Gallery, proposed_class: int, angle: float | None
-) -> tuple[dict[int, TemplateChoice], Array]:
-    """Find the classes that a crop may show.
+class GallerySearch:
+    """The comparison of one crop with a gallery.
 
-    proposed_class : is always tried
     angle : the object's angle in the image, or None if it is unknown
 
-    Returns the best template of each of those classes, best first, and a ranking of all class ids.
+    ranking : all the class ids, by their pooled similarity to the crop
     """
-    similarities = pooled_similarities(crop, gallery, angle)
-    by_class = np.maximum.reduceat(similarities, gallery.starts[:-1])
-    by_class[proposed_class] = np.inf
-    ranking = np.argsort(-by_class, kind="stable")
-    best_known = int(ranking[ranking < gallery.known][0])
-    choices = {
-        n: choose_template(crop, gallery.entries[n], templates_to_try(similarities, gallery, n))
-        for n in dict.fromkeys([*ranking[:_MATCHED_CLASSES].tolist(), best_known])
-    }
-    order = sorted(choices, key=lambda n: -choices[n].score)
-    kept = [
-        n
-        for n in order[:_MAX_CLASSES]
-        if choices[n].score >= choices[order[0]].score - _MAX_SCORE_GAP
-    ]
-    if min(kept) >= gallery.known:  # a forced choice needs a known class
-        kept.append(next(n for n in order if n < gallery.known))
-    return {n: choices[n] for n in kept}, ranking
+
+    def __init__(self, crop: DescribedCrop, gallery: Gallery, angle: float | None) -> None:
+        self.crop, self._gallery = crop, gallery
+        self._pooled = pooled_similarities(crop, gallery, angle)
+        self._pooled_by_class = np.maximum.reduceat(self._pooled, gallery.starts[:-1])
+        self.ranking = np.argsort(-self._pooled_by_class, kind="stable")
+        self._layout = layout_descriptor(crop.tokens, crop.centrality, crop.positions)
+
+    def shortlist(self, proposed_class: int) -> dict[int, TemplateChoice]:
+        """The classes that the crop may show, best first, each with its best template.
+
+        At least one is a known class, which a forced choice needs.
+
+        proposed_class : a known class whose tokens are matched in any case
+        """
+        leading = self.ranking[:_POOLED_CLASSES]
+        close = self._pooled_by_class[leading] >= self._pooled_by_class.max() - _MAX_POOLED_GAP
+        by_layout = sorted(leading[close].tolist(), key=lambda n: -self._layouts(n).max())
+        tried = dict.fromkeys([*by_layout[:_LAYOUT_CLASSES], proposed_class])
+        choices = {class_id: self.best_template(class_id) for class_id in tried}
+        order = sorted(choices, key=lambda n: -choices[n].score)
+        least = choices[order[0]].score - _MAX_MATCH_GAP
+        kept = [n for n in order[:MAX_CLASSES] if choices[n].score >= least]
+        if min(kept) >= self._gallery.known:
+            kept.append(next(n for n in order if n < self._gallery.known))
+        return {class_id: choices[class_id] for class_id in kept}
+
+    def best_template(self, class_id: int) -> TemplateChoice:
+        """Match the crop with those templates of a class whose layout is most like its own."""
+        tried = most_similar(self._layouts(class_id), _MATCHED_TEMPLATES)
+        return choose_template(self.crop, self._gallery.entries[class_id], tried)
+
+    def _layouts(self, class_id: int) -> Array:
+        """(the class's templates,): their layout similarity, or -inf for one at a wrong angle."""
+        allowed = np.isfinite(self._pooled[self._gallery.templates_of(class_id)])
+        similarities = self._gallery.entries[class_id].layout_descriptors @ self._layout
+        return np.where(allowed, similarities, -np.inf)
 
 
 def pooled_similarities(crop: DescribedCrop, gallery: Gallery, angle: float | None = None) -> Array:
@@ -48,14 +70,13 @@ def pooled_similarities(crop: DescribedCrop, gallery: Gallery, angle: float | No
 
     angle : if given, a template at another angle in the image gets -inf
     """
-    similarities = gallery.pooled_descriptors @ normalised(crop.centrality @ crop.tokens)
+    similarities = gallery.pooled_descriptors @ pooled_descriptor(crop.tokens, crop.centrality)
     if angle is not None:
         errors = (gallery.angles + crop.window.box.angle - angle + 180) % 360 - 180
         similarities[np.abs(errors) > 180 / ANGLES + 1e-6] = -np.inf
     return similarities
 
 
-def templates_to_try(similarities: Array, gallery: Gallery, class_id: int) -> Array:
-    """The indices, among a class's templates, of those with the highest `pooled_similarities`."""
-    own = similarities[gallery.starts[class_id] : gallery.starts[class_id + 1]]
-    return np.argsort(-own, kind="stable")[: min(_MATCHED_TEMPLATES, np.isfinite(own).sum())]
+def most_similar(similarities: Array, count: int) -> Array:
+    """The indices of up to `count` of the highest finite similarities."""
+    return np.argsort(-similarities, kind="stable")[: min(count, np.isfinite(similarities).sum())]

@@ -1,5 +1,6 @@
 """Verifying a proposal: run the backbone on its crop, and measure each class that it may be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,9 +15,12 @@ from coilbench.models.dino.keypoint_verification import MIN_VIEW_KEYPOINTS, Keyp
 from coilbench.models.dino.matching import DescribedCrop, TemplateChoice
 from coilbench.models.dino.proposals import BoxProposal
 from coilbench.models.dino.scorer import HypothesisFeatures, Scorer
-from coilbench.models.dino.shortlist import shortlist
+from coilbench.models.dino.shortlist import GallerySearch
 from coilbench.picture import Array, Pose, rotation_matrix
 from coilbench.vision.boxes import bounding_box, box_sizes
+
+# A second crop is taken if the best class is this likely, and the next one is this close to it.
+_MIN_SECOND_CROP_LOG_ODDS, _CLOSE_LOG_ODDS = -2.5, 3.0
 
 # Keypoints are only matched if the best class is this likely without them, and this large.
 _MIN_KEYPOINT_LOG_ODDS, _MIN_KEYPOINT_SIDE = -5.0, 64
@@ -28,22 +32,33 @@ _INLIER_UNIT = 8  # the feature is log(1 + inliers / this)
 class ClassHypothesis:
     """The hypothesis that a proposal shows one class, with the evidence for it.
 
+    hidden : whether the class is a hidden one
     view, angle : the index of the class's best matching view, and its rotation in degrees
     box : (4,), the refined box, in the image's pixels
-    log_odds : against the background, which the scorer computes from `features`
+    aligned_box : where the template's box lies in the image, once it is aligned with the crop
     window, mask : the crop, and the log odds (rows, columns) that each token shows the object
     class_ranking : all the class ids, by their pooled similarity to the crop
+    log_odds : against the background. The scorer computes it from the features of all the classes.
     """
 
     class_id: int
+    hidden: bool
     view: int
     angle: float
     box: Array
+    aligned_box: Pose
     features: HypothesisFeatures
-    log_odds: float
     window: CropWindow
     mask: Array
     class_ranking: Array
+    log_odds: float = 0.0
+
+
+def scored(hypotheses: Sequence[ClassHypothesis], scorer: Scorer) -> list[ClassHypothesis]:
+    """Give the hypotheses of one crop their log odds, and sort them, best first."""
+    log_odds = scorer.log_odds([each.features for each in hypotheses])
+    order = np.argsort(-log_odds, kind="stable")
+    return [replace(hypotheses[index], log_odds=float(log_odds[index])) for index in order]
 
 
 def describe_crop(pixels: Array, box: Pose, encoder: TokenEncoder) -> DescribedCrop:
@@ -77,16 +92,40 @@ class ProposalVerifier:
 
     def verify(self, proposal: BoxProposal) -> list[ClassHypothesis]:
         """Return a hypothesis for each class on the proposal's shortlist, best first."""
-        crop = describe_crop(self.pixels, oriented_box(proposal.box, proposal.axis), self.encoder)
-        choices, ranking = shortlist(crop, self.gallery, proposal.class_id, self.angle)
-        found = [self._hypothesis(crop, *each, ranking) for each in choices.items()]
-        found = self._with_keypoints(found) if self.use_keypoints else found
-        return sorted(found, key=lambda each: -each.log_odds)
+        search = self._search(oriented_box(proposal.box, proposal.axis))
+        shortlist = search.shortlist(proposal.class_id)
+        found = scored([self._hypothesis(search, *each) for each in shortlist.items()], self.scorer)
+        best, *others = (each.log_odds for each in found)
+        if others and best > _MIN_SECOND_CROP_LOG_ODDS and best - others[0] < _CLOSE_LOG_ODDS:
+            found = self._with_second_crop(search, found, proposal.class_id)
+        return self._with_keypoints(found) if self.use_keypoints else found
+
+    def _search(self, box: Pose) -> GallerySearch:
+        crop = describe_crop(self.pixels, box, self.encoder)
+        return GallerySearch(crop, self.gallery, self.angle)
+
+    def _with_second_crop(
+        self, first: GallerySearch, found: list[ClassHypothesis], proposed_class: int
+    ) -> list[ClassHypothesis]:
+        """Decide between close classes, with a crop that is aligned with the best one's template.
+
+        The patches of that crop and of the templates show the same parts, so that small differences
+        stand out. The features are averaged over both crops. The boxes stay those of the first.
+        """
+        second = self._search(found[0].aligned_box)
+        on_first, averaged = {each.class_id: each for each in found}, []
+        for class_id, choice in second.shortlist(proposed_class).items():
+            new = self._hypothesis(second, class_id, choice)
+            old = on_first.get(class_id)
+            old = old or self._hypothesis(first, class_id, first.best_template(class_id))
+            features = HypothesisFeatures(*np.mean([old.features, new.features], axis=0))
+            averaged.append(replace(old, features=features))
+        return scored(averaged, self.scorer)
 
     def _hypothesis(
-        self, crop: DescribedCrop, class_id: int, choice: TemplateChoice, ranking: Array
+        self, search: GallerySearch, class_id: int, choice: TemplateChoice
     ) -> ClassHypothesis:
-        entry, window = self.gallery.entries[class_id], crop.window
+        crop, window, entry = search.crop, search.crop.window, self.gallery.entries[class_id]
         comparison = Comparison(crop, entry.templates[choice.template_id], choice, self.use_colour)
         verdict = self.head(crop.tokens, comparison.token_features(), comparison.pair_features())
         view, variant = int(entry.view_ids[choice.template_id]), entry.variants[choice.template_id]
@@ -96,26 +135,31 @@ class ProposalVerifier:
         hull = (hull - hull.min(axis=0)) / np.ptp(hull, axis=0)
         outline = window.to_image(verdict.box[:2] + hull * box_sizes(verdict.box).clip(0.05))
         angle = variant.view_angle + window.box.angle + comparison.residual_angle()
-        early, identity = comparison.mean_similarities()
         lightness_error, red_green_error = comparison.colour_errors()
         features = HypothesisFeatures(
             same_object=verdict.same_object,
-            best_half_score=comparison.best_half_score(),
             layout_covariance=comparison.layout_covariance(),
-            early_similarity=early,
-            identity_similarity=identity,
+            aligned_information=comparison.aligned_information(),
+            identity_similarity=comparison.identity_similarity(),
             lightness_error=lightness_error,
             red_green_error=red_green_error,
         )
-        mask = verdict.mask.reshape(window.shape)
-        box, log_odds = bounding_box(outline), self.scorer.log_odds(features)
         return ClassHypothesis(
-            class_id, view, angle % 360, box, features, log_odds, window, mask, ranking
+            class_id=class_id,
+            hidden=class_id >= self.gallery.known,
+            view=view,
+            angle=angle % 360,
+            box=bounding_box(outline),
+            aligned_box=comparison.aligned_box(),
+            features=features,
+            window=window,
+            mask=verdict.mask.reshape(window.shape),
+            class_ranking=search.ranking,
         )
 
     def _with_keypoints(self, hypotheses: list[ClassHypothesis]) -> list[ClassHypothesis]:
         """Add the keypoints' evidence, if the likeliest class has print."""
-        entries, best = self.gallery.entries, max(hypotheses, key=lambda each: each.log_odds)
+        entries, best = self.gallery.entries, hypotheses[0]
         keypoints = entries[best.class_id].views[best.view].keypoints
         has_print = len(keypoints.points) >= MIN_VIEW_KEYPOINTS
         is_large = box_sizes(best.box).max() >= _MIN_KEYPOINT_SIDE
@@ -129,7 +173,5 @@ class ProposalVerifier:
             if fit.inliers >= _MIN_POSE_INLIERS:
                 angle = rotation_between(view.hull, fit.outline) % 360
                 each = replace(each, box=bounding_box(fit.outline), angle=angle)
-            completed.append(
-                replace(each, features=features, log_odds=self.scorer.log_odds(features))
-            )
-        return completed
+            completed.append(replace(each, features=features))
+        return scored(completed, self.scorer)

@@ -10,31 +10,26 @@ import numpy as np
 from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError
 from coilbench.compute.parallel import Memo, evenly_spaced, thread_map
+from coilbench.models.dino.boxed_objects import BoxedMask, BoxedObjects, Instance
+from coilbench.models.dino.encoder import TokenEncoder
 from coilbench.models.dino.gallery import View
 from coilbench.models.dino.rgba import object_mask, rotate_on_grey, trim
 from coilbench.models.dino.segmenter import ReferenceKind
-from coilbench.models.scene.examples import MIN_MASK_PIXELS
 from coilbench.picture import Array, Picture
-from coilbench.vision.boxes import box_areas, intersection_area
 from coilbench.vision.resizing import limit_side
 
 MIN_VIEW_SIDE, MAX_VIEW_SIDE = 8, 400
 """In pixels. A smaller view is dropped, and a larger one is reduced."""
 
 _MAX_VIEWS_PER_CLASS = 12  # as each view takes many passes of the backbone
-_MAX_OCCLUSION = 0.3  # a boxed object is preferred if other boxes cover less of its box
-_TRUNCATION_PENALTY = 0.3  # is added to the occlusion of a box that touches the image's edge
-_CONTEXT_MARGIN = 0.3  # the background around a box, as a fraction of the square root of its area
-
-Instance = tuple[int, Annotation]
-"""The index of a training image, and one of its objects."""
+_MIN_VISIBILITY = 0.7  # a boxed object is preferred if other boxes leave more of its box free
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ViewExtractor:
-    """Cuts objects out of training images.
+    """Cuts objects out of training images. An object that is too small gets no view.
 
     pictures, annotations : each training image, and its objects
     segmenter : returns a `TokenSegmenter`. It is only called if an object lacks a mask, since it
@@ -46,77 +41,99 @@ class ViewExtractor:
     pictures: Sequence[Picture]
     annotations: Sequence[Sequence[Annotation]]
     segmenter: Memo
+    encoder: TokenEncoder
     kind: ReferenceKind
     rotate_upright: bool
     n_jobs: int | None
 
-    def known_objects(self) -> list[Instance]:
-        """Take evenly spaced objects of each class, and avoid occluded ones where possible."""
+    def known_objects(self) -> list[tuple[Instance, View]]:
+        """Cut out evenly spaced objects of each class, and avoid occluded ones where possible."""
         by_class: dict[str, list[Instance]] = defaultdict(list)
         for index, objects in enumerate(self.annotations):
             for each in (each for each in objects if not each.ignored):
                 by_class[each.label].append((index, each))
-        if not by_class:
-            raise UserError("The training set has no image with an object in it.")
-        chosen = []
-        for instances in by_class.values():
-            clear = [each for each in instances if self._occlusion(each) < _MAX_OCCLUSION]
-            needed = min(_MAX_VIEWS_PER_CLASS, (len(instances) + 1) // 2)
-            if len(clear) < needed:
-                clear = sorted(instances, key=self._occlusion)[:needed]
-            references = [
-                each for each in clear if not each[1].box
-            ]  # these go before boxed objects
-            references = evenly_spaced(references, _MAX_VIEWS_PER_CLASS)
-            boxed = [each for each in clear if each[1].box]
-            chosen += references + evenly_spaced(boxed, _MAX_VIEWS_PER_CLASS - len(references) // 2)
-        if len(chosen) < (count := sum(map(len, by_class.values()))):
-            log.info("%d of the %d objects become views", len(chosen), count)
-        return chosen
+        references, boxed = [], {}
+        for label, instances in by_class.items():
+            own = evenly_spaced([e for e in instances if not e[1].box], _MAX_VIEWS_PER_CLASS)
+            references += own
+            if candidates := list(filter(self._has_usable_box, instances)):
+                boxed[label] = self._most_visible(candidates, _MAX_VIEWS_PER_CLASS - len(own) // 2)
+        cut = self.references(references)
+        masks = self._boxed.best_masks(boxed, {annotation.label for (_, annotation), _ in cut})
+        cut += self._views([(each, self._masked(each, mask)) for each, mask in masks])
+        if lost := sorted(set(by_class) - {annotation.label for (_, annotation), _ in cut}):
+            raise UserError(
+                f"The class '{lost[0]}' has no view in which the object is {MIN_VIEW_SIDE} pixels "
+                "long or more.\nAdd a closer photo of it."
+            )
+        if len(cut) < (count := sum(map(len, by_class.values()))):
+            log.info("%d of the %d objects become views", len(cut), count)
+        return cut
 
-    def negatives(self) -> list[Instance]:
-        """The objects that must never be reported."""
+    def negatives(self) -> list[View]:
+        """Cut out the objects that must never be reported."""
         numbered = enumerate(self.annotations)
-        return [(index, each) for index, objects in numbered for each in objects if each.negative]
+        instances = [(index, e) for index, objects in numbered for e in objects if e.negative]
+        return [view for _, view in self.references(instances)]
 
-    def cut_out(self, instances: Sequence[Instance]) -> list[tuple[Instance, View]]:
-        """Return each object with its view, and leave out those that are too small."""
-        unmasked = [i for i, each in instances if not each.box and self.pictures[i].alpha is None]
+    def boxes(self, instances: Sequence[Instance]) -> list[View]:
+        """Cut out boxed objects that have nothing to do with each other."""
+        masks = thread_map(self._boxed.segment, instances, self.n_jobs, "Segmenting")
+        images = [self._masked(e, m.completed()) for e, m in zip(instances, masks, strict=True)]
+        return [view for _, view in self._views(list(zip(instances, images, strict=True)))]
+
+    def references(self, instances: Sequence[Instance]) -> list[tuple[Instance, View]]:
+        """Cut out objects that have no box, as each is the subject of its image."""
+        unmasked = [index for index, _ in instances if self.pictures[index].alpha is None]
         scans = self._find_scans(unmasked) if unmasked and self.kind == "auto" else set()
 
-        def view_of(instance: Instance) -> View | None:
-            image = self._image(instance, instance[0] in scans)
-            is_usable = max(image.shape[:2]) >= MIN_VIEW_SIDE and object_mask(image).any()
-            return View.of(image) if is_usable else None
+        def image_of(instance: Instance) -> tuple[Instance, Array]:
+            picture = self.pictures[instance[0]]
+            if picture.alpha is not None:
+                alpha = picture.alpha
+            elif self.kind == "whole":
+                alpha = np.full(picture.pixels.shape[:2], 255, np.uint8)
+            else:
+                alpha = self.segmenter().segment(picture.rgb, instance[0] in scans) * np.uint8(255)
+            return instance, self._finished(instance, np.dstack([picture.rgb, alpha]))
 
-        views = thread_map(view_of, instances, self.n_jobs, "Segmenting")
-        return [(each, view) for each, view in zip(instances, views, strict=True) if view]
+        return self._views(thread_map(image_of, instances, self.n_jobs, "Segmenting"))
 
-    def _image(self, instance: Instance, is_scan: bool) -> Array:
+    @property
+    def _boxed(self) -> BoxedObjects:
+        return BoxedObjects(
+            self.pictures, self.annotations, self.segmenter, self.encoder, self.n_jobs
+        )
+
+    def _has_usable_box(self, instance: Instance) -> bool:
+        box, zoom = instance[1].box, self.pictures[instance[0]].zoom
+        return box is not None and max(box.width, box.height) * zoom >= MIN_VIEW_SIDE
+
+    def _most_visible(self, instances: list[Instance], count: int) -> list[Instance]:
+        """Choose `count` boxed objects, evenly spaced among the clear ones if there are enough."""
+        visibility = np.array(list(map(self._boxed.visibility, instances)))
+        enough = max(count, int((visibility > _MIN_VISIBILITY).sum()))
+        chosen = np.sort(np.argsort(-visibility, kind="stable")[:enough])
+        return evenly_spaced([instances[index] for index in chosen], count)
+
+    def _masked(self, instance: Instance, mask: BoxedMask) -> Array:
+        pixels = self.pictures[instance[0]].rgb[mask.window]
+        return self._finished(instance, np.dstack([pixels, mask.mask * np.uint8(255)]))
+
+    def _finished(self, instance: Instance, rgba: Array) -> Array:
+        """Trim a cut-out, limit its size, and undo its rotation if that is wanted."""
         index, annotation = instance
-        picture = self.pictures[index]
-        if annotation.box:
-            alpha = self._box_mask(instance) * np.uint8(255)
-        elif picture.alpha is not None:
-            alpha = picture.alpha
-        elif self.kind == "whole":
-            alpha = np.full(picture.pixels.shape[:2], 255, np.uint8)
-        else:
-            alpha = self.segmenter().segment(picture.rgb, is_scan) * np.uint8(255)
-        image = trim(limit_side(trim(np.dstack([picture.rgb, alpha])), MAX_VIEW_SIDE))
-        angle = annotation.pose.angle if annotation.pose else picture.angle
+        image = trim(limit_side(trim(rgba), MAX_VIEW_SIDE))
+        angle = annotation.pose.angle if annotation.pose else self.pictures[index].angle
         return rotate_on_grey(image, -angle) if self.rotate_upright and angle else image
 
-    def _occlusion(self, instance: Instance) -> float:
-        """The fraction of an object's box that other boxes cover, plus any truncation penalty."""
-        index, annotation = instance
-        if not annotation.box:
-            return 0
-        box, size = np.array(annotation.box), self.pictures[index].extent
-        others = [o.box for o in self.annotations[index] if o.box and o is not annotation]
-        truncated = (box[:2] < 1).any() or (box[2:] > np.subtract(size, 1)).any()
-        covered = intersection_area(box[None], np.reshape(others, (-1, 4))).sum()
-        return float(covered / (box_areas(box) + 1e-9) + _TRUNCATION_PENALTY * truncated)
+    def _views(self, images: Sequence[tuple[Instance, Array]]) -> list[tuple[Instance, View]]:
+        usable = [
+            (instance, image)
+            for instance, image in images
+            if max(image.shape[:2]) >= MIN_VIEW_SIDE and object_mask(image).any()
+        ]
+        return thread_map(lambda each: (each[0], View.of(each[1])), usable, self.n_jobs)
 
     def _find_scans(self, indices: list[int]) -> set[int]:
         """Return those of the images that are flat scans or designs, and not photos.
@@ -126,18 +143,3 @@ class ViewExtractor:
         score = self.segmenter().scan_score
         scores = thread_map(lambda i: score(self.pictures[i].rgb), indices, self.n_jobs)
         return set(np.compress(np.add(scores, np.median(scores)) > 0, indices).tolist())
-
-    def _box_mask(self, instance: Instance) -> Array:
-        """bool (h, w): a boxed object's given mask, or else its segmentation."""
-        index, annotation = instance
-        assert annotation.box
-        picture = self.pictures[index]
-        box, shape = annotation.box.scaled(picture.zoom), picture.pixels.shape[:2]
-        mask = np.zeros(shape, bool)
-        mask[box.slices(shape)] = True
-        given = annotation.mask.drawn(shape, picture.zoom) if annotation.mask else picture.visible
-        if given is not None and (given & mask).sum() >= MIN_MASK_PIXELS:
-            return given & mask
-        around = box.grown(_CONTEXT_MARGIN * (box.width * box.height) ** 0.5 + 2).slices(shape)
-        mask[around] = self.segmenter().segment_box(picture.rgb[around], mask[around])
-        return mask

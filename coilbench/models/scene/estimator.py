@@ -63,8 +63,7 @@ class SceneModel(Model):
     def detect(self, X: Any, top: int = 1) -> list[list[Detection]]:
         check_is_fitted(self)
         with one_thread_libraries():
-            if "_engine" not in vars(self):
-                self._engine = self._prepare()
+            self._prepared()
 
             def find(picture: Picture) -> list[Detection]:
                 found = [self._with_origin(self._checked(d)) for d in self._find(picture, top)]
@@ -110,6 +109,12 @@ class SceneModel(Model):
 
     def _prepare(self) -> Any:
         """Build `self._engine` from the fitted attributes, such as an index. It is never stored."""
+
+    def _prepared(self) -> Any:
+        """Return `self._engine`, and build it if this is its first use."""
+        if "_engine" not in vars(self):
+            self._engine = self._prepare()
+        return self._engine
 
     def _fit(self, pictures: list[Picture], annotations: list[Sequence[Annotation]]) -> None:
         """Override this in place of `_learn` to learn from whole annotated scenes."""

@@ -11,8 +11,6 @@ from coilbench.vision.segmentation.regions import (
     border_mask,
     largest_region,
     mask_size,
-    relative_span,
-    rounded_box,
 )
 from coilbench.vision.segmentation.saliency import (
     TOKEN_COUNT,
@@ -30,7 +28,8 @@ _ZOOM_MARGIN = 0.3  # of a rough mask's longer side; the background that the sec
 _MAX_GROWTH = 10  # pixels by which the second pass may extend a rough mask
 _SALIENCY_GAMMA = 2  # keeps a shadow, which stays half salient, out of the second pass's seed
 _COLOUR_WEIGHT = 0.6  # the share of its token saliency that a pixel of a background colour loses
-_MIN_BOX_SPAN = 0.8  # of a box's width and height; a smaller mask has lost part of the object
+_PRIOR_ALONE = 0.4  # the share of its prior that a pixel without saliency keeps
+_CERTAIN = 0.55  # with more of both, a pixel is in the mask whatever GrabCut makes of its colour
 _SHEET_FILL = 0.7  # see `_segment_scan`
 
 
@@ -60,20 +59,26 @@ def segment_photo(pixels: Array, is_scan: bool, tokens_of: TokenFunction) -> Arr
     return _refine(pixels, rough, tokens_of) if may_have_shadow else rough
 
 
-def segment_boxed_photo(pixels: Array, box_mask: Array, tokens_of: TokenFunction) -> Array:
+def segment_boxed_photo(
+    pixels: Array, box_mask: Array, tokens_of: TokenFunction, prior: Array | None = None
+) -> Array:
     """Segment the object that a box was drawn around.
 
     pixels : uint8 (h, w, 3) RGB, the box with some of the scene around it
     box_mask : bool (h, w), true inside the box
+    prior : float32 (h, w), the probability that each pixel shows the object, if that is known
 
-    Returns bool (h, w). If the salient region does not span the box, the box with rounded corners
-    is added to it.
+    Returns bool (h, w).
     """
     small = to_working_size(pixels)
     allowed = resize_mask(box_mask, *small.shape[1::-1])
-    mask = _salient_object(small, allowed, token_saliency(small, allowed, tokens_of))
-    mask = resize_mask(mask, *pixels.shape[1::-1]) & box_mask
-    return mask if relative_span(mask, box_mask) > _MIN_BOX_SPAN else mask | rounded_box(box_mask)
+    saliency = token_saliency(small, allowed, tokens_of)
+    if prior is None:
+        mask = _salient_object(small, allowed, saliency)
+    else:
+        likely = resize(prior, *small.shape[1::-1]) * (_PRIOR_ALONE + (1 - _PRIOR_ALONE) * saliency)
+        mask = largest_region(_salient_object(small, allowed, likely) | (likely > _CERTAIN))
+    return resize_mask(mask, *pixels.shape[1::-1]) & box_mask
 
 
 def to_working_size(pixels: Array) -> Array:

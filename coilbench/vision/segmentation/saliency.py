@@ -23,6 +23,12 @@ _BACKGROUND_SAMPLES = 60
 _SAME_COLOUR, _OTHER_COLOUR = 4, 14  # the weighted Lab distances at which saliency is 0 and 1
 
 
+def token_grid(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The rows and columns of tokens for an image. They follow its aspect ratio only in part."""
+    stretch = np.clip(shape[1] / shape[0], 1 / 8, 8) ** 0.35
+    return round(TOKEN_COUNT**0.5 / stretch), round(TOKEN_COUNT**0.5 * stretch)
+
+
 def token_saliency(pixels: Array, allowed: Array, tokens_of: TokenFunction) -> Array:
     """Compute saliency as the expected length of a random walk over an image's tokens.
 
@@ -35,9 +41,7 @@ def token_saliency(pixels: Array, allowed: Array, tokens_of: TokenFunction) -> A
 
     Returns float32 (h, w), scaled to run from 0 to 1.
     """
-    # The grid of tokens follows the image's aspect ratio only in part.
-    stretch = np.clip(pixels.shape[1] / len(pixels), 1 / 8, 8) ** 0.35
-    columns, rows = np.rint(TOKEN_COUNT**0.5 * np.array([stretch, 1 / stretch])).astype(int)
+    rows, columns = token_grid(pixels.shape)
     shares = cv2.resize(allowed.astype("f4"), (columns, rows), interpolation=cv2.INTER_AREA)
     background = shares < _MIN_ALLOWED_SHARE
     background[[0, -1]] = background[:, [0, -1]] = True

@@ -10,7 +10,7 @@ from models.dino.drawing import angle_between, box_of, clutter, desk, opaque, pu
 
 from coilbench.annotation import Annotation
 from coilbench.checks.errors import UserError
-from coilbench.models.dino import shortlist
+from coilbench.models.dino import hard_negatives, shortlist
 from coilbench.models.dino.axes import main_axis
 from coilbench.models.dino.gallery import ClassEntry
 from coilbench.models.dino.hard_negatives import false_positives
@@ -56,8 +56,9 @@ def scene(cut_outs):
 @pytest.fixture
 def credulous(monkeypatch):
     """Every class is verified and believed, so the result does not rest on the trained weights."""
-    monkeypatch.setattr(shortlist, "_MAX_SCORE_GAP", np.inf)
-    monkeypatch.setattr(Scorer, "log_odds", lambda *_: 20.0)
+    monkeypatch.setattr(shortlist, "_MAX_MATCH_GAP", np.inf)
+    monkeypatch.setattr(shortlist, "_MAX_POOLED_GAP", np.inf)
+    monkeypatch.setattr(Scorer, "log_odds", lambda _, features: np.full(len(features), 20.0))
 
 
 def changed(model, **settings):
@@ -200,11 +201,15 @@ def test_a_negative_that_equals_a_class_takes_half_of_its_confidence(
 
 
 @pytest.mark.parametrize("source", ["negative", "boxed negative", "background", "annotated scene"])
-def test_hidden_classes_compete_and_are_never_reported(teach, cut_outs, credulous, source):
+def test_hidden_classes_compete_and_are_never_reported(
+    teach, cut_outs, credulous, source, monkeypatch
+):
     references = {"pot": cut_outs["green_pot"], "tent": cut_outs["blue_tent"]}
     pixels, look_alike = clutter(), cut_outs["green_pot"][..., [1, 0, 2, 3]]
     box = Box(*box_of(put(pixels, look_alike, 250, 150, 1.5)))
     known = Box(*box_of(put(pixels, references["tent"], 30, 30, 0.4)))
+    # A random backbone's boxes span the scene, so they all enclose the annotated one.
+    monkeypatch.setattr(hard_negatives, "_MAX_CONTAINMENT", 2)
     example = {
         "negative": (picture_of(look_alike), (NEGATIVE,)),
         "boxed negative": (pixels, (Annotation("", box, ignored=True, negative=True),)),
@@ -230,8 +235,8 @@ def test_an_ignored_region_is_not_learnt_and_negatives_alone_are_refused(teach, 
 
 
 def test_only_confident_answers_clear_of_every_annotation_are_false_positives():
-    def answer(box, confidence, class_id=0):
-        best = SimpleNamespace(class_id=class_id, box=np.array(box, float))
+    def answer(box, confidence, hidden=False):
+        best = SimpleNamespace(hidden=hidden, box=np.array(box, float))
         return SimpleNamespace(hypotheses=[best], confidences=np.array([confidence]))
 
     halved, empty, reference = (Picture(desk(), zoom=zoom) for zoom in (0.5, 1, 1))
@@ -243,15 +248,16 @@ def test_only_confident_answers_clear_of_every_annotation_are_false_positives():
         halved: [
             answer((5, 5, 105, 105), 0.9),  # the annotated object,
             answer((10, 10, 30, 30), 0.9),  # a part of it,
+            answer((0, 0, 400, 130), 0.9),  # a piece of the scene around it,
             answer((0, 200, 100, 300), 0.9),  # and the ignored region
             answer((120, 120, 190, 190), 0.5),
             answer((200, 0, 300, 100), 1e-4),
-            answer((300, 0, 400, 100), 0.9, class_id=2),  # already hidden
+            answer((300, 0, 400, 100), 0.9, hidden=True),
         ],
         empty: [answer((350, -20, 450, 50), 0.8)],
     }
     annotations = [boxed, (), (Annotation("b"),)]
-    assert false_positives([halved, empty, reference], annotations, 2, answers.__getitem__, 1) == [
+    assert false_positives([halved, empty, reference], annotations, answers.__getitem__, 1) == [
         (1, Annotation("", Box(350, 0, 400, 50))),
         (0, Annotation("", Box(240, 240, 380, 380))),
     ]

@@ -9,7 +9,7 @@ from models.dino.drawing import angle_between, opaque, sheet
 from coilbench.models.dino.encoder import EARLY_WIDTH
 from coilbench.models.dino.gallery import ClassEntry, Gallery, View
 from coilbench.models.dino.prototypes import PROTOTYPES, cluster_templates
-from coilbench.models.dino.shortlist import shortlist
+from coilbench.models.dino.shortlist import GallerySearch
 from coilbench.models.dino.storage import pack_entries, pack_views, unpack_entries, unpack_views
 from coilbench.models.dino.templates import Template
 from coilbench.models.dino.tokens import normalised
@@ -89,15 +89,16 @@ def test_a_crop_of_a_variant_shortlists_its_own_template_first(entries, tiny_enc
     image = entry.variants[index].apply(entry.views[entry.view_ids[index]].image)
     box = Box(0, 0, *image.shape[1::-1]).pose()
     crop = describe_crop(np.ascontiguousarray(image[..., :3]), box, tiny_encoder)
-    choices, ranking = shortlist(crop, Gallery(entries), 3, None)
+    search = GallerySearch(crop, Gallery(entries), None)
+    choices = search.shortlist(3)
     assert next(iter(choices)) == 1 and choices[1].template_id == index
-    assert sorted(ranking) == [0, 1, 2, 3]
+    assert sorted(search.ranking) == [0, 1, 2, 3]
 
 
 @given(st.floats(-360, 720), st.floats(-45, 45))
 def test_a_known_angle_leaves_only_the_templates_near_it(entries, tiny_encoder, angle, tilt):
     crop = describe_crop(sheet(0), Pose(90, 120, 100, 100, tilt), tiny_encoder)
-    choices, _ = shortlist(crop, Gallery(entries), 0, angle)
+    choices = GallerySearch(crop, Gallery(entries), angle).shortlist(0)
     shown = [
         entries[n].variants[choice.template_id].view_angle + tilt for n, choice in choices.items()
     ]

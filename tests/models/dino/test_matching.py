@@ -14,6 +14,7 @@ from coilbench.models.dino.comparison import (
     rotation_between,
 )
 from coilbench.models.dino.crops import CropWindow
+from coilbench.models.dino.descriptors import layout_descriptor, pooled_descriptor
 from coilbench.models.dino.encoder import EARLY_WIDTH, IDENTITY_WIDTH
 from coilbench.models.dino.gallery import ClassEntry, View
 from coilbench.models.dino.keypoint_verification import KeypointVerifier
@@ -90,6 +91,29 @@ def test_the_residual_angle_is_the_planted_one(angle):
     assert found.residual_angle() == pytest.approx(angle, abs=4)
 
 
+def test_the_aligned_box_is_where_the_object_lies_in_the_image():
+    box = compare(crop_of(0, (0.1, -0.05), (0.9, 0.8), angle=12), template_of(0)).aligned_box()
+    assert (box.x, box.y) == pytest.approx((108, 96), abs=2)
+    assert (box.width, box.height, box.angle) == pytest.approx((72, 64, 12), abs=5)
+
+
+def test_two_parts_that_have_changed_places_show_in_the_layout_alone():
+    template, whole = template_of(0), crop_of(0)
+    grid = whole.tokens.reshape(*WINDOW.shape, -1).copy()
+    grid[2:5, 2:5], grid[2:5, 6:9] = grid[2:5, 6:9].copy(), grid[2:5, 2:5].copy()
+    swapped = DescribedCrop(WINDOW, np.concatenate(grid), whole.colours, whole.in_image)
+    entry = entry_of(template)
+    pooled, layouts = [], []
+    for crop in (whole, swapped):
+        pooled.append(entry.pooled_descriptors[0] @ pooled_descriptor(crop.tokens, crop.centrality))
+        layout = layout_descriptor(crop.tokens, crop.centrality, crop.positions)
+        layouts.append(entry.layout_descriptors[0] @ layout)
+    assert pooled[1] == pytest.approx(pooled[0], abs=0.01)
+    assert layouts[1] < layouts[0] - 0.1
+    exact, changed = (compare(each, template).aligned_information() for each in (whole, swapped))
+    assert changed < exact / 2
+
+
 @given(seeds, st.floats(-179, 179))
 def test_the_rotation_between_points_ignores_their_shift_and_scale(seed, angle):
     points = np.random.default_rng(seed).normal(size=(5, 2))
@@ -104,7 +128,9 @@ def test_the_template_of_the_crops_object_is_chosen_if_it_is_tried():
     assert right.score > 0.7 > 0.3 > wrong.score
 
 
-@pytest.mark.parametrize("measure", ["match_score", "layout_covariance", "colour_correlation"])
+@pytest.mark.parametrize(
+    "measure", ["match_score", "layout_covariance", "colour_correlation", "aligned_information"]
+)
 def test_each_measure_is_higher_for_the_same_object(measure):
     same, other = (getattr(compare(crop_of(n), template_of(0)), measure)() for n in (0, 1))
     assert same > 0.7 and other < 0.4

@@ -172,7 +172,7 @@ def test_predict_draws_boxes_in_the_pixels_of_a_large_photo(cli, run, objects):
 def test_an_object_between_two_classes_is_one_candidate_whatever_top_is(recogniser, objects):
     red, blue = (objects[name][1] for name in ("red_tower", "blue_tower"))
     runners_up = []
-    for share in (0.4, 0.5, 0.6, 0.7):
+    for share in (0.5, 0.6, 0.63, 0.66, 0.7):
         scene = desk()
         put(scene, (share * red + (1 - share) * blue).astype(np.uint8), 200, 150)
         alone, with_rivals = (recogniser.predict(scene, min_confidence=0, top=n) for n in (1, 3))

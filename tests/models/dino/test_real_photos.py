@@ -44,3 +44,15 @@ def test_ap50_on_a_few_real_photos(cli, real_data, name, scenes, floor):
     if not collection.is_dir():
         pytest.skip(f"COILBENCH_DATA does not hold real/{name}")
     assert cli.run("model=holistic_dino", *sample(collection, scenes)).result["ap50"] >= floor
+
+
+def test_ap50_when_cluttered_scenes_with_boxes_teach(cli, real_data):
+    """Many of linemod's boxes hold an occluder, which must not become part of a class."""
+    collection = real_data / "real" / "linemod"
+    if not collection.is_dir():
+        pytest.skip("COILBENCH_DATA does not hold real/linemod")
+    sample(collection, slice(0, None, 24))
+    Path("test.json").rename("train.json")
+    sample(collection, slice(10, None, 30))
+    settings = "dataset=folder", "dataset.train=train.json", "dataset.test=test.json"
+    assert cli.run("model=holistic_dino", *settings).result["ap50"] >= 60

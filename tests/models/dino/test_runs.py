@@ -70,7 +70,7 @@ def test_a_new_process_predicts_the_same_and_never_loads_pytorch(
 def test_boxed_scenes_give_views_and_are_searched_for_look_alikes(
     cli, quick, boxed_scenes, annotate, photos_seen
 ):
-    train = annotate("coco", "scenes", boxed_scenes("scenes", 4))
+    train = annotate("coco", "scenes", boxed_scenes("scenes", 4), outlined=True)
     run = cli.run(*quick, f"dataset.train={train}", "dataset.test_share=0")
     assert photos_seen == [[0, 1, 2, 3]]
     assert run.result["parameters"]["views"] == 6

@@ -4,8 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
+from scipy.special import softmax
 
 import coilbench
 from coilbench.backbones.dinov2 import Dinov2Backbone
@@ -75,7 +77,8 @@ def test_the_shipped_projections_fit_the_default_backbone():
 
 def test_the_shipped_scorer_weighs_every_feature_and_survives_writing():
     content, scorer = json.loads((SHIPPED / SCORER).read_bytes()), Scorer.read(SHIPPED / SCORER)
-    assert set(content["weights"]) == set(HypothesisFeatures._fields)
+    for name in ("class_weights", "object_weights"):
+        assert set(content[name]) == set(HypothesisFeatures._fields)
     assert 0 < scorer.threshold < 1
     scorer.write(Path("again.json"))
     assert Scorer.read(Path("again.json")) == scorer
@@ -98,3 +101,20 @@ def test_a_backbones_own_scorer_gives_the_default_threshold(cli, network, give_h
     Scorer.read(path)._replace(threshold=0.987).write(path)
     cli.ok(*run_with(network, class_folders("photos", [0], ["one"])))
     assert coilbench.load("run").model.usual_confidence() == 0.987
+
+
+def test_a_scorer_of_another_release_is_refused_with_the_remedy(
+    cli, network, give_head, class_folders
+):
+    (head_of(give_head(network)) / SCORER).write_text('{"weights": {}, "bias": 0, "threshold": 1}')
+    assert "make head" in cli.refused(*run_with(network, class_folders("photos", [0])))
+
+
+def test_the_classes_of_a_crop_share_its_probability_by_the_class_weights():
+    count = len(HypothesisFeatures._fields)
+    first, second = (HypothesisFeatures(*row) for row in np.eye(count)[:2])
+    class_weights = HypothesisFeatures(np.log(3), *[0] * (count - 1))
+    scorer = Scorer(class_weights, HypothesisFeatures(4, 8, *[0] * (count - 2)), -5, 0.5)
+    # The shares are 3/4 and 1/4, so the log odds of an object are 3 + 2 - 5.
+    assert softmax([*scorer.log_odds([first, second]), 0]) == pytest.approx([3 / 8, 1 / 8, 1 / 2])
+    assert scorer.log_odds([second]) == pytest.approx([3])
