@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import bench_composed
 import bench_datasets
+import bench_look_alikes
 import bench_parts
 import bench_photos
 import bench_scenes
@@ -91,6 +92,9 @@ BENCHMARKS = {
         Benchmark(bench_photos.dino_speed),
         Benchmark(bench_photos.dino_classes),
         Benchmark(bench_photos.teaching, _DINO_COMMANDS),
+        Benchmark(bench_photos.many_classes, _DINO_COMMANDS),
+        Benchmark(bench_look_alikes.look_alikes),
+        Benchmark(bench_look_alikes.look_alikes_with_scenes),
         Benchmark(bench_composed.touching_copies),
         Benchmark(bench_composed.similar_classes),
     )

@@ -11,6 +11,7 @@ from measure import Figure
 
 from coilbench.datasets.base import Data, Sample
 from coilbench.datasets.images import ImageFile, find_images
+from coilbench.evaluation.evaluate import Evaluation
 from coilbench.picture import Array
 from coilbench.vision.resizing import limit_side
 
@@ -36,13 +37,22 @@ _REFERENCE_SIDE = 200
 
 
 def touching_copies(data_dir: Path) -> Iterator[Figure]:
-    """Count the copies that are found in grids and rows, by one model of all the eight objects."""
-    result = evaluate_dino(_grids(data_dir))
+    """Count the copies that are found in grids and rows, by one model of all the eight objects.
+
+    A model that knows the copied view only has to separate the copies. One that is taught from
+    other views also has to recognise them. For nesquik-duo, that is another edition of the pack.
+    """
+    for taught, with_copied in (("that view too", True), ("other views", False)):
+        yield from _copy_figures(evaluate_dino(_grids(data_dir, with_copied)), taught)
+
+
+def _copy_figures(result: Evaluation, taught: str) -> Iterator[Figure]:
     figures, counts = result.figures, []
     for outcome in sorted(result.outcomes, key=lambda each: len(each.sample.annotations)):
         found = len(outcome.true_positives)
         counts.append((outcome.sample.name, found, len(outcome.answers) - found))
     what = f"{len(counts)} composed grids and rows of real cut-outs, {figures['n_objects']} copies"
+    what += f", taught from {taught}"
     detail = ", ".join(f"{name}: {found}" for name, found, _ in counts)
     yield Figure(f"{what}: % found", figures["recall"], detail, least=95)
     share = 100 * figures["n_invented"] / max(figures["n_found"] + figures["n_invented"], 1)
@@ -50,13 +60,15 @@ def touching_copies(data_dir: Path) -> Iterator[Figure]:
     yield Figure(f"{what}: % of answers false", share, detail, most=5)
 
 
-def _grids(data_dir: Path) -> Data:
-    """Scenes of one view of each object. Its other views are taught, or that one if it has none."""
+def _grids(data_dir: Path, with_copied: bool) -> Data:
+    """Scenes of one view of each object. That view is taught `with_copied`, or if it is alone."""
     rng, train, test = np.random.default_rng(0), [], []
     for number, (name, layouts) in enumerate(_GRIDS.items()):
         path = data_dir / "real" / name
         label, picture = path.parent.name, ImageFile(path).read()
-        taught = [each for each in find_images(path.parent) if each != path] or [path]
+        taught = [each for each in find_images(path.parent) if with_copied or each != path] or [
+            path
+        ]
         train += [Sample(str(each), label, ImageFile(each)) for each in taught]
         alpha = np.full_like(picture.grey, 255) if picture.alpha is None else picture.alpha
         image = np.dstack([picture.rgb, alpha])
