@@ -52,6 +52,9 @@ _FORCED_CHOICE = "cartons"  # each of its photos shows a known object
 _MANY_SCENES = 100  # a collection with this many is searched on every second one
 _SIZE_POWER = 0.3  # a task weighs in the fit as its number of crops to this power
 _CLASS_RIDGE, _OBJECT_RIDGE = 2e-5, 1e-4  # on the weights of the standardised features
+# This feature has no bound, and an exact copy of a reference has far more of it than any photo in
+# the fit. With the negative object weight that it would get, such a copy would be rejected.
+_CLASS_ONLY = ("aligned_information",)
 _THRESHOLDS = np.arange(0.15, 0.61, 0.05).round(2)
 
 
@@ -171,7 +174,8 @@ def fit_weights(tasks: Sequence[Task]) -> Scorer:
     of_class = _softmax_regression(features[is_object], labels[is_object], importance[is_object])
     shares = softmax(np.where(labels >= 0, features @ of_class, -np.inf), axis=1)
     regression = LogisticRegression(C=1 / (2 * _OBJECT_RIDGE), tol=1e-7)
-    regression.fit((shares[..., None] * features).sum(axis=1), is_object, importance)
+    is_used = ~np.isin(HypothesisFeatures._fields, _CLASS_ONLY)
+    regression.fit((shares[..., None] * features).sum(axis=1) * is_used, is_object, importance)
     of_object = regression.coef_[0] / deviations
     bias = round(float(regression.intercept_[0] - of_object @ means), 3)
     class_weights, object_weights = (
