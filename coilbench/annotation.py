@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from coilbench.picture import Array, Box, Pose
+from coilbench.vision.rle import Rle, encode_rle, polygons_to_rle
 
 _FRACTION_BITS = 4  # of the vertices that OpenCV draws
 
@@ -38,6 +39,13 @@ class Polygons:
     def __repr__(self) -> str:
         content = b"|".join(part.tobytes() for part in self.parts)
         return f"Polygons({hashlib.sha256(content).hexdigest()[:16]})"
+
+
+def mask_to_rle(mask: Mask, shape: tuple[int, ...]) -> Rle:
+    """Encode a mask for its image at full size. Polygons are rasterised as in COCO's evaluation."""
+    if isinstance(mask, Polygons):
+        return polygons_to_rle(mask.parts, shape)
+    return encode_rle(mask.drawn(shape, 1))
 
 
 @dataclass(frozen=True)

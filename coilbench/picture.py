@@ -5,7 +5,7 @@ pixel's centre is (0.5, 0.5). Angles are in degrees, counter-clockwise on screen
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coilbench.vision.resizing import rescale
+from coilbench.vision.rle import Rle, decode_rle
 
 Array = NDArray[Any]
 
@@ -169,6 +170,34 @@ class Pose:
         return math.hypot(self.x - other.x, self.y - other.y)
 
 
+LIKELY_ALPHA = 170
+"""A `Silhouette.alpha` that leaves it to a pixel's colour whether it shows the object."""
+
+
+class Silhouette(NamedTuple):
+    """A detector's rough estimate of an object's pixels, from which its mask is refined.
+
+    alpha : uint8 (rows, columns), from 0 where there is certainly no object to 255
+    transform : (2, 3), which maps (x, y, 1) in that array to the image
+    appearance : uint8 grey or RGB, in the same grid: what the object should look like. If it is
+        given, the pixels that look otherwise are taken to be occluded.
+    """
+
+    alpha: Array
+    transform: Array
+    appearance: Array | None = None
+
+    @classmethod
+    def in_pose(cls, alpha: Array, pose: Pose) -> "Silhouette":
+        """The silhouette whose array fills a rotated box."""
+        axes = rotation_matrix(pose.angle) * (pose.width, pose.height) / alpha.shape[::-1]
+        return cls(alpha, np.column_stack([axes, pose.corners()[0]]))
+
+    def scaled(self, factor: float) -> "Silhouette":
+        """The same silhouette in an image `factor` times as large."""
+        return self._replace(transform=self.transform * factor)
+
+
 @dataclass(frozen=True)
 class Detection:
     """One object that a model finds in an image.
@@ -178,6 +207,13 @@ class Detection:
     confidence : from 0 to 1, and comparable across classes and images
     box : the axis-aligned box of the whole object; by default, the one around its pose
     rivals : the same object under its next best classes, best first
+    silhouette : roughly which pixels show it, if the model knows more than its pose
+
+    A `Recogniser` fills in the rest:
+
+    class_id : the index of `label` among the model's classes
+    segmentation : if masks are asked for, its visible pixels in COCO's run-length encoding
+    track : if a video is tracked, a number that the object keeps from frame to frame
     """
 
     label: str
@@ -187,6 +223,15 @@ class Detection:
     confidence: float = 1.0
     box: Box | None = None
     rivals: tuple["Detection", ...] = ()
+    silhouette: Silhouette | None = field(default=None, compare=False, repr=False)
+    class_id: int | None = field(default=None, compare=False, repr=False)
+    segmentation: Rle | None = field(default=None, hash=False, repr=False)
+    track: int | None = None
+
+    @property
+    def mask(self) -> Array | None:
+        """bool (h, w), as large as the image: the `segmentation`, decoded on each use."""
+        return None if self.segmentation is None else decode_rle(self.segmentation)
 
 
 def rotation_matrix(angle: float) -> Array:

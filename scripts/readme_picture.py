@@ -27,7 +27,7 @@ def main() -> None:
     generator = SceneGenerator((250, 680), [BackgroundSource(scribbles, "scribbles")])
     scene = generator.scene("", objects, np.random.default_rng(0)).image.read()
     detections = Decision(model.usual_confidence()).answers(model.detect([scene])[0])
-    picture = draw_detections(scene, detections)
+    picture = draw_detections(scene, detections, rotated=True)
     picture.save(Path(__file__).parents[1] / "docs" / "demo.png", optimize=True)
 
 

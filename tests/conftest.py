@@ -349,12 +349,12 @@ def coco_reference():
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-    def score(content, results):
+    def score(content, results, kind="bbox"):
         with contextlib.redirect_stdout(io.StringIO()):
             truth = COCO()
             truth.dataset = {"info": {}, **content}
             truth.createIndex()
-            scorer = COCOeval(truth, truth.loadRes(results), "bbox")
+            scorer = COCOeval(truth, truth.loadRes(results), kind)
             scorer.evaluate()
             scorer.accumulate()
             scorer.summarize()

@@ -4,14 +4,18 @@ import json
 import re
 import shlex
 import shutil
-from fractions import Fraction
+from itertools import product
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pandas as pd
 import pytest
+from composed_clips import write_clip
+from models.dino.drawing import box_of, cut_out, desk, opaque, put, sheet
 from PIL import Image
 
-from coilbench.io.video import VideoWriter, read_frames
+from coilbench.io.video import read_frames
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -76,14 +80,6 @@ def test_the_example_detector_joins_a_table(cli, extending, class_folders, boxed
     ]
 
 
-def test_the_python_example(cli, class_folders, capsys):
-    cli.ok("run", "dataset=folder", f"dataset.train={class_folders('photos')}", "output_dir=things")
-    Path("photos/green_pot/0.png").rename("new.png")
-    text = (DOCS / "own-photos.md").read_text(encoding="utf-8")
-    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
-    assert "green_pot" in capsys.readouterr().out
-
-
 def test_the_page_on_python(class_folders, capsys):
     (class_folders("photos") / "green_pot/0.png").rename("new.png")
     text = (DOCS / "python.md").read_text(encoding="utf-8")
@@ -92,32 +88,64 @@ def test_the_page_on_python(class_folders, capsys):
     assert all(part in printed for part in ("first\ngreen_pot", "svc__C", "'std'"))
 
 
-@pytest.mark.parametrize("model", ["holistic_dino", "nearest"])
-def test_the_tutorial(cli, class_folders, toys, request, model):
-    """As it is printed, and with a model that needs no download. Two toys keep it quick."""
-    if model == "holistic_dino":
-        request.getfixturevalue("hub")
-    names = list(toys)[:2]
-    class_folders("photos", [0, 6], names)
-    for number, day in enumerate(("monday", "tuesday", "friday")):
-        for folder in class_folders(day, [12 * number], names).iterdir():
-            Path("sessions", folder.name).mkdir(parents=True, exist_ok=True)
-            folder.rename(Path("sessions", folder.name, day))
-    class_folders("new-photos", [1, 7], names)
-    Image.fromarray(toys["green_pot"][2]).save("shelf.jpg")
-    with Path("clip.mp4").open("wb") as file:
-        video = VideoWriter(file, toys["red_tower"][0].shape, Fraction(10))
-        for number, view in enumerate(toys["red_tower"]):
-            video.write(view, number / 10)
-        video.close()
-    commands = commands_in(DOCS / "own-photos.md")
+def on_desk(path, *objects):
+    """Save a photo of RGBA objects side by side on a desk, and return their boxes."""
+    scene = desk()
+    boxes = [
+        box_of(put(scene, each, 400 * n / (len(objects) + 1), 150, 0.6, 5))
+        for n, each in enumerate(objects, 1)
+    ]
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(scene).save(path)
+    return boxes
+
+
+def test_the_tutorial(cli, hub, toys, capsys):
+    """As it is printed. The mug is a leaflet here, and the cup differs in its lowest third."""
+    mug, cup = opaque(sheet(3)), opaque(np.vstack([sheet(3)[:160], sheet(4)[160:]]))
+    stapler = cv2.resize(cut_out(toys["green_pot"][0]), None, fx=2, fy=2)
+    for path, objects in {
+        "photos/mug/1.png": [mug],
+        "photos/stapler/1.png": [stapler],
+        "not-these/cup.png": [cup],
+        "new-photos/1.png": [mug, cup],
+        "new.png": [stapler, mug],
+    }.items():
+        on_desk(path, *objects)
+    boxes = on_desk("test/1.png", cup, stapler, mug)
+    names = ["cup", "stapler", "mug"]
+    truth = {
+        "images": [{"id": 1, "file_name": "1.png"}],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(names)],
+        "annotations": [
+            {"image_id": 1, "category_id": n, "bbox": [*box[:2], *box[2:] - box[:2]]}
+            for n, box in enumerate(boxes)
+        ],
+    }
+    Path("test/labels.json").write_text(json.dumps(truth))
+    scene = np.asarray(Image.open("test/1.png"))
+    write_clip(Path("clip.mp4"), (np.roll(scene, n, axis=0) for n in range(8)))
+
+    page = DOCS / "own-photos.md"
+    *commands, by_session = commands_in(page)
     assert commands[:2] == commands_in(ROOT / "README.md")[:2]
-    for words in commands:
-        cli.ok(*(word.replace("holistic_dino", model) for word in words))
-    assert len(list(Path("marked").rglob("*.png"))) == 4
-    assert pd.read_json("clip.jsonl", lines=True)["frame"].tolist() == [0, 10, 20, 30]
-    assert len(list(read_frames(Path("marked/clip.mp4")))) == 4
-    assert cli.ok("predict", "things2", "shelf.jpg").rows[0]["predicted"] == "green_pot"
+    answers = [cli.ok(*words) for words in commands]
+    assert [row["predicted"] for row in answers[1].rows] == ["mug", "mug"]
+    assert [row["predicted"] for row in answers[3].rows] == ["mug"]
+    assert (
+        "AP50 100.00 %, precision 100.00 %" in answers[6].out and "taught: cup." in answers[6].out
+    )
+    assert answers[-1].out.split()[1:] == ["clip.mp4,mug,1", "clip.mp4,stapler,1"]
+    assert len(pd.read_json("clip.jsonl", lines=True)) == 2 * len(
+        list(read_frames(Path("marked/clip.mp4")))
+    )
+    exec(re.search(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1])
+    assert "stapler" in capsys.readouterr().out and Path("drawn.png").exists()
+
+    for name, (number, day) in product(list(toys)[:2], enumerate(("monday", "tuesday", "friday"))):
+        Path("sessions", name, day).mkdir(parents=True)
+        Image.fromarray(toys[name][12 * number]).save(Path("sessions", name, day, "1.png"))
+    assert "over 3 folds" in cli.ok(*by_session).out
 
 
 def test_the_page_on_reports(cli):

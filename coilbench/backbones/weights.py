@@ -53,6 +53,11 @@ class Checkpoint:
         return f"{self.sha256} {_format_config(self.config)}"
 
     @property
+    def files(self) -> dict[str, Path]:
+        """Its two files, by the names that they have in a folder."""
+        return {name: self.path.with_name(name) for name in (CONFIG, WEIGHTS)}
+
+    @property
     def has_standard_config(self) -> bool:
         """Whether the head width and the epsilon, which the weights do not show, are DINOv2's."""
         config = self.config
@@ -114,7 +119,9 @@ def _from_hub(source: str, key: str) -> dict[str, Path]:
         raise UserError(
             f"The network '{source}' is not a folder, and the model hub did not give it "
             f"({type(error).__name__}).\nConnect to huggingface.co, or put {CONFIG} and {WEIGHTS} "
-            f"from huggingface.co/{SMALL} into a folder, and set {key}=FOLDER."
+            f"from huggingface.co/{SMALL} into a folder, and set {key}=FOLDER. With a stored "
+            f"run, give --set {key}=FOLDER, or use the folder that `coilbench export` makes of it "
+            "on a machine that is online."
         ) from error
 
 

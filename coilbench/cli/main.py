@@ -23,6 +23,8 @@ examples:
   coilbench run -m dataset=demo model=nearest,sgmrf features=color,shape
   coilbench run dataset=folder dataset.train=photos output_dir=parts
   coilbench predict parts new-photos/ --draw marked/
+  coilbench evaluate parts labelled/ --output scored
+  coilbench update parts --add more-photos/ --output parts2
   coilbench reproduce usgmrf_table1
 """
 

@@ -7,10 +7,14 @@ COMMANDS = {
     "run": "train and test one model, or run a sweep with -m",
     "reproduce": "run the experiments of named tables, and write the tables",
     "predict": "apply a finished run's model to images or videos",
+    "evaluate": "score a run's model, or any detector's answers, on labelled images",
+    "update": "add or remove classes and examples, or calibrate a run's model",
+    "export": "copy a run with its network, for a machine that is offline",
     "report": "compare runs in an HTML page, a table or plots",
     "data": "list, fetch, check or export datasets",
 }
 DATA_ACTIONS = ("list", "fetch", "check", "export")
+_DATA = "class folders, a listing, annotations, or [A,B] of those"
 
 
 def command_parser(command: str) -> argparse.ArgumentParser:
@@ -34,16 +38,36 @@ def command_parser(command: str) -> argparse.ArgumentParser:
         paths = "images, videos, folders or CSV listings; - or none reads paths from standard input"
         add("paths", nargs="*", metavar="PATH", help=paths)
         add("-o", "--output", type=Path, metavar="FILE", help="write to FILE, not standard output")
-        add("--format", choices=("csv", "jsonl", "coco"), help="default: by FILE's suffix, or csv")
+        formats = "default: by FILE's suffix, or csv; counts has a row for each class in an image"
+        add("--format", choices=("csv", "jsonl", "coco", "counts"), help=formats)
         add("--csv", type=Path, metavar="FILE", help="like --output, but CSV whatever the suffix")
         add("--draw", type=Path, metavar="DIR", help="save each image or video with its boxes")
+        add("--masks", action="store_true", help="add each object's visible pixels")
+        add("--track", action="store_true", help="follow the objects through a video")
+        add("--key-frames", type=int, metavar="N", help="with --track, detect in every Nth frame")
         add("--every", type=int, metavar="N", help="use every Nth frame of a video")
-        add("--min-confidence", type=float, metavar="P", help="threshold; 0 lists every candidate")
         add("--top", type=int, default=1, metavar="K", help="list each object's K best classes")
-        add("--min-objects", type=int, metavar="N", help="report at least N; 1 forces a choice")
-        add("--max-objects", type=int, metavar="N", help="report only the N most confident objects")
-        add("--bits", type=int, choices=range(9, 17), metavar="N", help="bits used in 16-bit files")
-        add("--n-jobs", type=int, metavar="N", help="number of threads; default: all the cores")
+    elif command == "evaluate":
+        parser.usage = "%(prog)s (RUN | --predictions FILE) DATA [--output DIR] [options]"
+        add("run", type=Path, nargs="?", metavar="RUN", help="a finished run's folder")
+        add("data", metavar="DATA", help=f"labelled images: {_DATA}")
+        answers = (
+            "a detector's answers: COCO results, COCO with scores, or CSV as predict writes it"
+        )
+        add("--predictions", type=Path, metavar="FILE", help=answers)
+        add("--name", help="what reports call that detector; default: the file's stem")
+    elif command == "update":
+        add("run", type=Path, metavar="RUN", help="a finished run's folder, which stays as it is")
+        for name, metavar, text in (
+            ("--add", "DATA", f"references, classes or annotated scenes: {_DATA}"),
+            ("--remove", "CLASS", "a class to forget"),
+            ("--negatives", "PATH", "a photo, or a folder of them, of objects never to report"),
+        ):
+            add(name, action="append", default=[], metavar=metavar, help=f"{text}; repeatable")
+        add("--calibrate", metavar="DATA", help="fit confidences and thresholds to these images")
+        add("--precision", type=float, metavar="P", help="the precision to calibrate for, as 0.9")
+    elif command == "export":
+        add("run", type=Path, metavar="RUN", help="a finished run's folder")
     elif command == "report":
         add("folders", nargs="+", type=Path, metavar="DIR", help="folders to search for runs")
         kinds = "a page (.html), data (.json), a table (.tex, .md, .csv), a plot (.pdf, .svg, .png)"
@@ -63,7 +87,29 @@ def command_parser(command: str) -> argparse.ArgumentParser:
     else:
         add("action", choices=DATA_ACTIONS)
         add("arguments", nargs="*", metavar="NAME|KEY=VALUE", help="datasets, and config values")
+    _add_shared_options(parser, command)
+    return parser
+
+
+def _add_shared_options(parser: argparse.ArgumentParser, command: str) -> None:
+    add = parser.add_argument
+    if command in ("evaluate", "update", "export"):
+        folder = "the new run's folder; default: a new one under outputs/"
+        add("-o", "--output", type=Path, metavar="DIR", help=folder)
+    if command in ("predict", "evaluate"):
+        for name, metavar, text in (
+            ("--min-confidence", "[CLASS=]P", "threshold of all classes, or of one; 0 lists all"),
+            ("--classes", "A,B", "report only these classes; the others still compete"),
+        ):
+            add(name, action="append", default=[], metavar=metavar, help=text)
+        add("--min-objects", type=int, metavar="N", help="report at least N; 1 forces a choice")
+        add("--max-objects", type=int, metavar="N", help="report only the N most confident objects")
+    if command in ("predict", "evaluate", "update", "export"):
+        setting = "a setting that needs no training, such as model.tokens=4000"
+        add("--set", action="append", default=[], metavar="KEY=VALUE", help=setting)
+    if command in ("predict", "evaluate", "update"):
+        add("--bits", type=int, choices=range(9, 17), metavar="N", help="bits used in 16-bit files")
+        add("--n-jobs", type=int, metavar="N", help="number of threads; default: all the cores")
     if command != "report":
         own = "a folder with your own datasets, cues or models"
         add("-cd", "--config-dir", action="append", default=[], type=Path, metavar="DIR", help=own)
-    return parser

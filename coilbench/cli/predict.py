@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -10,11 +9,12 @@ from contextlib import ExitStack, closing
 from typing import IO
 
 from coilbench.checks.errors import UserError
+from coilbench.cli.options import requested_decision, requested_settings
 from coilbench.cli.prediction import formats
 from coilbench.cli.prediction.batches import BatchPredictor
 from coilbench.cli.prediction.destination import is_regular_file, open_output
 from coilbench.cli.prediction.inputs import STANDARD_INPUT, InputFile, input_groups
-from coilbench.inference.decision import Decision
+from coilbench.inference.settings import with_settings
 from coilbench.models.base import Model
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runs.predictions import detection_columns
@@ -27,13 +27,23 @@ log = logging.getLogger(__name__)
 
 def command(options: Namespace) -> int:
     """Write the predictions for all the inputs. Return 1 if any could not be read, or else 0."""
-    requested = _requested_decision(options)
+    requested = requested_decision(options)
     _resolve_options(options)
-    recogniser = open_recogniser(
-        options.run, Catalogue(options.config_dir).class_allowlist(), options.n_jobs
+    allowlist = Catalogue(options.config_dir).class_allowlist()
+    recogniser = open_recogniser(options.run, allowlist, options.n_jobs)
+    recogniser = with_settings(recogniser, requested_settings(options))
+    for name in (name for name in ("masks", "track") if getattr(options, name)):
+        recogniser.check_localises(f"--{name}")
+    predictor = BatchPredictor(
+        recogniser,
+        recogniser.effective_decision(requested),
+        options.top,
+        bits=options.bits or recogniser.bits,
+        every=options.every or 1,
+        masks=options.masks,
+        key_frames=(options.key_frames or recogniser.model.key_frames) if options.track else None,
+        needs_pixels=bool(options.draw) or options.format == "coco",
     )
-    decision, bits = recogniser.effective_decision(requested), options.bits or recogniser.bits
-    predictor = BatchPredictor(recogniser, decision, options.top, bits, options.every or 1)
     groups = input_groups(options.paths or [STANDARD_INPUT], options.draw, predictor.failures)
     try:
         _predict(groups, predictor, options)
@@ -43,20 +53,11 @@ def command(options: Namespace) -> int:
     return 1 if predictor.failures else 0
 
 
-def _requested_decision(options: Namespace) -> Decision:
-    """`Decision` checks the values. Its message names config keys, which become options here."""
-    try:
-        return Decision(options.min_confidence, options.min_objects, options.max_objects)
-    except UserError as error:
-        message = re.sub(r"decision\.(min|max)_", r"--\1-", str(error))
-        raise UserError(message.replace(", or null", "")) from error
-
-
 def _resolve_options(options: Namespace) -> None:
     """Refuse impossible options, and fill in `output` and `format` from --csv and the suffix."""
-    for name in ("top", "every"):
+    for name in ("top", "every", "key_frames"):
         if (value := getattr(options, name)) is not None and value < 1:
-            raise UserError(f"--{name} must be at least 1, not {value}.")
+            raise UserError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
     if options.csv and options.output:
         raise UserError("Give --output or --csv, not both.")
     suffix = options.output.suffix.lower() if options.output else ""
@@ -64,6 +65,14 @@ def _resolve_options(options: Namespace) -> None:
     options.output = options.csv or options.output
     if options.top > 1 and options.format == "coco":
         raise UserError("A COCO file has one class for each object. Leave out --top.")
+    if options.top > 1 and (options.track or options.format == "counts"):
+        raise UserError("Tracks and counts have one class for each object. Leave out --top.")
+    if options.key_frames and not options.track:
+        raise UserError("--key-frames needs --track. Without tracking, --every skips frames.")
+    if options.masks and options.format in ("csv", "counts") and not options.draw:
+        raise UserError(
+            "A CSV file cannot hold masks. Add --format coco, --format jsonl or --draw."
+        )
     if not options.paths and sys.stdin.isatty():
         raise UserError("Give images, videos, folders or listings, or pipe in their paths.")
 
@@ -81,10 +90,12 @@ def _predict(
         if options.draw:
             from coilbench.cli.prediction.drawings import Drawings  # Matplotlib is slow to import
 
-            drawings = Drawings(options.draw, predictor.bits, model.rough_pose, predictor.every)
+            drawings = Drawings(options.draw, predictor.bits, not model.rough_pose, predictor.every)
             stack.callback(drawings.close)
         # With no readable input there is still one group, so that the header is written.
         for group in itertools.chain([next(groups, [])], groups):
+            if options.track and group and not (writer or any(each.is_video for each in group)):
+                raise UserError(f"--track needs a video, and {group[0].name} is a still image.")
             if drawings:
                 drawings.plan(group)
             if writer is None:
@@ -107,10 +118,17 @@ def _writer(
     if options.format == "coco":
         path = options.output if is_regular_file(options.output) else None
         return formats.CocoWriter(stream, list(map(str, model.classes_)), path)
+    has_frames = options.every or any(source.is_video for source in first_group)
+    if options.format == "counts":
+        by_frame = formats.VIDEO_COLUMNS if has_frames and not options.track else ()
+        return formats.CountsWriter(stream, ["image", "class", "count", *by_frame], options.track)
     columns = ["image", *detection_columns(model.takes == "images")]
     if options.top > 1:
         columns += ["object", "rank"]
-    if options.every or any(source.is_video for source in first_group):
+    if has_frames:
         columns += formats.VIDEO_COLUMNS
-    writer_class = formats.CsvWriter if options.format == "csv" else formats.JsonLinesWriter
-    return writer_class(stream, columns)
+    if options.track:
+        columns.append("track")
+    if options.format == "csv":
+        return formats.CsvWriter(stream, columns)
+    return formats.JsonLinesWriter(stream, [*columns, "segmentation"] if options.masks else columns)

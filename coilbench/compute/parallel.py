@@ -51,20 +51,20 @@ def thread_map(
     label : the title of a progress bar, or None to show none
     """
     workers = min(core_count(n_jobs), len(items))
-    results = map(work, items) if workers <= 1 else _pooled(work, items, workers)
+    results = map(work, items) if workers <= 1 else lazy_thread_map(work, items, workers, 8)
     return list(progress(label, len(items), results))
 
 
-def _pooled(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+def lazy_thread_map(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int = 1
 ) -> Iterator[Result]:
-    """Like `Executor.map`, but reads only a few items ahead, as they may be decoded lazily."""
+    """Like `Executor.map`, but reads only `ahead` items for each worker beyond the last result."""
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 8 * workers:
+            if len(pending) > ahead * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from coilbench.annotation import Annotation
 from coilbench.picture import Picture
@@ -42,6 +42,13 @@ class Rendered:
         return self.render().shrunk(side)
 
 
+class CocoIds(NamedTuple):
+    """An image's id in a COCO file, and that file's class names by their ids. Ids are text."""
+
+    image: str
+    categories: Mapping[str, str]
+
+
 @dataclass(frozen=True)
 class Sample:
     """An image, its ground truth, and its group.
@@ -54,6 +61,9 @@ class Sample:
         which is then used for scoring and is not given to the model.
     group : samples of one group show the same view or set-up, and stay on one side of a split
     tags : other values that the samples can be grouped by, such as a listing's columns
+    distractors : in a test image, objects of classes that the model was not taught. They are not
+        part of the ground truth, so an answer on one is a false positive.
+    coco_ids : if the sample is from a COCO file, what COCO results for it refer to
     """
 
     name: str
@@ -63,6 +73,8 @@ class Sample:
     annotations: tuple[Annotation, ...] = ()
     group: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict, compare=False)
+    distractors: tuple[Annotation, ...] = ()
+    coco_ids: CocoIds | None = field(default=None, compare=False, repr=False)
 
     @property
     def objects(self) -> tuple[Annotation, ...]:

@@ -1,13 +1,14 @@
 """COCO's average precision, and the precision and recall of the answers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from coilbench.evaluation.matching import IGNORED, IOU_THRESHOLDS, TRUE_POSITIVE
+from coilbench.datasets.base import Sample
+from coilbench.evaluation.matching import IGNORED, IOU_THRESHOLDS, TRUE_POSITIVE, match_status
 from coilbench.evaluation.outcome import Outcome, percent
 from coilbench.picture import Array
 
@@ -52,24 +53,29 @@ class ClassMatches:
         return np.array(curves)
 
 
-def matches_by_class(outcomes: Iterable[Outcome]) -> dict[str, ClassMatches]:
-    """Collect the test images' objects and matched candidates under their class labels."""
+def matches_by_class(outcomes: Iterable[Outcome], masks: bool = False) -> dict[str, ClassMatches]:
+    """Collect the test images' objects and matched candidates under their class labels.
+
+    masks : whether to match by the IoU of masks, and not of boxes
+    """
     by_class: dict[str, ClassMatches] = defaultdict(ClassMatches)
     for image, outcome in enumerate(outcomes):
         annotations = outcome.sample.annotations
         objects = Counter(each.label for each in annotations if not each.ignored)
         for label in dict.fromkeys(each.label for each in annotations if each.label):
             by_class[label].object_images += [image] * objects[label]
-        seen = Counter[str]()
+        seen, statuses = Counter[str](), outcome.candidate_status
+        if masks:
+            statuses = match_status(outcome.candidates, annotations, outcome.mask_ious)
         for rank, candidate in enumerate(outcome.candidates):
-            label, status = candidate.label, outcome.candidate_status[rank]
+            label, status = candidate.label, statuses[rank]
             matches = by_class[label]
             seen[label] += 1
             if seen[label] <= max(
                 _COCO_MAX_CANDIDATES, _MAX_CANDIDATES_PER_OBJECT * objects[label]
             ):
                 matches.candidates.append((image, candidate.confidence, status))
-            if rank < len(outcome.answers):
+            if outcome.is_answer[rank]:
                 matches.answers += int(status[0] != IGNORED)
                 matches.true_positives += int(status[0] == TRUE_POSITIVE)
     return by_class
@@ -95,3 +101,28 @@ def box_figures(classes: Collection[ClassMatches]) -> dict[str, Any]:
         "n_found": true_positives,
         "n_invented": answers - true_positives,
     }
+
+
+def has_masks(samples: Iterable[Sample]) -> bool:
+    """Whether the samples are boxed scenes, and each object that is scored has a mask."""
+    scored = [(s, each) for s in samples for each in s.objects if not each.ignored]
+    return bool(scored) and all(sample.boxed and each.mask for sample, each in scored)
+
+
+def mask_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """The mask figures of result.json, or none unless both candidates and objects have masks.
+
+    `mask_iou` is the mean IoU, from 0 to 1, of the answers whose boxes are true positives.
+    """
+    candidates = [each for outcome in outcomes for each in outcome.candidates]
+    are_masked = bool(candidates) and all(each.segmentation for each in candidates)
+    if not (are_masked and has_masks(outcome.sample for outcome in outcomes)):
+        return {}
+    figures = box_figures(matches_by_class(outcomes, masks=True).values())
+    ious = [
+        outcome.mask_ious[outcome.candidates.index(answer), outcome.sample.annotations.index(true)]
+        for outcome in outcomes
+        for true, answer in outcome.true_positives
+    ]
+    mean_iou = float(np.mean(ious)) if ious else None
+    return {"mask_ap50": figures["ap50"], "mask_ap": figures["ap"], "mask_iou": mean_iou}

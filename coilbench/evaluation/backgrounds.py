@@ -47,18 +47,25 @@ def with_backgrounds(
     return _with_photos(partition, photos, "Backgrounds", n_jobs)
 
 
-def list_negatives(folder: Path, bits: int | None) -> list[Sample]:
-    """Return the photos in and under a folder as negatives. Refuses more than `MAX_NEGATIVES`."""
-    photos = list(islice(_photos_in(folder, bits), MAX_NEGATIVES + 1))
+def list_negatives(
+    path: Path, bits: int | None, given_as: str = "model.negatives="
+) -> list[Sample]:
+    """Return a photo, or those in and under a folder, as negatives, up to `MAX_NEGATIVES`.
+
+    given_as : the key or option, for error messages
+    """
+    photos = list(islice(_photos_in(path, bits), MAX_NEGATIVES + 1))
+    if path.is_file():
+        photos = [Sample(path.name, "", ImageFile(path, bits))]
     if not photos:
-        problem = "holds no image" if folder.is_dir() else "is not a folder"
+        problem = "holds no image" if path.is_dir() else "is not a folder"
         raise UserError(
-            f"model.negatives={folder} {problem}.\n"
+            f"{given_as}{path} {problem}.\n"
             "Give a folder of photos, each of one object that must never be reported."
         )
     if len(photos) > MAX_NEGATIVES:
         raise UserError(
-            f"model.negatives={folder} holds more than the limit of {MAX_NEGATIVES} photos.\n"
+            f"{given_as}{path} holds more than the limit of {MAX_NEGATIVES} photos.\n"
             "Keep those of the objects that look most like the known ones."
         )
     return [replace(photo, annotations=_NEGATIVE) for photo in photos]

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from coilbench.annotation import Annotation
 from coilbench.datasets.base import ImageSource, Sample
 from coilbench.evaluation.partition import Fold, Partition
 from coilbench.picture import Box, Picture
@@ -42,15 +43,16 @@ def as_crops(partition: Partition) -> Partition:
             "%d images without an object are not learnt, as this model takes no background", empty
         )
     boxed = any(sample.boxed for fold in folds for sample in fold.test)
-    folds = [Fold(_crops(train), _crops(test) if boxed else test) for train, test in folds]
-    return replace(partition, folds=folds, refit=refit and _crops(refit))
+    folds = [Fold(crops_of(train), crops_of(test) if boxed else test) for train, test in folds]
+    return replace(partition, folds=folds, refit=refit and crops_of(refit))
 
 
-def _crops(samples: list[Sample]) -> list[Sample]:
+def crops_of(samples: list[Sample]) -> list[Sample]:
+    """A sample for each boxed object and each labelled image. A distractor's crop has no label."""
     crops = []
     for sample in samples:
+        group = sample.group or sample.image.digest  # one image's crops belong together
         if sample.boxed:
-            group = sample.group or sample.image.digest  # one image's crops belong together
             crops += [
                 Sample(sample.name, each.label, Crop(sample.image, each.box), group=group)
                 for each in sample.annotations
@@ -58,6 +60,10 @@ def _crops(samples: list[Sample]) -> list[Sample]:
             ]
         elif sample.labels:
             crops.append(sample)
+        for each in sample.distractors:
+            if each.box:
+                image, whole = Crop(sample.image, each.box), (Annotation(each.label),)
+                crops.append(Sample(sample.name, "", image, group=group, distractors=whole))
     return crops
 
 

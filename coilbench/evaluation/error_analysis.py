@@ -5,7 +5,10 @@ The texts of the kinds and causes are stored in details.json and shown in the re
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
+
+import numpy as np
 
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
@@ -13,7 +16,7 @@ from coilbench.evaluation.matching import ground_truth_iou
 from coilbench.evaluation.outcome import Outcome
 from coilbench.picture import Detection
 
-_MATCH_IOU = 0.5  # that of a true positive
+MATCH_IOU = 0.5  # that of a true positive
 _NEAR_IOU = 0.1  # a detection with less on every object lies on the background
 
 
@@ -41,7 +44,7 @@ def error_cases(outcome: Outcome) -> Iterator[ErrorCase]:
     missed = [true for true, answer in outcome.pairs if true and not answer]
     for answer in (answer for true, answer in outcome.pairs if answer and not true):
         of_other_classes = [each for each in missed if each.label != answer.label]
-        if true := _best_overlap(answer, of_other_classes, _MATCH_IOU):
+        if true := best_overlap(answer, of_other_classes, MATCH_IOU):
             missed.remove(true)
             yield ErrorCase("confusion", "taken for another class", outcome.sample, true, answer)
         else:
@@ -54,29 +57,30 @@ def _false_positive(sample: Sample, answer: Detection) -> ErrorCase:
     objects = [each for each in sample.annotations if not each.ignored]
     of_its_class = [each for each in objects if each.label == answer.label]
     for among, min_iou, cause in (
-        (of_its_class, _MATCH_IOU, "a second answer for one object"),
+        (of_its_class, MATCH_IOU, "a second answer for one object"),
+        (sample.distractors, MATCH_IOU, "on an object that was not taught"),
         (of_its_class, _NEAR_IOU, "badly placed"),
-        (objects, _NEAR_IOU, "on an object of another class"),
+        ([*objects, *sample.distractors], _NEAR_IOU, "on an object of another class"),
     ):
-        if true := _best_overlap(answer, among, min_iou):
+        if true := best_overlap(answer, among, min_iou):
             return ErrorCase("false alarm", cause, sample, true, answer)
     return ErrorCase("false alarm", "on the background", sample, None, answer)
 
 
 def _false_negative(outcome: Outcome, true: Annotation) -> ErrorCase:
-    below_threshold = outcome.candidates[len(outcome.answers) :]
+    below_threshold = list(compress(outcome.candidates, np.logical_not(outcome.is_answer)))
     for candidates, same_class, min_iou, cause in (
-        (below_threshold, True, _MATCH_IOU, "found, but not surely enough"),
+        (below_threshold, True, MATCH_IOU, "found, but not surely enough"),
         (outcome.candidates, True, _NEAR_IOU, "badly placed"),
-        (below_threshold, False, _MATCH_IOU, "seen faintly as another class"),
+        (below_threshold, False, MATCH_IOU, "seen faintly as another class"),
     ):
         for each in candidates:
-            if (each.label == true.label) == same_class and _best_overlap(each, [true], min_iou):
+            if (each.label == true.label) == same_class and best_overlap(each, [true], min_iou):
                 return ErrorCase("miss", cause, outcome.sample, true, each)
     return ErrorCase("miss", "no candidate there", outcome.sample, true, None)
 
 
-def _best_overlap(
+def best_overlap(
     detection: Detection, objects: Sequence[Annotation], min_iou: float
 ) -> Annotation | None:
     """The object that has the highest IoU with the detection, if that reaches `min_iou`."""

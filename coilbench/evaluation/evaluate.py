@@ -2,14 +2,13 @@
 
 import logging
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from coilbench.checks.errors import UserError
-from coilbench.compute.parallel import one_thread_libraries, progress
+from coilbench.compute.parallel import one_thread_libraries
 from coilbench.datasets.base import Dataset, Sample
 from coilbench.datasets.checks import classes_of
 from coilbench.evaluation import BOX_FIGURES
@@ -18,17 +17,21 @@ from coilbench.evaluation.crops import as_crops
 from coilbench.evaluation.objectives import Objective, objective_for
 from coilbench.evaluation.outcome import Outcome
 from coilbench.evaluation.partition import Fold, Partition
+from coilbench.evaluation.scoring import (
+    detect_test_set,
+    encode_test_set,
+    image_keys,
+    outcomes_of,
+    overall_figures,
+)
 from coilbench.evaluation.split import Split
 from coilbench.evaluation.trainer import Trainer
 from coilbench.features.base import Cue, Pipeline
 from coilbench.features.pixels import Pixels
 from coilbench.inference.decision import Decision
-from coilbench.inference.encoder import Encoder
 from coilbench.inference.recogniser import Recogniser, check_min_objects
 from coilbench.io.files import user_folder
 from coilbench.models.baselines.sklearn_wrapper import as_model
-
-_MAX_KEPT_TEST_BYTES = 512 * 2**20  # of encoded test images that stay in memory during training
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +113,9 @@ def evaluate_partition(
         figures = {"objective": objective.name, **fold_figures[0]}
         if len(folds) > 1:
             figures |= objective.figures(outcomes) | _cross_validation_figures(fold_figures)
-        figures["decision"] = vars(recogniser.effective_decision(test_decision))
+        figures |= overall_figures(
+            outcomes, objective, recogniser.effective_decision(test_decision)
+        )
         if refit:
             log.info("Refitting on all %d images", len(refit))
             del recogniser  # to free its memory for the refit
@@ -118,7 +123,9 @@ def evaluate_partition(
             recogniser = Recogniser(encoder, trainer.fit(encoder, refit, "refit"))
             figures["refit"] = _fit_figures(refit, recogniser)
     figures.update(caveat=partition.caveat, left_out=partition.left_out, seconds=trainer.seconds)
-    return Evaluation(figures, outcomes, replace(recogniser, decision=decision))
+    learnt = image_keys(refit or folds[-1].train)
+    recogniser = replace(recogniser, decision=decision, learnt_images=learnt)
+    return Evaluation(figures, outcomes, recogniser)
 
 
 def _run_fold(
@@ -127,44 +134,17 @@ def _run_fold(
     """Fit a model on a fold's training set, and return it with its outcomes on the test set."""
     with trainer.timed("features"):
         encoder = trainer.encoder(fold.train)
-        batches = _encode_test_set(encoder, fold.test, trainer.model.given(training=False))
+        batches = encode_test_set(encoder, fold.test, trainer.model.given(training=False))
     recogniser = Recogniser(encoder, trainer.fit(encoder, fold.train))
-    decision, detections = recogniser.effective_decision(decision), []
-    with trainer.timed("predict"), progress("Testing", len(fold.test)) as bar:
-        for get_batch in batches:
-            detections += recogniser.candidates(get_batch())
-            bar.update(len(detections) - bar.n)
-    without_threshold = replace(decision, min_confidence=0)  # which still applies `max_objects`
+    decision = recogniser.effective_decision(decision)
+    with trainer.timed("predict"):
+        detections = detect_test_set(recogniser, batches, fold.test)
     outcomes = []
-    for sample, detected in zip(fold.test, detections, strict=True):
-        candidates, answers = without_threshold.answers(detected), decision.answers(detected)
-        view = fold.train[answers[0].view] if answers and answers[0].view is not None else None
-        pairs = objective.pairs(sample, answers)
-        outcomes.append(Outcome(sample, candidates, answers, pairs, number, view))
+    for each in outcomes_of(fold.test, detections, objective, decision):
+        index = each.answers[0].view if each.answers else None
+        view = None if index is None else fold.train[index]
+        outcomes.append(replace(each, fold=number, view=view))
     return recogniser, outcomes
-
-
-def _encode_test_set(
-    encoder: Encoder, test: Sequence[Sample], given: Sequence[str]
-) -> list[Callable[[], Any]]:
-    """Encode the test images before training, so that a bad file is reported early.
-
-    Returns a function for each batch, which gives its model inputs once. Batches beyond the memory
-    budget are not kept: their function encodes them again, or reads the feature cache.
-    """
-    batches: list[Callable[[], Any]] = []
-    total_bytes = 0
-    with progress("Test images", len(test)) as bar:
-        for samples in encoder.batches(test):
-            inputs = encoder.encode(samples, given)
-            arrays = [each.pixels for each in inputs] if isinstance(inputs, list) else [inputs]
-            total_bytes += sum(array.nbytes for array in arrays)
-            if total_bytes <= _MAX_KEPT_TEST_BYTES:
-                batches.append([inputs].pop)  # `pop` releases the batch once it has been used
-            else:
-                batches.append(partial(encoder.encode, samples, given))
-            bar.update(len(samples))
-    return batches
 
 
 def _fit_figures(train: Sequence[Sample], recogniser: Recogniser) -> dict[str, Any]:

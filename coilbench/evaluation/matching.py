@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coilbench.annotation import Annotation
-from coilbench.picture import Array, Detection
+from coilbench.annotation import Annotation, Polygons, mask_to_rle
+from coilbench.picture import Array, Box, Detection
 from coilbench.vision.boxes import box_areas, box_iou, intersection_area
+from coilbench.vision.rle import rle_iou
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 """The thresholds over which COCO's AP is averaged. The first is that of AP50."""
@@ -26,8 +27,23 @@ def ground_truth_iou(detections: Sequence[Detection], objects: Sequence[Annotati
     return np.where([each.ignored for each in objects], inside, box_iou(detected, true))
 
 
+def ground_truth_mask_iou(detections: Sequence[Detection], objects: Sequence[Annotation]) -> Array:
+    """`ground_truth_iou` for masks. An object without one, such as a crowd, is its box."""
+    detected = [each.segmentation for each in detections if each.segmentation]
+    if not (detected and objects):
+        return np.zeros((len(detections), len(objects)))
+    true = [
+        mask_to_rle(each.mask or Polygons((Box(*box).pose().corners(),)), detected[0]["size"])
+        for each, box in zip(objects, _boxes(objects), strict=True)
+    ]
+    return rle_iou(detected, true, [each.ignored for each in objects])
+
+
 def match_detections(
-    detections: Sequence[Detection], objects: Sequence[Annotation], thresholds: Array
+    detections: Sequence[Detection],
+    objects: Sequence[Annotation],
+    thresholds: Array,
+    table: Array | None = None,
 ) -> Array:
     """Match detections to ground-truth objects greedily, at each IoU threshold.
 
@@ -37,6 +53,7 @@ def match_detections(
 
     detections : the most confident first
     thresholds : (thresholds,) the minimum IoU of a match
+    table : (detections, objects), the IoU of each pair; by default that of their boxes
 
     Returns int (thresholds, detections): the index of the matched object, or -1.
     """
@@ -47,7 +64,7 @@ def match_detections(
     labels = np.array([each.label for each in objects])
     any_class = ignored & (labels == "")
     available = np.ones((len(thresholds), len(objects)), bool)
-    for index, ious in enumerate(ground_truth_iou(detections, objects)):
+    for index, ious in enumerate(ground_truth_iou(detections, objects) if table is None else table):
         same_class = any_class | (labels == detections[index].label)
         eligible = available & same_class & (ious >= thresholds[:, None])
         priority = np.where(eligible, np.where(ignored, 0, ious), -1)
@@ -58,11 +75,13 @@ def match_detections(
     return matches
 
 
-def match_status(detections: Sequence[Detection], objects: Sequence[Annotation]) -> Array:
+def match_status(
+    detections: Sequence[Detection], objects: Sequence[Annotation], table: Array | None = None
+) -> Array:
     """int (detections, IOU_THRESHOLDS): TRUE_POSITIVE, FALSE_POSITIVE or IGNORED."""
     if_matched = [IGNORED if each.ignored else TRUE_POSITIVE for each in objects]
     status = np.array([*if_matched, FALSE_POSITIVE])  # the index -1 stands for no match
-    return status[match_detections(detections, objects, IOU_THRESHOLDS)].T
+    return status[match_detections(detections, objects, IOU_THRESHOLDS, table)].T
 
 
 def _boxes(items: Sequence[Detection | Annotation]) -> Array:

@@ -13,8 +13,13 @@ from natsort import natsorted
 
 from coilbench.checks.errors import UserError
 from coilbench.datasets.base import Sample
-from coilbench.evaluation.average_precision import ClassMatches, box_figures, matches_by_class
-from coilbench.evaluation.matching import IOU_THRESHOLDS, match_detections
+from coilbench.evaluation.average_precision import (
+    ClassMatches,
+    box_figures,
+    mask_figures,
+    matches_by_class,
+)
+from coilbench.evaluation.matching import IGNORED, IOU_THRESHOLDS, TRUE_POSITIVE, match_detections
 from coilbench.evaluation.outcome import Outcome, Pair, error_figures, group_ids, percent
 from coilbench.evaluation.ranking import Ranking
 from coilbench.picture import Detection
@@ -42,6 +47,11 @@ class ClassificationObjective:
             else:
                 wrong.append(answer)
         return [*pairs, *zip_longest(missed, wrong)]
+
+    def judged(self, outcome: Outcome) -> list[tuple[Detection, bool]]:
+        """The candidates that would be scored without a threshold, and whether each is right."""
+        pairs = self.pairs(outcome.sample, outcome.candidates)
+        return [(each, bool(true and true.label == each.label)) for true, each in pairs if each]
 
     def figures(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
         """The error rate, and the localisation figures if objects and answers have positions."""
@@ -71,12 +81,18 @@ class DetectionObjective:
         pairs += [(true, None) for index, true in enumerate(objects) if index not in matches]
         return [(true, answer) for true, answer in pairs if not (true and true.ignored)]
 
+    def judged(self, outcome: Outcome) -> list[tuple[Detection, bool]]:
+        """The candidates that would be scored without a threshold, and whether each is right."""
+        statuses = zip(outcome.candidates, outcome.candidate_status[:, 0].tolist(), strict=True)
+        return [(each, status == TRUE_POSITIVE) for each, status in statuses if status != IGNORED]
+
     def figures(self, outcomes: Sequence[Outcome]) -> dict[str, Any]:
         """The error rate, and the box figures overall and for each class."""
         by_class = matches_by_class(outcomes)
         return {
             **error_figures(outcomes),
             **_overall_box_figures(by_class, outcomes),
+            **mask_figures(outcomes),
             "classes": {label: box_figures([by_class[label]]) for label in natsorted(by_class)},
         }
 

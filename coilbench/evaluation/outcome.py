@@ -1,6 +1,7 @@
 """The result on one test image, and the figures that classification and detection share."""
 
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from coilbench.annotation import Annotation
 from coilbench.datasets.base import Sample
 from coilbench.evaluation.intervals import error_interval
-from coilbench.evaluation.matching import match_status
+from coilbench.evaluation.matching import ground_truth_mask_iou, match_status
 from coilbench.picture import Array, Detection
 
 Pair = tuple[Annotation | None, Detection | None]
@@ -27,7 +28,7 @@ class Outcome:
     """What a model answered on one test image.
 
     candidates : the model's detections, the most confident first, without a confidence threshold
-    answers : the leading candidates that the decision reported
+    answers : the candidates that the decision reported, which are the leading ones of each class
     pairs : the answers, paired with the ground truth by the objective
     fold : the number of the fold that tested the image, from 1
     view : the training sample that matched the first answer best, if the model names one
@@ -54,6 +55,20 @@ class Outcome:
     def candidate_status(self) -> Array:
         """The candidates' `match_status`. A fold, the pooled folds and the report all read it."""
         return match_status(self.candidates, self.sample.annotations)
+
+    @cached_property
+    def mask_ious(self) -> Array:
+        """(candidates, annotations): the IoU of their masks."""
+        return ground_truth_mask_iou(self.candidates, self.sample.annotations)
+
+    @cached_property
+    def is_answer(self) -> list[bool]:
+        """Whether each candidate is one of the answers."""
+        left, flags = Counter(each.label for each in self.answers), []
+        for each in self.candidates:
+            left[each.label] -= 1
+            flags.append(left[each.label] >= 0)
+        return flags
 
     def position_errors(self) -> list[tuple[float, float]]:
         """For each true positive with a position: its centre's error, and the object's size."""

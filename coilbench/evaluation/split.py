@@ -1,6 +1,7 @@
 """Splitting samples into training and test sets, without leakage from one into the other."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -9,7 +10,8 @@ import numpy as np
 from coilbench.checks.errors import UserError, short_list
 from coilbench.checks.settings import Between, check_settings
 from coilbench.datasets.base import Data, Sample
-from coilbench.datasets.checks import check_split
+from coilbench.datasets.checks import check_split, classes_of
+from coilbench.evaluation.distractors import with_distractors
 from coilbench.evaluation.duplicates import find_duplicates
 from coilbench.evaluation.groups import BY_DUPLICATES, assign_groups, check_group_by, stated_groups
 from coilbench.evaluation.partition import Fold, Partition
@@ -29,11 +31,13 @@ class Split:
     test_share : the fraction of each class's groups to hold out
     folds : the number of folds of a cross-validation, in place of the hold-out
     group_by : a tag of the samples whose values are groups, or "duplicates" for none
+    distractors : test classes that are other objects, although their names look like typos
     """
 
     test_share: Annotated[float, Between(0, 0.9)] = 0.25
     folds: Annotated[int, Between(2, 1000)] | None = None
     group_by: str = BY_DUPLICATES
+    distractors: Sequence[str | int] | None = None
 
     def parts(self, data: Data, seed: int, n_jobs: int | None = None) -> Partition:
         """Split a loaded dataset. The same seed gives the same partition."""
@@ -47,7 +51,9 @@ class Split:
             return Partition([Fold(data.train, data.test)], data.caveat)
         check_group_by(data.train, self.group_by)
         if data.test:
-            partition = self._given_split(check_split(data), n_jobs)
+            known, allowed = classes_of(data.train), list(map(str, self.distractors or ()))
+            test = with_distractors(data.test, known, allowed, "dataset.distractors=[{}]")
+            partition = self._given_split(check_split(replace(data, test=test)), n_jobs)
         else:
             partition = self._random_split(data, np.random.default_rng(seed), n_jobs)
         return partition if data.parted else replace(partition, pool=data.train + data.test)

@@ -55,7 +55,7 @@ class Trainer:
             if has_fit_parameter(model, "groups"):
                 arguments["groups"] = group_leaders(train)
             try:
-                return model.fit(arguments.pop("X"), _targets(train), **arguments)
+                return model.fit(arguments.pop("X"), targets_of(train), **arguments)
             except UnusableImagesError as error:
                 raise UserError(error.naming(lambda index: train[index].name)) from None
 
@@ -72,7 +72,7 @@ def group_leaders(samples: Sequence[Sample]) -> list[int]:
     return first_occurrences(sample.group or index for index, sample in enumerate(samples))
 
 
-def _targets(samples: Sequence[Sample]) -> Any:
+def targets_of(samples: Sequence[Sample]) -> Any:
     """The `y` of a model's `fit`: each image's label, or for a scene its annotations."""
     if all(sample.label for sample in samples):
         return np.array([sample.label for sample in samples])

@@ -1,51 +1,81 @@
-"""Drawing detections on an image."""
+"""Drawing detections on an image. labels.py renders their labels, and finds room for them."""
 
-import math
+import colorsys
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.font_manager import FontProperties
 from PIL import ExifTags, Image, ImageDraw
 
 from coilbench.io.files import SIGNATURE, atomic_write
 from coilbench.picture import Detection, Picture
-from coilbench.reports.fonts import choose_fonts, no_glyph_warnings
+from coilbench.reports.labels import Colour, place_labels, render_label
 
-_COLOUR = (255, 138, 30)
+_FIRST_HUE, _HUE_STEP = 0.08, 0.618034  # the golden ratio keeps any number of hues well apart
+_SHADES = (0.9, 1.0), (0.55, 1.0), (1.0, 0.7)  # saturation and value, which change every few hues
+_HUES_PER_SHADE = 8
+_MASK_OPACITY = 100  # of 255
 _PIXELS_PER_UNIT = 400  # lines and text grow by one unit for this many pixels of the longer side
-_DPI = 72  # makes a font's size in points equal its size in pixels
 
 
-def draw_detections(picture: Picture, objects: Sequence[Detection]) -> Image.Image:
-    """Return the picture in RGB, with each object's label, confidence and rotated box.
+def class_colour(class_id: int) -> Colour:
+    """The RGB colour in which a class is drawn."""
+    hue, shade = _FIRST_HUE + class_id * _HUE_STEP, class_id // _HUES_PER_SHADE % len(_SHADES)
+    red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb(hue % 1, *_SHADES[shade]))
+    return red, green, blue
 
-    A dot marks the box's own top left corner, which shows its rotation. An object with no pose gets
-    only a caption in the image's corner, as does an image with no object.
+
+def draw_detections(
+    picture: Picture, objects: Sequence[Detection], rotated: bool = False
+) -> Image.Image:
+    """Return the picture in RGB, with each object's box, label, confidence, and any mask or track.
+
+    An object with no box gets only a label in the image's corner, as does an image with no object.
 
     objects : in the pixels of the original image, of which `picture` may be a reduced copy
+    rotated : whether to draw each object's pose in place of its box. A dot then marks its own top
+        left corner, which shows its rotation.
     """
     image = Image.fromarray(picture.rgb)
-    pen = ImageDraw.Draw(image)
-    unit = max(1, round(max(image.size) / _PIXELS_PER_UNIT))
-    for found in objects or [Detection("nothing known")]:
-        left, top = 0.0, 0.0
-        text = f"{found.label} {found.confidence:.2f}" if objects else found.label
-        caption = _caption(text, font_size=6 + 6 * unit, margin=2 + unit)
-        if found.pose:
-            corners = [(x, y) for x, y in found.pose.scaled(picture.zoom).corners().tolist()]
-            pen.line(corners + corners[:2], _COLOUR, 2 * unit, joint="curve")
-            pen.circle(corners[0], 3 * unit, _COLOUR)
-            left, top = min(corners, key=lambda corner: corner[1])
-        left = max(0, min(left, image.width - caption.width))
-        top = max(0, min(top - caption.height - 3 * unit, image.height - caption.height))
-        image.paste(caption, (round(left), round(top)))
+    pen, unit = ImageDraw.Draw(image), max(1, round(max(image.size) / _PIXELS_PER_UNIT))
+    colours = [class_colour(class_id) for class_id in class_ids(objects)]
+    for found, colour in zip(objects, colours, strict=True):
+        if (mask := found.mask) is not None:
+            alpha = Image.fromarray(mask * np.uint8(_MASK_OPACITY)).resize(image.size)
+            image.paste(colour, mask=alpha)
+    boxed, captions = [], [] if objects else [("nothing known", class_colour(0))]
+    for found, colour in zip(objects, colours, strict=True):
+        name = found.label if found.track is None else f"#{found.track} {found.label}"
+        text, pose = f"{name} {found.confidence:.2f}", found.pose
+        if found.box and not (rotated and pose):
+            pose = found.box.pose()
+        if pose is None:
+            captions.append((text, colour))
+            continue
+        corners = [(x, y) for x, y in pose.scaled(picture.zoom).corners().tolist()]
+        width = max(1, min(2 * unit, round(pose.size * picture.zoom / 30)))
+        pen.line(corners + corners[:2], colour, width, joint="curve")
+        if rotated:
+            pen.circle(corners[0], 3 * unit, colour)
+        boxed.append((pose.scaled(picture.zoom).box(), (text, name), colour))
+    font_size, top = 6 + 6 * unit, 0
+    for text, colour in captions:
+        image.paste(label := render_label(" ".join(text.split()), font_size, colour), (0, top))
+        top += label.height
+    for label, corner in place_labels(boxed, image.size, font_size):
+        image.paste(label, corner)
     return image
 
 
-def save_drawing(picture: Picture, objects: Sequence[Detection], path: Path) -> None:
+def class_ids(objects: Sequence[Detection]) -> list[int]:
+    """Each object's `class_id`. If any lacks one, the labels are numbered in their own order."""
+    known = [each.class_id for each in objects if each.class_id is not None]
+    if len(known) == len(objects):
+        return known
+    return np.unique([each.label for each in objects], return_inverse=True)[1].tolist()
+
+
+def save_drawing(drawing: Image.Image, path: Path) -> None:
     """Save the result of `draw_detections` as PNG if the path says so, and otherwise as JPEG.
 
     Its EXIF names coilbench as the software, so that datasets never take it for a photo.
@@ -54,20 +84,4 @@ def save_drawing(picture: Picture, objects: Sequence[Detection], path: Path) -> 
     exif[ExifTags.Base.Software] = SIGNATURE
     file_format = "PNG" if path.suffix.lower() == ".png" else "JPEG"
     with atomic_write(path) as file:
-        draw_detections(picture, objects).save(file, file_format, exif=exif, quality=90)
-
-
-@lru_cache(1024)  # a video repeats its captions, and each takes milliseconds to render
-def _caption(text: str, font_size: int, margin: int) -> Image.Image:
-    """Render black text on the boxes' colour. Pillow has no font fallback, but Matplotlib has."""
-    text = " ".join(text.encode(errors="replace").decode().split())  # one line of valid Unicode
-    font = FontProperties(family=choose_fonts(text).families, size=font_size)
-    with no_glyph_warnings():
-        width, height, descent = RendererAgg(1, 1, _DPI).get_text_width_height_descent(
-            text, font, ismath=False
-        )
-        size = math.ceil(width) + 2 * margin, math.ceil(height) + 2 * margin
-        renderer = RendererAgg(*size, _DPI)
-        renderer.draw_text(renderer.new_gc(), margin, margin + height - descent, text, font, 0)
-    letters = Image.fromarray(np.asarray(renderer.buffer_rgba()))
-    return Image.alpha_composite(Image.new("RGBA", size, _COLOUR), letters)
+        drawing.save(file, file_format, exif=exif, quality=90)

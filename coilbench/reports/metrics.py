@@ -14,6 +14,9 @@ SUMMARY_TITLES = {
     "ap": "AP over IoU 0.5 to 0.95 (%)",
     "precision": "Precision (%)",
     "recall": "Recall (%)",
+    "mask_ap50": "Mask AP50 (%)",
+    "mask_ap": "Mask AP over IoU 0.5 to 0.95 (%)",
+    "mask_iou": "Mean mask IoU of the true positives",
     "empty_rejected": "Empty scenes rejected (%)",
     "located_percent": "Correctly classified and located (%)",
     "position_error_px": "Median position error (px)",
@@ -79,6 +82,7 @@ def parse_metrics(runs: Sequence[Run], arguments: Iterable[str]) -> list[str]:
         if not has_metric(runs, metric):
             titled = [name for name in METRIC_TITLES if has_metric(runs, name)]
             keys = sorted({key for run in runs for key in numbers_in(run.result)})
-            overall = [key for key in keys if not key.startswith(("classes.", "spread."))]
+            nested = "classes.", "spread.", "thresholds.", "distractors."
+            overall = [key for key in keys if not key.startswith(nested)]
             raise unknown_name("metric", metric, titled + overall)
     return list(dict.fromkeys(metrics))

@@ -1,5 +1,6 @@
 """A run's results in words: the summary that `run` prints, and sentences that its page shares."""
 
+import shlex
 from collections.abc import Iterable
 
 from coilbench.checks.errors import short_list
@@ -14,13 +15,20 @@ def summary(run: Run) -> str:
         metrics = [name for name in metrics if name not in ("ap50", "precision", "recall")]
         metrics.append("error_percent")
     lines = [f"{result['model']} on {result['dataset']} ({result['features']}): {headline(run)}"]
-    lines += filter(None, [absent_classes_text(run), published_text(run)])
+    lines += filter(None, [absent_classes_text(run), distractors_text(run), published_text(run)])
     for name in metrics:
         if result.get(name) is not None:
             lines.append(f"{metric_title(name, run.objective)}: {result[name]:.2f}")
     lines += fold_spread_lines(run)
-    if result["decision"]["min_confidence"] and result["n_test"]:
+    if result["decision"]["min_confidence"] and (result["n_test"] or "update" in result):
         lines.append(f"Decision: {decision_text(run)}")
+    if is_detection(run) and (
+        best := result.get("thresholds", {}).get("overall", {}).get("best_f1")
+    ):
+        lines.append(
+            f"Best F1 on these images: --min-confidence {best['confidence']:g}, with precision "
+            f"{best['precision']:.2f} % and recall {best['recall']:.2f} %"
+        )
     if result["caveat"]:
         lines.append(f"Data: {result['caveat']}")
     if left_out := result.get("left_out"):
@@ -36,7 +44,7 @@ def summary(run: Run) -> str:
 def headline(run: Run) -> str:
     """Return one line with the main metric, the size of the test set and the 95 % interval."""
     if run.error_percent is None:
-        return "not tested, as no image could be held out"
+        return f"not tested, as {untested_reason(run)}"
     evidence = groups_text(run)
     if interval := run.interval(main_metric(run)):
         subject = "95 % interval of AP50" if is_detection(run) else "95 % interval"
@@ -44,6 +52,32 @@ def headline(run: Run) -> str:
     if not is_detection(run):
         return f"error {run.error_percent:.2f} % ({run.errors} of {run.n_test}{evidence})"
     return f"{detection_text(run)} ({run.n_objects} objects in {run.n_test} images{evidence})"
+
+
+def untested_reason(run: Run) -> str:
+    """Say why a run has no figures."""
+    if "update" in run.result:
+        return "the model has been updated. `coilbench evaluate` scores it"
+    return "no image could be held out"
+
+
+def distractor_confusions(run: Run) -> list[tuple[str, int, int]]:
+    """Return ("A taken for B", how often, out of how many) for the distractors, the worst first."""
+    rows = [
+        (f"{label} taken for {known}", count, figures["n_objects"])
+        for label, figures in run.result.get("distractors", {}).items()
+        for known, count in figures["taken_for"].items()
+    ]
+    return sorted(rows, key=lambda row: -row[1])
+
+
+def distractors_text(run: Run) -> str:
+    """Name the classes of the ground truth that were not taught, or return "" if there are none."""
+    if not (distractors := run.result.get("distractors")):
+        return ""
+    text = f"Distractors, which the model was not taught: {short_list(distractors, 8)}."
+    taken = short_list(f"{what} ({count})" for what, count, _ in distractor_confusions(run))
+    return f"{text} False positives on them: {taken}." if taken else text
 
 
 def detection_text(run: Run) -> str:
@@ -88,7 +122,13 @@ def decision_text(run: Run) -> str:
     decision = run.result["decision"]
     if decision["min_objects"] == decision["max_objects"] == 1:
         return "a forced choice, as with --min-objects 1 --max-objects 1"
-    return " ".join(f"--{k.replace('_', '-')} {v:g}" for k, v in decision.items() if v is not None)
+    numbers = {k: decision[k] for k in ("min_confidence", "min_objects", "max_objects")}
+    words = [f"--{key.replace('_', '-')} {v:g}" for key, v in numbers.items() if v is not None]
+    for label, value in decision.get("class_confidence", {}).items():
+        words.append(f"--min-confidence {shlex.quote(f'{label}={value:g}')}")
+    if classes := decision.get("classes"):
+        words.append(f"--classes {shlex.quote(','.join(classes))}")
+    return " ".join(words)
 
 
 def fold_spread_lines(run: Run) -> list[str]:

@@ -136,14 +136,20 @@ def _apply(config: DictConfig, setting: Setting) -> None:
         elsewhere = [name for name in valid if name.endswith(f".{key}")]
         general = [name for name in valid if name.partition(".")[0] not in COMPONENTS]
         raise unknown_name("key", key, in_group or [*elsewhere, *GROUPS, *general])
-    if is_path(key) and value is not None:
-        expanded = os.path.expanduser(str(value))  # noqa: PTH111 (keeps an unknown ~name)
-        path = Path(str(value) if setting.literal else expanded)
-        is_hub_name = key.endswith(".source") and not path.exists()
-        value = _escaped(str(value) if is_hub_name else str(path.absolute()))
+    if is_path(key) and isinstance(value, list):
+        value = [_absolute_path(setting, each) for each in value]
+    elif is_path(key) and value is not None:
+        value = _absolute_path(setting, value)
     elif setting.literal:
         value = _escaped(value)
     OmegaConf.update(config, key, value, merge=False, force_add=True)
+
+
+def _absolute_path(setting: Setting, value: Any) -> str:
+    expanded = os.path.expanduser(str(value))  # noqa: PTH111 (keeps an unknown ~name)
+    path = Path(str(value) if setting.literal else expanded)
+    is_hub_name = setting.key.endswith(".source") and not path.exists()
+    return _escaped(str(value) if is_hub_name else str(path.absolute()))
 
 
 def quoted(text: str) -> str:

@@ -13,23 +13,19 @@ import joblib
 from coilbench.evaluation.evaluate import Evaluation, evaluate_partition
 from coilbench.evaluation.trainer import Trainer
 from coilbench.inference.decision import Decision
-from coilbench.io.files import csv_text, user_folder, write_json, write_text
+from coilbench.io.files import user_folder
 from coilbench.models.baselines.sklearn_wrapper import as_model
-from coilbench.reports.run_page import write_run_page
 from coilbench.runner import components
 from coilbench.runner.catalogue import Catalogue
 from coilbench.runner.config import COMPONENTS, PROTOCOL, Config
-from coilbench.runner.config_file import stored_yaml
 from coilbench.runner.published import published_figure
+from coilbench.runner.recording import write_run
 from coilbench.runner.shared_fits import SharingTrainer
 from coilbench.runs import provenance
 from coilbench.runs.cache import CueCache
-from coilbench.runs.details import details_of
-from coilbench.runs.folder import FILES, claim, digests, fingerprint_suffix, new_folder
+from coilbench.runs.folder import claim, fingerprint_suffix, new_folder
 from coilbench.runs.packing import check_storable
-from coilbench.runs.predictions import prediction_rows
 from coilbench.runs.run import Run
-from coilbench.runs.storage import save_recogniser
 from coilbench.runs.versions import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
@@ -102,19 +98,9 @@ class Experiment:
                 log.info("%s on %s", self.config["model"]["name"], self.config["dataset"]["name"])
                 protocol = components.protocol_decision(self.config)
                 evaluation = evaluate_partition(self.parts, self.trainer, self.decision, protocol)
-                self._record(evaluation, folder)
+                result, outcomes = self._result(evaluation), evaluation.outcomes
+                write_run(folder, self.config, result, outcomes, evaluation.recogniser)
         return Run.read(folder)
-
-    def _record(self, evaluation: Evaluation, folder: Path) -> None:
-        """Write the run's files. result.json comes last, as it marks the run as finished."""
-        result = self._result(evaluation)
-        rows = prediction_rows(evaluation.outcomes, self.trainer.model.takes == "images")
-        save_recogniser(folder, evaluation.recogniser)
-        write_text(folder / "config.yaml", stored_yaml(self.config, folder))
-        write_text(folder / "predictions.csv", csv_text(rows))
-        write_json(folder / "details.json", details_of(evaluation), indent=None)
-        write_run_page(Run(folder, result))
-        write_json(folder / "result.json", result | {"files": digests(folder, FILES)})
 
     def _result(self, evaluation: Evaluation) -> dict[str, Any]:
         data_digest = provenance.digest(self.digests["train_digest"], self.digests["test_digest"])

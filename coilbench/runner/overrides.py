@@ -1,6 +1,8 @@
 """Parsing `KEY=VALUE` arguments into settings."""
 
 import itertools
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +15,7 @@ from coilbench.runner.catalogue import Catalogue
 
 MAX_JOBS = 10_000
 _PATH_NAMES = ("train", "test", "photos", "source", "root", "path", "folder")
+_PATH_LISTS = ("dataset.train", "dataset.test")  # these take [A,B] too
 _MODEL_PATHS = ("model.source", "model.backgrounds", "model.negatives")
 
 
@@ -51,11 +54,25 @@ def alternatives(argument: str, catalogue: Catalogue) -> list[Setting]:
     if "=" not in argument or not key:
         raise UserError(f"'{argument}' is not of the form KEY=VALUE, as in model=usgmrf.")
     if is_path(key) and not text.startswith("choice("):
-        quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-        values: list[Any] = [text[1:-1] if quoted else None if text in ("null", "") else text]
+        values: list[Any] = [parse_paths(text) if key in _PATH_LISTS else _parse_path(text)]
     else:
         values = _parse(key, text, catalogue)
     return [Setting(key, value, new=argument.startswith("+")) for value in values]
+
+
+def parse_paths(text: str) -> str | list[str] | None:
+    """A path as it is typed, or the paths in `[A,B]`. There, quotes protect a comma in a path."""
+    if not (text.startswith("[") and text.endswith("]")) or os.path.lexists(text):
+        return _parse_path(text)
+    items = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", text[1:-1])
+    if not (paths := [path for item in items if (path := _parse_path(item.strip()))]):
+        raise UserError(f"The list {text} names no path.")
+    return paths
+
+
+def _parse_path(text: str) -> str | None:
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if is_quoted else None if text in ("null", "") else text
 
 
 def _parse(key: str, text: str, catalogue: Catalogue) -> list[Any]:

@@ -17,7 +17,6 @@ from coilbench.annotation import Annotation
 from coilbench.compute.parallel import evenly_spaced, thread_map
 from coilbench.evaluation.average_precision import matches_by_class
 from coilbench.evaluation.error_analysis import ErrorCase, error_cases
-from coilbench.evaluation.evaluate import Evaluation
 from coilbench.evaluation.outcome import Outcome, group_names
 from coilbench.evaluation.ranking import Ranking
 from coilbench.models.base import Model
@@ -35,27 +34,31 @@ _CLOSE_UP_SOURCE_SIDE = 1280  # of the image from which a close-up is cropped
 _CLOSE_UP_MARGIN = 0.35  # on each side, as a fraction of the box's longer side
 
 
-def details_of(evaluation: Evaluation) -> dict[str, Any]:
+def details_of(
+    outcomes: Sequence[Outcome], objective: str, model: Model | None, n_jobs: int | None
+) -> dict[str, Any]:
     """Return the content of details.json. Its pictures are base64 text.
 
     It holds the model's own `details`, its learnt references, the indices of the wrong test images,
     each test image's group, and examples of wrong and right images. For detection it also holds
     precision-recall curves, the `Ranking`, and the error analysis.
+
+    model : None if the answers are from a file
     """
-    model, outcomes = evaluation.recogniser.model, evaluation.outcomes
-    localises, detection = model.takes == "images", evaluation.figures["objective"] == "detection"
+    detection = objective == "detection"
+    localises = model.takes == "images" if model else detection
     side = _SCENE_SIDE if localises else _THUMBNAIL_SIDE
     wrong = [outcome for outcome in outcomes if outcome.wrong]
     right = [outcome for outcome in outcomes if localises and not outcome.wrong]
     max_wrong = _MAX_SCENES if detection else _MAX_MISCLASSIFIED
     return {
-        **model.details(),
-        "references": _references(model),
+        **(model.details() if model else {}),
+        "references": _references(model) if model else [],
         "wrong": [index for index, outcome in enumerate(outcomes) if outcome.wrong],
         "groups": group_names(outcomes),
         "mistakes": [_example(outcome, side) for outcome in evenly_spaced(wrong, max_wrong)],
         "successes": [_example(outcome, side) for outcome in evenly_spaced(right, _MAX_SCENES)],
-        **(_detection_details(outcomes, evaluation.recogniser.encoder.n_jobs) if detection else {}),
+        **(_detection_details(outcomes, n_jobs) if detection else {}),
     }
 
 

@@ -48,24 +48,33 @@ def altered_files(folder: Path, record: dict[str, Any], names: Sequence[str]) ->
     return [name for name in names if (name, present.get(name)) not in intact]
 
 
+def holds_model(result: dict[str, Any]) -> bool:
+    """Whether the run with this result.json has a model, and not just a file of answers."""
+    return "answers_digest" not in result["provenance"]
+
+
 @contextmanager
-def claim(folder: Path, fingerprint: str) -> Iterator[bool]:
+def claim(folder: Path, fingerprint: str, option: str = "output_dir") -> Iterator[bool]:
     """Reserve `folder` for the run with this fingerprint, for the `with` block.
 
     Yields True if that run has already finished there and its files are intact. Raises a
     `UserError` if the folder holds another run, or files of the user's that a run would overwrite.
+
+    option : how the user chose the folder, for error messages
     """
-    if _damaged_files(folder, fingerprint) == []:  # no lock is taken, so a read-only folder works
+    if (
+        _damaged_files(folder, fingerprint, option) == []
+    ):  # no lock is taken, so a read-only folder works
         yield True
         return
     if folder.is_file():
-        raise UserError(f"output_dir {folder} is a file. Give a folder.")
+        raise UserError(f"{option} {folder} is a file. Give a folder.")
     with locked(folder):
-        marker, damaged = folder / UNFINISHED, _damaged_files(folder, fingerprint)
+        marker, damaged = folder / UNFINISHED, _damaged_files(folder, fingerprint, option)
         if damaged is None and not marker.exists() and (present := _present_files(folder)):
             raise UserError(
                 f"{folder} holds {present[0]}, which this run would overwrite. "
-                "Choose another output_dir."
+                f"Choose another {option}."
             )
         marker.touch()
         if damaged:
@@ -83,7 +92,7 @@ def _present_files(folder: Path) -> list[str]:
     return [name for name in FILES if (folder / name).exists()]
 
 
-def _damaged_files(folder: Path, fingerprint: str) -> list[str] | None:
+def _damaged_files(folder: Path, fingerprint: str, option: str) -> list[str] | None:
     """This run's missing or changed files, or None if no run has finished in the folder."""
     is_named_for_run = folder.name.endswith(fingerprint_suffix(fingerprint))
     if not (folder / "result.json").exists():
@@ -97,9 +106,10 @@ def _damaged_files(folder: Path, fingerprint: str) -> list[str] | None:
     if result.get("fingerprint") != fingerprint:
         raise UserError(
             f"{folder} holds a finished run with another config, other data or other code.\n"
-            "Choose another output_dir, or delete that folder."
+            f"Choose another {option}, or delete that folder."
         )
-    return altered_files(folder, result, FILES)
+    names = [name for name in FILES if holds_model(result) or name not in MODEL_FILES]
+    return altered_files(folder, result, names)
 
 
 def _set_aside(folder: Path, damaged: list[str]) -> None:

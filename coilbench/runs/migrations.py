@@ -1,11 +1,12 @@
 """Converting the model.json and arrays of an older run to the current format, in memory.
 
 Each step converts one format to the next. A run's files are never rewritten. Its other files need
-no conversion: format 2 only added keys and columns to them, and later ones did not change them.
+no conversion: later formats only added keys and columns to them.
 """
 
 import inspect
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def migrated(content: Content, unpacker: Unpacker, result: Content) -> Content:
     A damaged run raises the errors that `Unpacker` lists.
     """
     version = content["format_version"]
-    for step in [_from_1, _from_2, _from_3][version - 1 :]:
+    for step in [_from_1, _from_2, _from_3, _from_4][version - 1 :]:
         content = step(content, unpacker, result)
     return _complete_from_1(content, unpacker, result) if version == 1 else content
 
@@ -106,20 +107,46 @@ def _from_2(content: Content, unpacker: Unpacker, result: Content) -> Content:
 
 
 def _from_3(content: Content, unpacker: Unpacker, result: Content) -> Content:
-    """Only holistic_dino changed. Another model may hold one, fitted or as a setting."""
+    """Only holistic_dino changed."""
 
-    def convert(node: Content) -> Content:
+    def convert(entry: Content, kind: type) -> None:
+        if "scenes" not in inspect.signature(kind).parameters:  # a subclass may have one
+            entry["settings"].pop("scenes", None)
+        if "state" in entry:
+            _convert_dino_state_from_3(entry["state"], unpacker)
+
+    return content | {"format_version": 4, "model": _each_dino(content["model"], unpacker, convert)}
+
+
+def _from_4(content: Content, unpacker: Unpacker, result: Content) -> Content:
+    """Format 5 adds what `update` and `evaluate` need. None of it is known for an older model."""
+
+    def convert(entry: Content, kind: type) -> None:
+        if "state" in entry:
+            unpacker.arrays["no_scan_scores"] = np.zeros(0)
+            entry["state"] |= {"negatives": 0, "scan_scores": {"$array": "no_scan_scores"}}
+
+    added: Content = {"calibration": None, "learnt_images": []}
+    model = _each_dino(content["model"], unpacker, convert)
+    return content | added | {"format_version": 5, "model": model}
+
+
+def _each_dino(
+    model: Content, unpacker: Unpacker, convert: Callable[[Content, type], None]
+) -> Content:
+    """A copy of a model's entry, in which `convert` has changed that of each holistic_dino.
+
+    Another model may hold one, fitted or as a setting.
+    """
+
+    def visit(node: Content) -> Content:
         if entry := node.get("$component"):
             kind = unpacker.allowlist.find(entry["kind"])
             if (base := _built_in_base(kind)) and base.stored_as == "coilbench/holistic-dino":
-                if "scenes" not in inspect.signature(kind).parameters:  # a subclass may have one
-                    entry["settings"].pop("scenes", None)
-                if "state" in entry:
-                    _convert_dino_state_from_3(entry["state"], unpacker)
+                convert(entry, kind)
         return node
 
-    model = json.loads(json.dumps({"$component": content["model"]}), object_hook=convert)
-    return content | {"format_version": 4, "model": model["$component"]}
+    return json.loads(json.dumps({"$component": model}), object_hook=visit)["$component"]
 
 
 def _complete_from_1(content: Content, unpacker: Unpacker, result: Content) -> Content:

@@ -47,6 +47,14 @@ def resolve_portable(text: str, token: str, folder: Path) -> str:
     return nearby if os.path.lexists(nearby) else recorded_path(text, token) or nearby
 
 
+def resolve_each(texts: Any, tokens: Any, folder: Path) -> Any:
+    """`resolve_portable` for a setting that is one path or a list of them, as its tokens are."""
+    if isinstance(texts, list):
+        listed = tokens if isinstance(tokens, list) and len(tokens) == len(texts) else texts
+        return [resolve_each(*pair, folder) for pair in zip(texts, listed, strict=True)]
+    return resolve_portable(str(texts), str(tokens), folder)
+
+
 def recorded_path(text: str, token: str) -> str | None:
     """The token's absolute path, or None on another machine or if the text has been edited."""
     with suppress(OSError):

@@ -102,8 +102,10 @@ class Run:
         """
         seconds, count = self.result["seconds"], self.result["n_test"]
         derived = {
-            "seconds_per_image": seconds["predict"] / count if count else None,
-            "fit_seconds": seconds["fit"],
+            "seconds_per_image": seconds["predict"] / count
+            if count and "predict" in seconds
+            else None,
+            "fit_seconds": seconds.get("fit"),
             "score": self._score(self.result),
         }
         return {**numbers_in(self.result), **derived}.get(name)

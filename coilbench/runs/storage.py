@@ -11,13 +11,15 @@ import numpy as np
 from coilbench.checks.errors import UserError
 from coilbench.checks.settings import check_settings
 from coilbench.features.base import Pipeline
+from coilbench.inference.calibration import Calibration
 from coilbench.inference.decision import Decision
 from coilbench.inference.encoder import make_encoder, pixels_cue
 from coilbench.inference.recogniser import Recogniser
 from coilbench.io.files import atomic_write, write_json
 from coilbench.models.base import Model, set_known_params
+from coilbench.picture import Array
 from coilbench.runs.allowlist import ClassAllowlist
-from coilbench.runs.folder import MODEL_FILES, altered_files
+from coilbench.runs.folder import MODEL_FILES, altered_files, holds_model
 from coilbench.runs.migrations import migrated
 from coilbench.runs.packing import Packer, Unpacker
 from coilbench.runs.run import Run
@@ -37,11 +39,13 @@ def save_recogniser(folder: Path, recogniser: Recogniser) -> None:
         "side": pipeline.side,
         "cues": {name: packer.component(cue) for name, cue in pipeline.cues.items()},
         "model": packer.component(recogniser.model),
-        "decision": packer.pack(vars(recogniser.decision)),
+        "decision": packer.pack(recogniser.decision.as_json()),
+        "calibration": packer.pack(_calibration_state(recogniser.calibration)),
+        "learnt_images": packer.pack(_as_array(recogniser.learnt_images)),
     }
     arrays: dict[str, Any] = packer.arrays
     with atomic_write(folder / "model.npz") as file:
-        np.savez_compressed(file, **arrays)
+        (np.savez_compressed if recogniser.model.compressible else np.savez)(file, **arrays)
     write_json(folder / "model.json", content, indent=None)
 
 
@@ -59,6 +63,10 @@ def open_recogniser(
             "`coilbench run` that ended."
         )
     result = Run.read(folder).result
+    if not holds_model(result):
+        raise UserError(
+            f"{folder} scores a file of answers, and holds no model. Give the run of a model."
+        )
     recogniser = load_recogniser(folder, result, allowlist, n_jobs)
     return replace(recogniser, bits=result.get("bits"))
 
@@ -84,13 +92,29 @@ def load_recogniser(
             raise ValueError("it holds no fitted model")
         if not cues or (model.takes == "images" and pixels_cue(pipeline) is None):
             raise ValueError("it lacks its model's cues")
-        decision = Decision(**content["decision"])
+        decision = Decision(**unpacker.unpack(content["decision"]))
+        learnt = frozenset(map(int, unpacker.unpack(content["learnt_images"])))
+        if calibration := unpacker.unpack(content["calibration"]):
+            images = frozenset(map(int, calibration.pop("images")))
+            calibration = Calibration(**calibration, images=images)
+            if set(calibration.offsets) != set(map(str, model.classes_)):
+                raise ValueError("its calibration is for other classes")
     except UserError:
         raise
     except _DAMAGED_MODEL_ERRORS as error:
         raise _damaged(folder, f"{type(error).__name__}: {error}".splitlines()[0]) from error
     set_known_params(model, n_jobs=n_jobs)
-    return Recogniser(make_encoder(model, pipeline, n_jobs), model, decision)
+    return Recogniser(
+        make_encoder(model, pipeline, n_jobs), model, decision, None, calibration, learnt
+    )
+
+
+def _calibration_state(calibration: Calibration | None) -> dict[str, Any] | None:
+    return vars(calibration) | {"images": _as_array(calibration.images)} if calibration else None
+
+
+def _as_array(image_keys: frozenset[int]) -> Array:
+    return np.array(sorted(image_keys), np.int64)
 
 
 def _damaged(folder: Path, cause: str) -> UserError:

@@ -6,7 +6,7 @@ from typing import Any
 from coilbench.checks.errors import UserError
 from coilbench.io.files import read_json
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """What result.json and model.json state as `format_version`."""
 
 

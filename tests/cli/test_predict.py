@@ -56,8 +56,8 @@ def test_boxes_refer_to_the_upright_image_and_an_empty_scene_has_an_empty_row(cl
     assert [float(found[key]) for key in ("x", "y")] == pytest.approx([84, 214], abs=4)
     assert list(nothing.values()) == ["flat.png", *[""] * 11]
     drawn = np.asarray(Image.open("marked/phone.jpg")).astype(int)
-    orange = np.argwhere(np.abs(drawn - (255, 138, 30)).sum(axis=2) < 120)
-    assert orange[:, 0].max() == pytest.approx(214 + 50, abs=12)
+    lines = np.argwhere(np.abs(drawn - class_colour(1)).sum(axis=2) < 120)
+    assert lines[:, 0].max() == pytest.approx(214 + 50, abs=12)
 
 
 def test_an_unfinished_run_and_impossible_counts_are_refused(cli, run):

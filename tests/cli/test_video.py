@@ -10,6 +10,7 @@ import pytest
 
 from coilbench.checks.errors import UserError
 from coilbench.io.video import read_frames
+from coilbench.reports.draw import class_colour
 
 LABELS = ["red_tower", "green_pot", "blue_tent"]
 
@@ -124,7 +125,7 @@ def test_a_drawn_video_keeps_its_frame_rate_and_replaces_only_a_drawn_one(cli, r
     assert capture.get(cv2.CAP_PROP_FRAME_COUNT) == 15
     assert capture.get(cv2.CAP_PROP_FPS) == pytest.approx(5, abs=0.01)
     corner = capture.read()[1][1, 2, ::-1].tolist()
-    assert corner == pytest.approx((255, 138, 30), abs=40)
+    assert corner == pytest.approx(class_colour(2), abs=40)
     write_video("a.mp4", views)
     assert "would overwrite the video" in cli.refused("predict", run, video, "--draw", ".")
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from coilbench.picture import Detection, Picture
-from coilbench.reports import draw, fonts
+from coilbench.reports import draw, fonts, labels
 from coilbench.reports.plot_files import SUFFIXES, save_plot
 
 NAMES = ["螺丝", "螺母"]
@@ -30,7 +30,7 @@ def install(monkeypatch, tmp_path):
     def forget():
         for cached in (fonts._cover, fonts._installed_fonts, fonts._warn_missing_script):
             cached.cache_clear()
-        draw._caption.cache_clear()
+        labels._letters.cache_clear()
 
     def add(family, characters, truetype=True):
         names = [".notdef", *(f"uni{ord(each):04X}" for each in characters)]

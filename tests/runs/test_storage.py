@@ -84,9 +84,9 @@ def test_runs_of_all_formats_are_compared_on_one_page(cli):
 
 
 def test_every_model_has_a_stored_run_that_no_migration_changes():
-    """Formats 3 and 4 each changed one model, so the others' runs of format 2 still stand."""
-    last_changed = {"holistic_robust": "3", "holistic_dino": "4"}
-    assert FORMAT_VERSION == 4
+    """Formats 3 to 5 each changed one model, so the others' runs of format 2 still stand."""
+    last_changed = {"holistic_robust": "3", "holistic_dino": "5"}
+    assert FORMAT_VERSION == 5
     for name in Catalogue().files("model"):
         assert STORED / last_changed.get(name, "2") / "runs" / name in RUNS
 

@@ -1,6 +1,6 @@
 """Opening stored runs of holistic_dino. All of them name the tiny backbone in stored/2/network.
 
-The run of format 4 is stored without its gallery, which is large and which any release rebuilds.
+The runs from format 4 on are stored without their gallery, which is large, and can be rebuilt.
 """
 
 import copy
@@ -92,19 +92,19 @@ def fresh(tiny_network, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_a_run_of_each_format_predicts_its_own_classes(cli, tiny_network, version):
     (row,) = cli.ok("predict", stored(version), IMAGE, "--min-objects", 1, "--max-objects", 1).rows
     assert row["predicted"] in coilbench.load(stored(version)).model.classes_
     assert 0 <= float(row["confidence"]) <= 1
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_opening_and_reporting_need_no_backbone(cli, monkeypatch, version):
-    for name in ("find_checkpoint", "load_backbone", "load_weights"):
+    for name in ("find_checkpoint", "load_backbone"):
         monkeypatch.delattr(dino, name)
     model = coilbench.load(stored(version)).model
-    assert {label for label, _ in model.exhibits()} == set(model.classes_)
+    assert {label for label, _ in model.exhibits()} - {"(hidden)"} == set(model.classes_)
     cli.ok("report", shutil.copytree(stored(version), "run"))
 
 
@@ -256,3 +256,10 @@ def test_a_current_gallery_is_used_and_any_other_is_rebuilt(monkeypatch, fresh):
     run.entry["state"]["gallery"] = {"described_by": "0 other", "quantised": "another layout"}
     (found,) = coilbench.load(run.saved()).model.detect([cv2.imread(str(IMAGE))])
     assert found and [(each.label, each.score) for each in found] == expected
+
+
+def test_format_5_keeps_its_calibration_its_thresholds_and_the_images_that_it_has_learnt():
+    recogniser = coilbench.load(stored(5))
+    assert set(recogniser.calibration.offsets) == set(recogniser.classes)
+    assert recogniser.calibration.images and recogniser.decision.min_confidence
+    assert len(recogniser.learnt_images) == 3 and recogniser.model.negatives_ == 1

@@ -2,7 +2,7 @@
 
     inputs        expands folders, listings and standard input into image and video files
     batches       decodes those files in batches, and runs the recogniser on each batch
-    formats       writes the predictions as CSV, JSON Lines or COCO
+    formats       writes the predictions as CSV, JSON Lines, COCO or counts
     destination   opens the output without destroying what was there
     checksums     tells an earlier output from a file that someone has edited
     drawings      writes each image or video again with its boxes, for `--draw`

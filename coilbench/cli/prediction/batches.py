@@ -1,10 +1,13 @@
 """Decoding images and video frames in batches, and running the recogniser on each batch."""
 
 import itertools
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from coilbench.checks.errors import UserError
 from coilbench.cli.prediction.inputs import InputFile
@@ -46,6 +49,8 @@ class BatchPredictor:
     top : how many classes to rank for each object
     bits : the bit depth of 16-bit files that state none
     every : the step between the video frames that are used
+    key_frames : the step between those on which the detector runs; None if they are not tracked
+    needs_pixels : whether a tracked frame must come with its pixels
     failures : collects an error for each file that cannot be read; the other files are still done
     n_predicted : counts the images and frames that are done
     """
@@ -55,6 +60,9 @@ class BatchPredictor:
     top: int
     bits: int | None
     every: int
+    masks: bool = False
+    key_frames: int | None = None
+    needs_pixels: bool = True
     failures: list[UserError] = field(default_factory=list)
     n_predicted: int = 0
 
@@ -66,17 +74,40 @@ class BatchPredictor:
         """Yield the predictions batch by batch, in the order of the inputs."""
         for are_videos, adjacent in itertools.groupby(inputs, lambda source: source.is_video):
             sources = list(adjacent)
-            decoded = self._frame_batches(sources) if are_videos else self._image_batches(sources)
+            if are_videos and self.key_frames:
+                predictions = ([each] for source in sources for each in self._tracked(source))
+            else:
+                decoded = self._frame_batches if are_videos else self._image_batches
+                predictions = (self._predict(batch) for batch in decoded(sources))
             label, total = ("Frames", 0) if are_videos else ("Predicting", len(sources))
             with progress(label, total) as bar:
-                for batch in decoded:
-                    yield self._predict(batch)
+                for batch in predictions:
+                    self.n_predicted += len(batch)
+                    yield batch
                     bar.update(len(batch))
+
+    def _tracked(self, source: InputFile) -> Iterator[ImagePrediction]:
+        """Track a video. The tracker reads far ahead, so pixels are decoded again, and not kept."""
+        from coilbench.io.video import read_frames
+
+        waiting: deque[tuple[Frame, tuple[int, int]]] = deque()
+
+        def pictures() -> Iterator[Picture]:
+            for frame in self._readable_frames(source):
+                picture = Picture(frame.pixels)
+                waiting.append((replace(frame, pixels=np.zeros(0)), picture.extent))
+                yield picture.shrunk(self.recogniser.encoder.side)
+
+        track = self.recogniser.track_pictures
+        with closing(read_frames(source.path, self.every)) as again:
+            for objects in track(pictures(), self.decision, self.key_frames, self.masks):
+                frame, extent = waiting.popleft()
+                frame = next(again) if self.needs_pixels else frame
+                yield ImagePrediction(source, extent, objects, frame)
 
     def _predict(self, batch: Sequence[_Decoded]) -> list[ImagePrediction]:
         pictures = [picture for _, picture, _ in batch]
-        found = self.recogniser.predict_pictures(pictures, self.decision, self.top)
-        self.n_predicted += len(batch)
+        found = self.recogniser.predict_pictures(pictures, self.decision, self.top, self.masks)
         return [
             ImagePrediction(source, picture.extent, objects, frame)
             for (source, picture, frame), objects in zip(batch, found, strict=True)

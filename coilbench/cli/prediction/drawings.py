@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +21,12 @@ class Drawings:
     """Writes the drawings under `folder`. Call `plan`, then `draw` for each image, then `close`.
 
     bits : the bit depth of 16-bit files that state none
-    upright : whether to draw axis-aligned boxes, for a model whose angles are only rough
+    rotated : whether to draw rotated boxes, for a model whose angles are exact
     every : the step between the video frames that are drawn
     """
 
-    def __init__(self, folder: Path, bits: int | None, upright: bool, every: int) -> None:
-        self.folder, self.bits, self.upright, self.every = folder, bits, upright, every
+    def __init__(self, folder: Path, bits: int | None, rotated: bool, every: int) -> None:
+        self.folder, self.bits, self.rotated, self.every = folder, bits, rotated, every
         self._targets: dict[InputFile, Path] = {}
         self._taken: set[str] = set()  # case-folded, as some file systems ignore case
         self._open_video = ExitStack()
@@ -40,17 +39,17 @@ class Drawings:
         """Save an image with its objects, or append a frame to the video that is being written."""
         objects, frame = prediction.objects, prediction.frame
         target = self._targets[prediction.source]
-        if self.upright:
-            objects = [replace(each, pose=each.box and each.box.pose()) for each in objects]
         if frame is None:
-            save_drawing(ImageFile(prediction.source.path, self.bits).read(), objects, target)
+            picture = ImageFile(prediction.source.path, self.bits).read()
+            save_drawing(draw_detections(picture, objects, self.rotated), target)
             return
         if frame.number == 0:
             self.close()
             file = self._open_video.enter_context(atomic_write(target))
             self._writer = VideoWriter(file, frame.pixels.shape, frame.rate / self.every)
             self._open_video.enter_context(closing(self._writer))
-        self._writer.write(np.asarray(draw_detections(Picture(frame.pixels), objects)), frame.time)
+        drawing = draw_detections(Picture(frame.pixels), objects, self.rotated)
+        self._writer.write(np.asarray(drawing), frame.time)
 
     def close(self) -> None:
         """Finish the video that is being written, if there is one."""

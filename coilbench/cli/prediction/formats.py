@@ -1,13 +1,15 @@
-"""Writing predictions as CSV, as JSON Lines or as a COCO dataset."""
+"""Writing predictions as CSV, as JSON Lines, as a COCO dataset, or as counts."""
 
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from natsort import natsorted
 from PIL import Image
 
 from coilbench.checks.errors import UserError
@@ -17,6 +19,7 @@ from coilbench.cli.prediction.inputs import InputFile
 from coilbench.io.files import atomic_write, csv_text, relative_path
 from coilbench.picture import Box
 from coilbench.runs.predictions import detection_cells
+from coilbench.vision.rle import rle_area
 
 VIDEO_COLUMNS = ("frame", "time")
 
@@ -57,6 +60,44 @@ class CsvWriter(PredictionWriter):
 
     def _write_rows(self, rows: Sequence[Sequence[object]]) -> None:
         self.stream.write(csv_text(rows).encode(errors="surrogateescape"))
+
+
+class CountsWriter(CsvWriter):
+    """Writes a row for each class that an image or a frame has, or one with a count of 0.
+
+    by_track : whether a video gets one set of rows, which count its distinct objects
+    """
+
+    def __init__(self, stream: IO[bytes], columns: Sequence[str], by_track: bool) -> None:
+        super().__init__(stream, columns)
+        self.by_track = by_track
+        self._video: str | None = None
+        self._labels: dict[int | None, str] = {}  # of that video's tracks
+
+    def check(self, source: InputFile) -> None:
+        if not self.by_track:
+            super().check(source)
+
+    def write(self, prediction: ImagePrediction) -> None:
+        frame, name = prediction.frame, prediction.source.name
+        if not (frame and frame.number):
+            self.close()
+        if frame and self.by_track:
+            self._video = name
+            self._labels |= {each.track: each.label for each in prediction.objects}
+        else:
+            labels = (each.label for each in prediction.objects)
+            self._write_counts({"image": name, **_frame_cells(prediction)}, labels)
+
+    def close(self) -> None:
+        if self._video is not None:
+            self._write_counts({"image": self._video}, self._labels.values())
+        self._video, self._labels = None, {}
+
+    def _write_counts(self, shared: dict[str, object], labels: Iterable[str]) -> None:
+        counts = natsorted(Counter(labels).items()) or [("", 0)]
+        rows = (shared | {"class": label, "count": count} for label, count in counts)
+        self._write_rows([[row.get(column, "") for column in self.columns] for row in rows])
 
 
 class JsonLinesWriter(PredictionWriter):
@@ -113,6 +154,10 @@ class CocoWriter(PredictionWriter):
                 ids = {"id": self._n_annotations, "image_id": image_id}
                 ids["category_id"] = self.class_ids[found.label]
                 annotation = {**ids, **_box_fields(box), "score": found.confidence}
+                if rle := found.segmentation:
+                    annotation |= {"segmentation": rle, "area": rle_area(rle)}
+                if found.track is not None:
+                    annotation["track_id"] = found.track
                 _append_record(self._annotations, annotation)
 
     def close(self) -> None:
@@ -149,6 +194,7 @@ def _rows(prediction: ImagePrediction) -> list[dict[str, object]]:
     shared = {"image": prediction.source.name, **_frame_cells(prediction)}
     rows = [
         {**shared, **detection_cells(ranked), "object": number, "rank": rank}
+        | {"track": ranked.track, "segmentation": ranked.segmentation}
         for number, found in enumerate(prediction.objects, 1)
         for rank, ranked in enumerate((found, *found.rivals), 1)
     ]

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import cast
+from pathlib import Path, PurePosixPath
+from typing import Any, cast
 
 from natsort import natsorted
 
@@ -18,6 +18,7 @@ from coilbench.datasets.own.formats.common import IGNORE_LABEL
 from coilbench.datasets.own.layouts.discovery import Reader, find_splits
 from coilbench.datasets.own.options import ReadOptions
 from coilbench.datasets.own.paths import fold
+from coilbench.io.files import shorten_paths
 
 _FORMATS = "class folders, a CSV listing, or annotations of COCO, YOLO, Pascal VOC or LabelMe"
 
@@ -28,8 +29,8 @@ log = logging.getLogger(__name__)
 class Folder:
     """Class folders, a CSV listing, or annotations in one of the supported formats.
 
-    train : the path of the training set. If it has splits, it also provides the test set.
-    test : the path of the test set, which takes the place of any such split
+    train : the path of the training set, or several. One with splits also provides test images.
+    test : the path of the test set, or several, which take the place of any such split
     bits : the bit depth of 16-bit files that use fewer bits and do not say so
     label_depth : which folder on the way to an image names its class. 1 is the first below the
         given folder, and -1 is the image's own.
@@ -37,8 +38,8 @@ class Folder:
         any depth and in any case.
     """
 
-    train: str | None = None
-    test: str | None = None
+    train: str | Sequence[str] | None = None
+    test: str | Sequence[str] | None = None
     bits: Bits | None = None
     label_depth: int = 1
     exclude: str | list[str] | None = None
@@ -46,31 +47,69 @@ class Folder:
     def load(self, data_dir: Path, seed: int) -> Data:
         if self.train is None:
             raise UserError(f"dataset=folder needs dataset.train=PATH: {_FORMATS}.")
-        if self.label_depth == 0:
-            raise UserError("dataset.label_depth counts folders from 1, or from -1 for the last.")
-        listed = self.exclude if isinstance(self.exclude, list | tuple) else [self.exclude]
-        patterns = [str(each) for each in listed if each not in (None, "")]
         matched: set[str] = set()
-
-        def splits_at(path: Path) -> dict[str, Reader]:
-            root = path.parent if path.is_file() else path
-            return _readers(path, ReadOptions(root, self.bits, self.label_depth, patterns, matched))
-
-        splits = splits_at(Path(self.train))
-        if "train" not in splits and len(splits) > 1:
-            raise UserError(f"{self.train} has a valid and a test split, but no train. Add one.")
-        read_train, read_test = splits.pop("train", None) or splits.popitem()[1], None
-        if self.test is not None:
-            given = splits_at(Path(self.test))
-            read_test = given.get("test") or given.get("valid") or given["train"]
-        elif splits:
-            read_test = splits.pop("test" if "test" in splits else "valid")
-        if splits and self.test != self.train:
-            log.info("Not used: the %s split of %s", " and the ".join(splits), self.train)
-        data = Data(read_train(), read_test() if read_test else [], parted=False)
-        if unmatched := short_list(pattern for pattern in patterns if pattern not in matched):
+        train, test = dict[str, Reader](), dict[str, Reader]()
+        for path in _as_list(self.train):
+            splits = self._splits_at(path, matched)
+            if "train" not in splits and len(splits) > 1:
+                raise UserError(f"{path} has a valid and a test split, but no train. Add one.")
+            train[path] = splits.pop("train" if "train" in splits else next(iter(splits)))
+            if splits and self.test is None:
+                test[path] = splits.pop("test" if "test" in splits else "valid")
+            if splits and self.test != self.train:
+                log.info("Not used: the %s split of %s", " and the ".join(splits), path)
+        test = test or self._test_readers(matched)
+        data = Data(_joined(train), _joined(test), parted=False)
+        if unmatched := short_list(p for p in self._patterns if p not in matched):
             log.warning("In dataset.exclude, nothing below the given folder matches %s", unmatched)
         return data
+
+    def test_samples(self) -> list[Sample]:
+        """Read `test` alone."""
+        return _joined(self._test_readers(set()))
+
+    @property
+    def _patterns(self) -> list[str]:
+        return [str(each) for each in _as_list(self.exclude) if each not in (None, "")]
+
+    def _test_readers(self, matched: set[str]) -> dict[str, Reader]:
+        by_path = {path: self._splits_at(path, matched) for path in _as_list(self.test)}
+        return {p: s.get("test") or s.get("valid") or s["train"] for p, s in by_path.items()}
+
+    def _splits_at(self, text: str, matched: set[str]) -> dict[str, Reader]:
+        if self.label_depth == 0:
+            raise UserError("dataset.label_depth counts folders from 1, or from -1 for the last.")
+        path = Path(text)
+        root = path.parent if path.is_file() else path
+        options = ReadOptions(root, self.bits, self.label_depth, self._patterns, matched)
+        return _readers(path, options)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _joined(readers: dict[str, Reader]) -> list[Sample]:
+    """Read the samples of several sources, by their paths, as one set.
+
+    With more than one source, each image's name begins with that of its source's folder. An image
+    that a later source has too is taken from that one, so that corrections prevail.
+    """
+    if len(readers) < 2:
+        return [sample for read in readers.values() for sample in read()]
+    paths = [Path(path).absolute() for path in readers]
+    folders = shorten_paths([str(path.parent if path.is_file() else path) for path in paths])
+    samples: list[Sample] = []
+    for folder, read in zip(folders, readers.values(), strict=True):
+        new = [replace(s, name=str(PurePosixPath(folder, s.name))) for s in read()]
+        files = set(map(_file_of, new))
+        samples = [sample for sample in samples if _file_of(sample) not in files] + new
+    check_spelling(classes_of(samples), f"The union of {short_list(readers)}")
+    return samples
+
+
+def _file_of(sample: Sample) -> Path:
+    return cast(ImageFile, sample.image).path.resolve()
 
 
 def read_samples(path: str | Path) -> list[Sample]:
@@ -103,7 +142,7 @@ def _read_checked(read: Reader, where: Path, options: ReadOptions) -> list[Sampl
             f"In {where}, {short_list(map(repr, lost))} is annotated only on coilbench's own "
             "drawings, which are never learnt.\nAnnotate the original photos."
         )
-    _check_spelling(classes_of(photos), where)
+    check_spelling(classes_of(photos), where)
     return photos
 
 
@@ -120,7 +159,7 @@ def _check_ignored(samples: Sequence[Sample], where: Path) -> None:
         log.info("%d objects or regions in %s are marked to be ignored", len(ignored), where)
 
 
-def _check_spelling(labels: Iterable[str], where: Path) -> None:
+def check_spelling(labels: Iterable[str], where: object) -> None:
     """Refuse two class names that are probably two spellings of one."""
     spellings: dict[str, str] = {}
     for label in sorted(labels):

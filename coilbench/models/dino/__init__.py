@@ -10,7 +10,7 @@ The detector (detector.py) has four parts:
     heads      trained once, for any classes               heads.py, weights.py, trained/
     scorer     a hypothesis's features to its log odds     scorer.py
 
-Teaching, which model.py drives:
+Teaching and updating, which teaching.py drives:
 
 1. Cut the views out of the references                     views.py, segmenter.py,
                                                            boxed_objects.py, cosegmentation.py

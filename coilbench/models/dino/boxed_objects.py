@@ -76,11 +76,11 @@ class BoxedObjects:
         return float(1 - covered / (box_areas(box)[0] + 1e-9)) * self._truncation(instance)
 
     def best_masks(
-        self, by_class: dict[str, list[Instance]], with_references: set[str]
+        self, by_class: dict[str, list[Instance]], with_views: set[str]
     ) -> list[tuple[Instance, BoxedMask]]:
         """Segment the objects of each class, and keep those that come out nearly as well as any.
 
-        with_references : the classes that also have references, which count as perfect views
+        with_views : the classes that also have other views, which count as perfect
         """
         unmasked = [each for group in by_class.values() for each in group if not each[1].mask]
         examples = Memo(
@@ -89,7 +89,7 @@ class BoxedObjects:
         kept = []
         for label, instances in by_class.items():
             masks = self._masks_of_class(instances, examples)
-            best = 1 if label in with_references else max(each.quality for each in masks)
+            best = 1 if label in with_views else max(each.quality for each in masks)
             kept += [
                 (instance, each if best > _MIN_SPAN else each.completed())
                 for instance, each in zip(instances, masks, strict=True)
@@ -111,7 +111,7 @@ class BoxedObjects:
         box = box[window].copy()
         if given is not None and (mask := given[window] & box).sum() >= MIN_MASK_PIXELS:
             return BoxedMask(window, mask, box, max(self.visibility(instance), 0), is_given=True)
-        prior = None if probability is None else resize(probability, box.shape[1], len(box))
+        prior = None if probability is None else resize(probability, len(box[0]), len(box))
         mask = self.segmenter().segment_box(picture.rgb[window], box, prior)
         quality = relative_span(mask, box) * self._truncation(instance) if mask.any() else 0
         if prior is not None and mask.any():

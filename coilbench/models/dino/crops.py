@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.special import expit
 
 from coilbench.models.dino.rgba import NEUTRAL_GREY
 from coilbench.models.dino.tokens import token_centres
-from coilbench.picture import Array, Pose, rotation_matrix
+from coilbench.picture import Array, Pose, Silhouette, rotation_matrix
 from coilbench.vision.resizing import downsample
 
 _CROP_TOKENS = 124  # in a crop, before its rows and columns are rounded
@@ -59,6 +60,11 @@ class CropWindow:
         """Convert points (n, 2) from box coordinates to the image's pixels."""
         box = self.box
         return (points * (box.width, box.height)) @ rotation_matrix(box.angle).T + (box.x, box.y)
+
+    def silhouette(self, log_odds: Array) -> Silhouette:
+        """The object in the image, given the log odds (rows, columns) that each token shows it."""
+        window = replace(self.box, width=self.size[0], height=self.size[1])
+        return Silhouette.in_pose(np.rint(255 * expit(log_odds)).astype(np.uint8), window)
 
     def from_image(self, points: Array) -> Array:
         """Convert points (n, 2) from the image's pixels to box coordinates."""

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coilbench.models.dino.axes import main_axis
 from coilbench.models.dino.encoder import TokenEncoder
-from coilbench.models.dino.gallery import Gallery
-from coilbench.models.dino.rgba import NEUTRAL_GREY, in_grey, is_grey
+from coilbench.models.dino.gallery import Gallery, View
+from coilbench.models.dino.proposals import BoxProposal
+from coilbench.models.dino.rgba import NEUTRAL_GREY, in_grey, is_grey, object_mask, rotate_on_grey
 from coilbench.models.dino.search import propose, verify_in_turn
 from coilbench.models.dino.selection import FoundObject, select_objects
 from coilbench.models.dino.verification import ClassHypothesis, ProposalVerifier
 from coilbench.models.dino.weights import TrainedWeights
-from coilbench.picture import Picture
+from coilbench.picture import Array, Picture
 
 
 class SearchOptions(NamedTuple):
@@ -55,17 +57,27 @@ class Detector:
         proposals = propose(
             pixels, encoder, weights.proposal_head, gallery, options.tokens, use_colour
         )
-        verifier = ProposalVerifier(
-            encoder,
-            weights.verification_head,
-            weights.scorer,
-            gallery,
+        verifier = self._verifier(pixels, options._replace(use_colour=use_colour))
+        return verify_in_turn(proposals, verifier, options.patience)
+
+    def classify(self, view: View, options: SearchOptions) -> ClassHypothesis:
+        """Return the likeliest class of an object that is already cut out."""
+        pixels = np.ascontiguousarray(rotate_on_grey(view.image, 0)[..., :3])
+        box, nothing = np.array([0, 0, *pixels.shape[1::-1]], float), np.zeros(0)
+        proposal = BoxProposal(box, main_axis(object_mask(view.image)), 1, 0, nothing, nothing)
+        return self._verifier(pixels, options).verify(proposal)[0]
+
+    def _verifier(self, pixels: Array, options: SearchOptions) -> ProposalVerifier:
+        return ProposalVerifier(
+            self.encoder,
+            self.weights.verification_head,
+            self.weights.scorer,
+            self.gallery,
             pixels,
             options.angle,
-            use_colour,
+            options.use_colour,
             options.use_keypoints,
         )
-        return verify_in_turn(proposals, verifier, options.patience)
 
     @cached_property
     def _has_only_grey_views(self) -> bool:

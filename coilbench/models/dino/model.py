@@ -1,10 +1,11 @@
-"""The `holistic_dino` model: its settings, its stored state, and the steps of teaching it."""
+"""The `holistic_dino` model: its settings, its stored state, and its detections."""
 
+import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -14,13 +15,12 @@ from coilbench.backbones.dinov2 import load_backbone
 from coilbench.backbones.weights import SMALL, find_checkpoint
 from coilbench.checks.errors import UserError
 from coilbench.checks.settings import Between, Count, check_settings
-from coilbench.compute.parallel import Memo, thread_map
-from coilbench.models.dino import segmenter
+from coilbench.compute.parallel import Memo, one_thread_libraries
+from coilbench.models.base import HIDDEN
+from coilbench.models.dino import segmenter, weights
 from coilbench.models.dino.detector import Detector, SearchOptions
 from coilbench.models.dino.encoder import ALL_LAYERS, EARLY_LAYERS, TokenEncoder
 from coilbench.models.dino.gallery import METHOD_VERSION, ClassEntry, Gallery, View
-from coilbench.models.dino.hard_negatives import false_positives
-from coilbench.models.dino.rgba import in_grey
 from coilbench.models.dino.selection import FoundObject, select_objects
 from coilbench.models.dino.storage import (
     VIEWS_STATE,
@@ -30,15 +30,11 @@ from coilbench.models.dino.storage import (
     unpack_entries,
     unpack_views,
 )
+from coilbench.models.dino.teaching import TaughtClasses, describe_classes, teach
 from coilbench.models.dino.verification import ClassHypothesis
 from coilbench.models.dino.views import ViewExtractor
-from coilbench.models.dino.weights import (
-    SMALL_DIGEST,
-    TrainedWeights,
-    default_threshold,
-    load_weights,
-)
-from coilbench.models.scene.estimator import SceneModel
+from coilbench.models.dino.weights import SMALL_DIGEST, TrainedWeights
+from coilbench.models.scene.estimator import SceneModel, as_annotations, as_pictures
 from coilbench.models.state import State, Stored
 from coilbench.picture import Array, Box, Detection, Picture, Pose, rotation_matrix
 from coilbench.vision.boxes import bounding_box, box_areas, box_centres, box_sizes
@@ -71,6 +67,8 @@ class HolisticDino(SceneModel):
     views_ : the views as `VIEWS_STATE`: those of the known classes, and then one of each hidden one
     class_ids_ : the class of each of the former
     gallery_ : the gallery as `pack_entries` gives it, or empty if it has to be rebuilt
+    negatives_ : how many of the hidden classes, the first ones, the user has given as negatives
+    scan_scores_ : see `ViewExtractor`
     """
 
     source: str = SMALL
@@ -84,8 +82,11 @@ class HolisticDino(SceneModel):
     sees_colour = True
     rough_pose = True
     takes_negatives = True
+    updatable = True
+    key_frames = 20
     coil_caveat = "holistic_dino has seen COIL objects, as its heads were trained on COIL-100"
     prediction_settings = ("rotation", "join", "tokens", "patience")
+    compressible = False
     stored_as = "coilbench/holistic-dino"
     state: ClassVar[State] = {
         **SceneModel.state,
@@ -93,13 +94,15 @@ class HolisticDino(SceneModel):
         "codes": Stored(np.integer, ("examples",), "classes", attribute="class_ids_"),
         "views": Stored(VIEWS_STATE),
         "gallery": Stored(dict),
+        "negatives": Stored(int),
+        "scan_scores": Stored(np.floating, ("scanned",)),
     }
 
     def check_restored(self) -> None:
         check_stored(self.views_, self.gallery_, self.class_ids_, len(self.classes_))
 
     def usual_confidence(self) -> float:
-        return default_threshold(getattr(self, "digest_", SMALL_DIGEST))
+        return weights.default_threshold(getattr(self, "digest_", SMALL_DIGEST), self.source)
 
     def chosen(self) -> dict[str, Any]:
         known = len(self.class_ids_)
@@ -108,78 +111,98 @@ class HolisticDino(SceneModel):
     def exhibits(self) -> list[Any]:
         images = [limit_side(view.image, _EXHIBIT_SIDE) for view in unpack_views(self.views_)]
         labels = [str(label) for label in self.classes_[self.class_ids_]]
-        labels += ["(hidden)"] * (len(images) - len(labels))
+        labels += [HIDDEN] * (len(images) - len(labels))
         return [
             (label, Picture(rgba[..., :3], rgba[..., 3]))
             for label, rgba in zip(labels, images, strict=True)
         ]
 
+    def backbone_files(self) -> dict[str, Path]:
+        """The files that prediction needs beside the run, by their paths in a `source` folder."""
+        self._backbone(EARLY_LAYERS)  # which refuses another backbone than the model's own
+        folder = weights.weights_folder(self.digest_, self.source)
+        trained = {} if folder == weights.SHIPPED else {n: folder / n for n in weights.FILES}
+        files = find_checkpoint(self.source, _SOURCE_KEY).files
+        return files | {f"{weights.EXPORTED}/{name}": path for name, path in trained.items()}
+
+    def updated(self, X: Any, y: Any, removed: Collection[str]) -> Self:
+        model = copy.copy(self)
+        with one_thread_libraries():
+            taught = self._taught().without(removed)
+            model._teach(taught, as_pictures(X), list(map(as_annotations, y)))
+        return model
+
     def _fit(self, pictures: list[Picture], annotations: list[Sequence[Annotation]]) -> None:
         check_settings(self, "model.")
-        options = self._options(None)
         self.digest_ = find_checkpoint(self.source, _SOURCE_KEY).digest
-        encoder, weights = self._networks()
+        self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
+        self._teach(TaughtClasses(), pictures, annotations)
+
+    def _teach(
+        self,
+        taught: TaughtClasses,
+        pictures: list[Picture],
+        annotations: list[Sequence[Annotation]],
+    ) -> None:
+        """Add training images to what has been `taught`, and make the result the model's state."""
+        options, (encoder, trained) = self._options(None), self._networks()
         make_segmenter = Memo(
             lambda: segmenter.TokenSegmenter(
-                self._backbone(segmenter.LAYERS), weights.scan_direction
+                self._backbone(segmenter.LAYERS), trained.scan_direction
             )
         )
-        upright = self._rotation(training=True) == "known"
         extractor = ViewExtractor(
-            pictures, annotations, make_segmenter, encoder, self.references, upright, self.n_jobs
+            pictures,
+            annotations,
+            make_segmenter,
+            encoder,
+            self.references,
+            rotate_upright=self._rotation(training=True) == "known",
+            n_jobs=self.n_jobs,
+            scan_scores=list(taught.scan_scores),
         )
-        self.zoom_ = float(np.median([picture.zoom for picture in pictures]))
-        views = self._known_views(extractor)
-        in_colour, known = not all(view.is_grey for view in views), len(self.classes_)
-
-        def hidden_views(cut: list[View]) -> list[View]:
-            """With grey references, photos are searched in grey, so their look-alikes are too."""
-            return cut if in_colour else [replace(view, image=in_grey(view.image)) for view in cut]
-
-        views += hidden_views(extractor.negatives())
-        entries = self._describe(self._by_entry(views), encoder)
-        find = partial(Detector(encoder, weights, Gallery(entries, known)).find, options=options)
-        wrong = false_positives(pictures, annotations, find, self.n_jobs)
-        if hidden := hidden_views(extractor.boxes(wrong)):
-            log.info("%d false positives in the training images become hidden classes", len(hidden))
-            entries += self._describe([[view] for view in hidden], encoder)
-        self.views_ = pack_views(views + hidden)
-        self.gallery_ = pack_entries(entries, _gallery_version(weights))
-
-    def _known_views(self, extractor: ViewExtractor) -> list[View]:
-        """Cut out the views of the known classes, and set the attributes that refer to them."""
-        cut = extractor.known_objects()
-        if not cut:
-            raise UserError("The training set has no image with an object in it.")
-        labels = [annotation.label for (_, annotation), _ in cut]
+        taught = teach(taught, extractor, trained, options)
+        labels = [label for label, entry in taught.known.items() for _ in entry.views]
         self.class_ids_ = self._classes(np.asarray(labels))
-        self.origins_ = np.array([index for (index, _), _ in cut])
-        return [view for _, view in cut]
+        self.origins_ = np.concatenate([taught.origins[label] for label in taught.known])
+        self.scan_scores_, self.negatives_ = np.array(taught.scan_scores), len(taught.negatives)
+        self.views_ = pack_views([view for entry in taught.entries for view in entry.views])
+        self.gallery_ = pack_entries(taught.entries, _gallery_version(trained))
+
+    def _taught(self) -> TaughtClasses:
+        """The inverse of what `_teach` stores."""
+        entries, labels = self._entries(), self.classes_.tolist()
+        origins = (self.origins_[each].tolist() for each in self._by_class(self.class_ids_))
+        hidden = entries[len(labels) :]
+        return TaughtClasses(
+            dict(zip(labels, entries, strict=False)),
+            dict(zip(labels, origins, strict=True)),
+            hidden[: self.negatives_],
+            hidden[self.negatives_ :],
+            self.scan_scores_.tolist(),
+        )
 
     def _prepare(self) -> Detector:
-        encoder, weights = self._networks()
+        return Detector(*self._networks(), Gallery(self._entries(), len(self.classes_)))
+
+    def _entries(self) -> list[ClassEntry]:
+        """The entries of the known classes, and then those of the hidden ones."""
+        encoder, trained = self._networks()
         views = self._by_entry(unpack_views(self.views_))
-        if self.gallery_.get("described_by") == _gallery_version(weights):
-            entries = unpack_entries(self.gallery_, views)
-        else:
-            log.info("Another release stored this model, so its gallery is rebuilt from its views")
-            entries = self._describe(views, encoder)
-        return Detector(encoder, weights, Gallery(entries, len(self.classes_)))
+        if self.gallery_.get("described_by") == _gallery_version(trained):
+            return unpack_entries(self.gallery_, views)
+        log.info("Another release stored this model, so its gallery is rebuilt from its views")
+        return describe_classes(views, encoder, self.n_jobs)
 
     def _by_entry(self, views: list[View]) -> list[list[View]]:
         """Group all the views by their class. Each hidden class has one."""
         known = [[views[index] for index in indices] for indices in self._by_class(self.class_ids_)]
         return known + [[view] for view in views[len(self.class_ids_) :]]
 
-    def _describe(self, views: list[list[View]], encoder: TokenEncoder) -> list[ClassEntry]:
-        return thread_map(
-            partial(ClassEntry.describe, encoder=encoder), views, self.n_jobs, "Describing"
-        )
-
     def _networks(self) -> tuple[TokenEncoder, TrainedWeights]:
         shallow, deep = self._backbone(EARLY_LAYERS), self._backbone(ALL_LAYERS)
-        weights = load_weights(find_checkpoint(self.source, _SOURCE_KEY), self.source)
-        return TokenEncoder(shallow, deep, weights.early, weights.identity), weights
+        trained = weights.load_weights(find_checkpoint(self.source, _SOURCE_KEY), self.source)
+        return TokenEncoder(shallow, deep, trained.early, trained.identity), trained
 
     def _backbone(self, layers: tuple[int, ...]) -> Backbone:
         return load_backbone(self.source, _SOURCE_KEY, layers, quantised=True, digest=self.digest_)
@@ -232,11 +255,12 @@ class HolisticDino(SceneModel):
         hull = self._prepared().gallery.entries[found.class_id].views[found.view].hull
         view = int(np.flatnonzero(self.class_ids_ == found.class_id)[found.view])
         pose = _pose_in_box(hull, found.angle, found.box)
-        return Detection(label, float(log_odds), pose, view, float(confidence), box)
+        silhouette = found.window.silhouette(found.mask)
+        return Detection(label, float(log_odds), pose, view, float(confidence), box, (), silhouette)
 
 
-def _gallery_version(weights: TrainedWeights) -> str:
-    return f"{METHOD_VERSION} {weights.digest}"
+def _gallery_version(trained: TrainedWeights) -> str:
+    return f"{METHOD_VERSION} {trained.digest}"
 
 
 def _pose_in_box(hull: Array, angle: float, box: Array) -> Pose:

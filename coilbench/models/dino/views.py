@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,7 @@ class ViewExtractor:
         loads more layers of the backbone.
     kind : what the images with neither a mask nor a box show; see `HolisticDino.references`
     rotate_upright : whether to undo each object's annotated angle
+    scan_scores : those of the references that the model has seen so far; more are appended
     """
 
     pictures: Sequence[Picture]
@@ -45,9 +46,13 @@ class ViewExtractor:
     kind: ReferenceKind
     rotate_upright: bool
     n_jobs: int | None
+    scan_scores: list[float]
 
-    def known_objects(self) -> list[tuple[Instance, View]]:
-        """Cut out evenly spaced objects of each class, and avoid occluded ones where possible."""
+    def known_objects(self, taught: Collection[str]) -> list[tuple[Instance, View]]:
+        """Cut out evenly spaced objects of each class, and avoid occluded ones where possible.
+
+        taught : the classes that have views already, and so need no poor one
+        """
         by_class: dict[str, list[Instance]] = defaultdict(list)
         for index, objects in enumerate(self.annotations):
             for each in (each for each in objects if not each.ignored):
@@ -59,9 +64,11 @@ class ViewExtractor:
             if candidates := list(filter(self._has_usable_box, instances)):
                 boxed[label] = self._most_visible(candidates, _MAX_VIEWS_PER_CLASS - len(own) // 2)
         cut = self.references(references)
-        masks = self._boxed.best_masks(boxed, {annotation.label for (_, annotation), _ in cut})
+        with_views = {*taught, *(annotation.label for (_, annotation), _ in cut)}
+        masks = self._boxed.best_masks(boxed, with_views)
         cut += self._views([(each, self._masked(each, mask)) for each, mask in masks])
-        if lost := sorted(set(by_class) - {annotation.label for (_, annotation), _ in cut}):
+        with_views |= {annotation.label for (_, annotation), _ in cut}
+        if lost := sorted(set(by_class) - with_views):
             raise UserError(
                 f"The class '{lost[0]}' has no view in which the object is {MIN_VIEW_SIDE} pixels "
                 "long or more.\nAdd a closer photo of it."
@@ -142,4 +149,5 @@ class ViewExtractor:
         """
         score = self.segmenter().scan_score
         scores = thread_map(lambda i: score(self.pictures[i].rgb), indices, self.n_jobs)
-        return set(np.compress(np.add(scores, np.median(scores)) > 0, indices).tolist())
+        self.scan_scores.extend(scores)
+        return set(np.compress(np.add(scores, np.median(self.scan_scores)) > 0, indices).tolist())

@@ -28,6 +28,8 @@ SMALL_DIGEST = Checkpoint(SMALL_CONFIG, Path(), SMALL_SHA256[WEIGHTS]).digest
 SHIPPED = Path(__file__).with_name("trained")
 PROPOSAL, VERIFICATION = "proposal.onnx", "verification.onnx"
 PROJECTIONS, SCORER = "projections.npz", "scorer.json"
+FILES = PROPOSAL, VERIFICATION, PROJECTIONS, SCORER
+EXPORTED = "heads"  # the folder of the weights inside that of an exported backbone
 
 
 @dataclass(frozen=True)
@@ -48,28 +50,33 @@ class TrainedWeights:
     digest: str
 
 
-def weights_folder(digest: str) -> Path:
-    """Where the weights are, if they have been trained, for the backbone with this digest."""
+def weights_folder(digest: str, source: str = "") -> Path:
+    """Where the weights are, if they have been trained, for the backbone with this digest.
+
+    source : the backbone's name or folder. An exported folder holds the weights too.
+    """
     if digest == SMALL_DIGEST:
         return SHIPPED
+    if source and (exported := Path(source).expanduser() / EXPORTED).is_dir():
+        return exported
     name = hashlib.sha256(digest.encode()).hexdigest()[:16]
     default = platformdirs.user_data_path("coilbench") / "heads"
     return Path(os.environ.get("COILBENCH_HEADS") or default).expanduser() / name
 
 
-def default_threshold(digest: str) -> float:
+def default_threshold(digest: str, source: str) -> float:
     """The confidence threshold of a backbone's scorer, or else that of the shipped one."""
-    own = weights_folder(digest) / SCORER
+    own = weights_folder(digest, source) / SCORER
     return Scorer.read(own if own.is_file() else SHIPPED / SCORER).threshold
 
 
 def load_weights(checkpoint: Checkpoint, source: str) -> TrainedWeights:
     """Load the weights for a backbone, or refuse it if it has none.
 
-    source : the backbone's name or folder, for the error message
+    source : the backbone's name or folder
     """
-    folder = weights_folder(checkpoint.digest)
-    if not all((folder / name).is_file() for name in (PROPOSAL, VERIFICATION, PROJECTIONS, SCORER)):
+    folder = weights_folder(checkpoint.digest, source)
+    if not all((folder / name).is_file() for name in FILES):
         raise UserError(
             f"The backbone {source} has no trained head in {folder}.\nLeave model.source at its "
             f"default, or train one in a checkout of coilbench: make head SOURCE={source}"

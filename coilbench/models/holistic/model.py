@@ -227,6 +227,7 @@ class Holistic(HolisticSettings, SceneModel):
             calibration.confidences(distances, references.class_ids, ranked[None])[0],
             pose=references.object_pose(best.reference, best.pose),
             box=references.object_box(best.reference, best.pose),
+            silhouette=references.silhouette(best.reference, best.pose),
             view=int(references.views[best.reference]),
         )
         return [detection]

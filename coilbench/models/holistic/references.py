@@ -7,7 +7,7 @@ import numpy as np
 
 from coilbench.compute.compiled import f32
 from coilbench.models.state import State, Stored
-from coilbench.picture import Array, Box, Pose, rotation_matrix
+from coilbench.picture import Array, Box, Pose, Silhouette, rotation_matrix
 from coilbench.vision.segmentation.regions import hull_points
 
 # In the correlation, a cell that showed a training view's background gets only this weight, as the
@@ -58,6 +58,13 @@ class GaussianReferences(NamedTuple):
         offset_x, offset_y, width, height = (self.boxes[index] * span).tolist()
         dx, dy = (rotation_matrix(angle) @ (offset_x, offset_y)).tolist()
         return Pose(x + dx, y + dy, width, height, angle % 360)
+
+    def silhouette(self, index: int, pose: Array) -> Silhouette:
+        """The cells of a reference that show its object, when it lies at `pose`."""
+        x, y, span, angle = pose.tolist()
+        opacity = 1 - self.transparency[index]
+        alpha = opacity if opacity.min() < 0.5 else self.regions[index]
+        return Silhouette.in_pose((255 * alpha).astype("u1"), Pose(x, y, span, span, angle))
 
     def object_box(self, index: int, pose: Array) -> Box:
         """The axis-aligned box of the object's outline or, without one, of `object_pose`."""

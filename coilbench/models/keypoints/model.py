@@ -15,7 +15,7 @@ from coilbench.models.keypoints.ransac import KeypointMatches, RansacFitter, Sim
 from coilbench.models.scene.clutter import random_clutter
 from coilbench.models.scene.estimator import SceneModel
 from coilbench.models.state import State, Stored
-from coilbench.picture import Array, Box, Detection, Picture, Pose
+from coilbench.picture import LIKELY_ALPHA, Array, Box, Detection, Picture, Pose, Silhouette
 from coilbench.vision import sift
 from coilbench.vision.boxes import in_rotated_box
 from coilbench.vision.segmentation.masks import class_masks
@@ -37,6 +37,8 @@ _MIN_CHANCE_INLIERS = 3.0  # any two matches fit a similarity transform, and a t
 _MIRRORED_VIEWS, _CLUTTER_SCENES = 24, 16  # the negative images on which chance is measured
 _CHANCE_QUANTILE = 0.9  # of the inlier counts on a set of negative images
 _MIDPOINT, _STEEPNESS = 1.5, 5.0  # chosen on validation scenes and real photos
+
+_SILHOUETTE_SIDE = 48  # pixels
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -201,13 +203,15 @@ class Keypoints(SceneModel):
         confidence = confidence_from_score(
             fit.inliers - fit.residual / 2, _MIDPOINT * self.chance_inliers_, _STEEPNESS
         )
+        outline = fit.map_points(self.hulls_[fit.view])
         return Detection(
             str(self.classes_[self.class_ids_[fit.view]]),
             fit.inliers,
             fit.map_pose(Pose(*self.poses_[fit.view].tolist())),
             fit.view,
             min(confidence, max_confidence),
-            Box.around(fit.map_points(self.hulls_[fit.view])),
+            Box.around(outline),
+            silhouette=_silhouette(outline),
         )
 
     def _rivals(
@@ -225,6 +229,14 @@ class Keypoints(SceneModel):
                 unfitted = replace(found, label=label, score=0, view=None, confidence=0.0)
                 rivals.append(self._detection(fit, found.confidence) if fit else unfitted)
         return tuple(sorted(rivals, key=lambda rival: -rival.confidence)[: top - 1])
+
+
+def _silhouette(outline: Array) -> Silhouette:
+    """The inside of a view's hull (points, 2) in the scene. It may hold background too."""
+    box, alpha = Box.around(outline), np.zeros((_SILHOUETTE_SIDE, _SILHOUETTE_SIDE), np.uint8)
+    points = (outline - box[:2]) / (box.width + 1e-9, box.height + 1e-9) * _SILHOUETTE_SIDE
+    cv2.fillConvexPoly(alpha, points.astype(np.int32), LIKELY_ALPHA)
+    return Silhouette.in_pose(alpha, box.pose())
 
 
 def _fallback_fit(matches: KeypointMatches) -> SimilarityFit:

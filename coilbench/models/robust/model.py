@@ -289,6 +289,7 @@ class HolisticRobust(RobustSettings, SceneModel):
                 variants[index].view,
                 self._confidence(score, angle_searched),
                 variants[index].bounding_box(pose),
+                silhouette=variants[index].silhouette(pose),
             )
             for index, pose, score in rows
         ]

@@ -57,7 +57,7 @@ class SceneModel(Model):
             raise UserError(f"There are {len(X)} images and {len(y)} labels.")
         self.__dict__.pop("_engine", None)
         with one_thread_libraries():
-            self._fit(_pictures(X), list(map(_objects, y)), **fit_params)
+            self._fit(as_pictures(X), list(map(as_annotations, y)), **fit_params)
         return self
 
     def detect(self, X: Any, top: int = 1) -> list[list[Detection]]:
@@ -69,7 +69,7 @@ class SceneModel(Model):
                 found = [self._with_origin(self._checked(d)) for d in self._find(picture, top)]
                 return sorted(found, key=lambda each: -each.confidence)
 
-            return thread_map(find, _pictures(X), self.n_jobs, "Searching")
+            return thread_map(find, as_pictures(X), self.n_jobs, "Searching")
 
     def predict(self, X: Any) -> Array:
         """(n,): the label of each image's most confident candidate."""
@@ -175,9 +175,11 @@ def check_ranges(model: SceneModel, *names: str) -> None:
             raise UserError(f"model.{name} must be [smallest,largest], not {list(ends)}.")
 
 
-def _objects(truth: Any) -> Sequence[Annotation]:
+def as_annotations(truth: Any) -> Sequence[Annotation]:
+    """An entry of the `y` of `fit`, which may be a label, as annotations."""
     return truth if isinstance(truth, tuple | list) else [Annotation(truth)]
 
 
-def _pictures(images: Sequence[Any]) -> list[Picture]:
+def as_pictures(images: Sequence[Any]) -> list[Picture]:
+    """The `X` of `fit`, which may hold arrays, as pictures."""
     return [image if isinstance(image, Picture) else Picture(np.asarray(image)) for image in images]

@@ -111,10 +111,12 @@ def _config_row(run: Run) -> dict[str, str]:
     config = run.settings()
     # Paths are stored relative to each run's folder, so they are resolved before they are compared.
     for key in [key for key in config if f"places.{key}" in config]:
-        token = config[f"places.{key}"]
-        path = portable_paths.resolve_portable(config[key], token, run.folder)
-        # A path that is not on this machine would resolve differently from each run's folder.
-        config[key] = path if os.path.lexists(path) else f"{config[key]} ({token[:6]})"
+        texts, tokens = config[key], config[f"places.{key}"]
+        path = portable_paths.resolve_each(texts, tokens, run.folder)
+        if isinstance(path, list):  # one text, in which a path could not be shortened any more
+            config[key] = shorten_paths(path) if all(map(os.path.lexists, path)) else texts
+        else:  # a path that is not on this machine would resolve differently from each run's folder
+            config[key] = path if os.path.lexists(path) else f"{texts} ({tokens[:6]})"
     return {
         **{_short_key(k): _as_text(v) for k, v in config.items() if not _IRRELEVANT_KEY.search(k)},
         "images": run.provenance.get("images_digest", ABSENT)[:8],

@@ -1,4 +1,4 @@
-"""GrabCut (Rother et al., 2004), initialised from a box or from a saliency map."""
+"""GrabCut (Rother et al., 2004), initialised from a box, a saliency map or a rough mask."""
 
 import cv2
 import numpy as np
@@ -14,6 +14,9 @@ _CENTRE_PRIOR_WIDTH = 0.08  # 2σ² of a Gaussian that favours central regions, 
 _MIN_SEED_PIXELS = 20  # both inside and outside the seed, for GrabCut's colour models
 _MAX_GROWTH = 3  # cells of the saliency map; pixels further from the seed are certain background
 _MIN_SEED_KEPT = 0.15  # of the seed's area; if GrabCut leaves less, the seed is used
+
+_IMPOSSIBLE, _CERTAIN = 0.1, 0.7  # a prior beyond these fixes a pixel's label
+_MIN_PRIOR_KEPT = 0.4  # of its likely pixels; if GrabCut leaves less, they are the mask
 
 
 def grabcut_from_box(pixels: Array, box_mask: Array) -> Array:
@@ -47,6 +50,22 @@ def grabcut_from_saliency(pixels: Array, allowed: Array, saliency: Array, cell: 
     return mask if mask.sum() > _MIN_SEED_KEPT * seed.sum() else seed
 
 
+def grabcut_from_prior(pixels: Array, prior: Array) -> Array:
+    """Refine a rough mask. The result may have several regions, as an occluded object has.
+
+    pixels : uint8 (h, w, 3) RGB
+    prior : (h, w), the probability that each pixel shows the object
+
+    Returns bool (h, w).
+    """
+    likely = prior > prior.max() / 2
+    if min(likely.sum(), (~likely).sum()) < _MIN_SEED_PIXELS:
+        return likely
+    background = (prior < _IMPOSSIBLE) & ~likely
+    mask = _labels(pixels, background, prior > _CERTAIN, likely, iterations=2)
+    return mask if (mask & likely).sum() > _MIN_PRIOR_KEPT * likely.sum() else likely
+
+
 def _central_region(saliency: Array) -> Array:
     """The salient region with the most centre-weighted saliency. It is empty if there is none."""
     salient = saliency > _SEED_SALIENCY * saliency.max()
@@ -60,12 +79,19 @@ def _central_region(saliency: Array) -> Array:
 
 
 def _grabcut(pixels: Array, background: Array, foreground: Array, likely: Array) -> Array:
-    """Run GrabCut, and return the largest region of its result.
+    """Run GrabCut, and return the largest region of its result."""
+    return largest_region(_labels(pixels, background, foreground, likely, _ITERATIONS))
+
+
+def _labels(
+    pixels: Array, background: Array, foreground: Array, likely: Array, iterations: int
+) -> Array:
+    """Run GrabCut, and return bool (h, w).
 
     `background` and `foreground` are certain, and `likely` is the first guess at the object.
     """
     classes = [cv2.GC_BGD, cv2.GC_FGD, cv2.GC_PR_FGD]
     labels = np.select([background, foreground, likely], classes, cv2.GC_PR_BGD).astype(np.uint8)
     cv2.setRNGSeed(0)  # GrabCut starts its colour models with a randomised k-means
-    cv2.grabCut(pixels, labels, None, None, None, _ITERATIONS, cv2.GC_INIT_WITH_MASK)
-    return largest_region(np.isin(labels, (cv2.GC_FGD, cv2.GC_PR_FGD)))
+    cv2.grabCut(pixels, labels, None, None, None, iterations, cv2.GC_INIT_WITH_MASK)
+    return np.isin(labels, (cv2.GC_FGD, cv2.GC_PR_FGD))

@@ -208,3 +208,16 @@ def test_another_backbone_under_the_same_name_is_refused(cli, run, tiny_network)
     with pytest.raises(UserError, match="not the one that this model was trained with"):
         model.detect([desk()])
     assert SMALL in json.loads(Path("run/model.json").read_bytes())["model"]["settings"].values()
+
+
+def test_a_hidden_class_gives_way_when_its_object_is_added_as_a_class():
+    known, twin = opaque(sheet(3)), opaque(np.vstack([sheet(3)[:160], sheet(4)[160:]]))
+    example, scene = clutter(5), desk()
+    put(example, twin, 200, 150)
+    put(scene, twin, 200, 150, 0.7, 8)
+    first, second = (Picture(each[..., :3].copy(), each[..., 3].copy()) for each in (known, twin))
+    model = HolisticDino(tokens=600).fit([first, example], ["leaflet", ()])
+    updated = model.updated([second], ["twin"], ())
+    assert updated.chosen()["hidden_classes"] < model.chosen()["hidden_classes"]
+    best = updated.detect([scene])[0][0]
+    assert best.label == "twin" and best.confidence > 0.9

@@ -1,7 +1,7 @@
 """COCO JSON, including the dialects of CVAT and Label Studio."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from coilbench.annotation import Annotation, Mask, Polygons
 from coilbench.checks.errors import UserError
-from coilbench.datasets.base import Sample
+from coilbench.datasets.base import CocoIds, Sample
 from coilbench.datasets.images import ImageFile, check_count, list_folder
 from coilbench.datasets.own.formats import common
 from coilbench.datasets.own.formats.common import parsing
@@ -78,7 +78,11 @@ class CocoFile:
                         raise ValueError(f"its {key} {record[key]} is not listed")
                 image_id, category = str(record["image_id"]), categories[str(record["category_id"])]
                 objects[image_id].append(_object(record, category["name"], images[image_id], where))
-        return [index.sample(image.file, objects[image_id]) for image_id, image in images.items()]
+        names = {key: str(category.get("name")) for key, category in categories.items()}
+        return [
+            replace(index.sample(image.file, objects[key]), coco_ids=CocoIds(key, names))
+            for key, image in images.items()
+        ]
 
     @cached_property
     def _content(self) -> Any:
@@ -131,11 +135,11 @@ def _checked_image(file: ImageFile, record: dict[str, Any], is_label_studio: boo
 
 
 def _object(record: dict[str, Any], label: str, image: _CocoImage, where: str) -> Annotation:
-    mask = _mask(record.get("segmentation"), image, where)
+    mask = parse_segmentation(record.get("segmentation"), image.file, where, image.polygon_scale)
     if isinstance(mask, Polygons) and (image.polygon_scale or not record.get("bbox")):
         box = common.require_pixels(Box.around(np.concatenate(mask.parts)))
     else:
-        box = common.require_pixels(_bbox(record.get("bbox")))
+        box = common.require_pixels(parse_bbox(record.get("bbox")))
     attributes = record["attributes"] if isinstance(record.get("attributes"), dict) else {}
     if mask is None:  # the mask and the bbox of a rotated ellipse are rotated already
         box, mask = common.rotate_box(box, attributes.get("rotation"))
@@ -145,7 +149,8 @@ def _object(record: dict[str, Any], label: str, image: _CocoImage, where: str) -
     return common.make_annotation(label, box, image.file, mask, ignored=is_crowd)
 
 
-def _bbox(values: Any) -> Box:
+def parse_bbox(values: Any) -> Box:
+    """Parse COCO's [left, top, width, height], or raise a `ValueError`."""
     if not values:
         raise ValueError("it has neither a bbox nor a polygon")
     if len(values) != 4 or not np.isfinite(np.array(values, float)).all():
@@ -154,15 +159,19 @@ def _bbox(values: Any) -> Box:
     return Box(left, top, left + width, top + height)
 
 
-def _mask(segmentation: Any, image: _CocoImage, where: str) -> Mask | None:
+def parse_segmentation(
+    segmentation: Any, file: ImageFile, where: str, scale: tuple[float, float] | None = None
+) -> Mask | None:
+    """Parse COCO's polygons or run lengths, or raise a `ValueError`.
+
+    scale : factors in x and y for the polygons
+    """
     if not segmentation:
         return None
     if isinstance(segmentation, dict):
         if size := segmentation.get("size"):
-            common.check_extent(image.file, width=size[1], height=size[0])
-        return RunLengths.of(segmentation["counts"], image.file.header.extent, where)
+            common.check_extent(file, width=size[1], height=size[0])
+        return RunLengths.of(segmentation["counts"], file.header.extent, where)
     is_nested = isinstance(segmentation[0], list)
     mask = common.polygon_mask(segmentation if is_nested else [segmentation])
-    if mask and image.polygon_scale:
-        return common.polygon_mask(part * image.polygon_scale for part in mask.parts)
-    return mask
+    return common.polygon_mask(part * scale for part in mask.parts) if mask and scale else mask

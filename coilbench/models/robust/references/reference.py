@@ -9,7 +9,7 @@ import numpy as np
 from coilbench.compute.compiled import f32
 from coilbench.models.robust import geometry
 from coilbench.models.robust.references.outline import Outline
-from coilbench.picture import Array, Box, Picture, Pose
+from coilbench.picture import Array, Box, Picture, Pose, Silhouette
 from coilbench.vision.segmentation.matte import Matte
 
 ANY_BACKGROUND, DARKER_BACKGROUND, LIGHTER_BACKGROUND = 0, -1, 1
@@ -85,6 +85,12 @@ class Reference:
     def bounding_box(self, pose: Array) -> Box:
         """The object's axis-aligned box in an image in which the frame lies at `pose` (6,)."""
         return Box.around(self.outline.hull @ geometry.axes_of(pose).T + pose[:2])
+
+    def silhouette(self, pose: Array) -> Silhouette:
+        """The object's mask and appearance in an image in which the frame lies at `pose` (6,)."""
+        axes = geometry.axes_of(pose) / geometry.FRAME_UNIT
+        origin = pose[:2] - axes @ geometry.FRAME_POSE[:2]
+        return Silhouette(self.mask, np.column_stack([axes, origin]), self.pixels)
 
 
 def _to_uint8(pixels: Array, mask: Array) -> tuple[Array, Array]:
