@@ -16,6 +16,8 @@ import bench_look_alikes
 import bench_parts
 import bench_photos
 import bench_scenes
+import bench_tracking
+import bench_updates
 import bench_vectors
 import pandas as pd
 from measure import Figure, settle_allocator
@@ -97,6 +99,10 @@ BENCHMARKS = {
         Benchmark(bench_look_alikes.look_alikes_with_scenes),
         Benchmark(bench_composed.touching_copies),
         Benchmark(bench_composed.similar_classes),
+        Benchmark(bench_updates.adding_a_class, (*_DINO_COMMANDS, "update")),
+        Benchmark(bench_updates.negatives),
+        Benchmark(bench_updates.masks_and_calibration),
+        Benchmark(bench_tracking.tracking, _DINO_COMMANDS),
     )
 }
 
