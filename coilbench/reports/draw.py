@@ -1,28 +1,44 @@
 """Drawing detections on an image. labels.py renders their labels, and finds room for them."""
 
-import colorsys
 from collections.abc import Sequence
+from functools import cache
+from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw
 
 from coilbench.io.files import SIGNATURE, atomic_write
-from coilbench.picture import Detection, Picture
+from coilbench.picture import Array, Detection, Picture
 from coilbench.reports.labels import Colour, place_labels, render_label
 
-_FIRST_HUE, _HUE_STEP = 0.08, 0.618034  # the golden ratio keeps any number of hues well apart
-_SHADES = (0.9, 1.0), (0.55, 1.0), (1.0, 0.7)  # saturation and value, which change every few hues
-_HUES_PER_SHADE = 8
+_FIRST_COLOUR = (255, 138, 30)
+_COLOUR_LEVELS = 14  # of each channel, among which the further colours are chosen
+_MIN_LIGHTNESS, _MIN_CHROMA = 35, 25  # in CIELAB; darker or greyer lines get lost in a photo
 _MASK_OPACITY = 100  # of 255
 _PIXELS_PER_UNIT = 400  # lines and text grow by one unit for this many pixels of the longer side
 
 
 def class_colour(class_id: int) -> Colour:
-    """The RGB colour in which a class is drawn."""
-    hue, shade = _FIRST_HUE + class_id * _HUE_STEP, class_id // _HUES_PER_SHADE % len(_SHADES)
-    red, green, blue = (round(255 * c) for c in colorsys.hsv_to_rgb(hue % 1, *_SHADES[shade]))
+    """The RGB colour in which a class is drawn. The colours repeat after about two thousand."""
+    red, green, blue = _palette()[class_id % len(_palette())].tolist()
     return red, green, blue
+
+
+@cache
+def _palette() -> Array:
+    """uint8 (n, 3): colours in an order in which each is the furthest from all before it."""
+    levels = np.linspace(0, 255, _COLOUR_LEVELS)
+    colours = np.array([_FIRST_COLOUR, *product(levels, repeat=3)], np.uint8)
+    lab = cv2.cvtColor(colours[None] / np.float32(255), cv2.COLOR_RGB2Lab)[0]
+    is_vivid = (lab[:, 0] > _MIN_LIGHTNESS) & (np.hypot(lab[:, 1], lab[:, 2]) > _MIN_CHROMA)
+    colours, lab = colours[is_vivid], lab[is_vivid]
+    order, distances = [], np.full(len(lab), np.inf)
+    for _ in lab:
+        order.append(int(distances.argmax()))
+        distances = np.minimum(distances, ((lab - lab[order[-1]]) ** 2).sum(axis=1))
+    return colours[order]
 
 
 def draw_detections(

@@ -1,7 +1,7 @@
 """The labels in a drawing: rendering them, and finding each a place where it is unambiguous."""
 
 import math
-import textwrap
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -12,15 +12,22 @@ from PIL import Image
 
 from coilbench.picture import Array, Box
 from coilbench.reports.fonts import choose_fonts, no_glyph_warnings
-from coilbench.vision.boxes import box_areas, box_containment, clip_boxes, intersection_area
+from coilbench.vision.boxes import (
+    box_areas,
+    box_containment,
+    box_sizes,
+    clip_boxes,
+    intersection_area,
+)
 
 Colour = tuple[int, int, int]
 
 _DPI = 72  # makes a font's size in points equal its size in pixels
-_FONT_SCALES, _MIN_FONT_SIZE = (1, 0.75, 0.55, 0.4, 0.28), 8
-_CHARACTER_WIDTH = 0.62  # a typical one, relative to the font's size
-_MAX_LINES = 3
-_MAX_OVERLAP = 0.02  # the share of a label that may lie on other objects, as their edges are rough
+_LINES_PER_BOX = 9  # the font is reduced until a typical box has room for this many lines
+_FONT_SCALES, _MIN_FONT_SIZE = (1, 0.8, 0.6, 0.4), 7
+_CHARACTER_WIDTH = 0.6  # a typical one, relative to the font's size
+_MAX_LINES = 4
+_MAX_OVERLAP = 0.15  # the share of a label inside its box that may also lie in its neighbours'
 _INSIDE_ROWS, _INSIDE_COLUMNS = (0, 1, 0.25, 0.5, 0.75), (0, 0.5, 1)  # places in a box, in turn
 
 
@@ -29,27 +36,31 @@ def place_labels(
 ) -> Iterator[tuple[Image.Image, tuple[int, int]]]:
     """Yield each object's label, with the position of its top left corner.
 
-    A label stands above its box, or else inside or below it. It covers no other label, and lies on
-    another box only within its own. In a crowd it is wrapped, set smaller, and then shortened.
-    An object for which even that leaves no room has only its colour.
+    A label stands above or below its box if no other box is near that place, and otherwise inside
+    it. It covers no other label. In a crowd it is wrapped, set smaller, and then shortened. An
+    object for which even that leaves no room has only its colour.
 
     objects : each one's box, its texts from the longest to the shortest, and its colour
     size : the image's width and height
     """
     boxes = clip_boxes(np.reshape([box for box, _, _ in objects], (-1, 4)), size[::-1])
     taken = np.zeros((0, 4))
+    if objects:
+        fitting = np.median(box_sizes(boxes).max(axis=1)) / _LINES_PER_BOX
+        font_size = round(np.clip(fitting, font_size / 2, font_size))
     for index in np.argsort(box_areas(boxes), kind="stable").tolist():  # small ones have less room
         (_, texts, colour), box = objects[index], boxes[index]
         others, options = np.delete(boxes, index, axis=0), []
         for text, each_size in _versions(texts, box[2] - box[0], font_size):
             places = _places(box, _letters(text, each_size).size, size)
             places = places[~intersection_area(places, taken).any(axis=1)]
-            is_inside = box_containment(places, box[None])[:, 0] > 1 - _MAX_OVERLAP
-            overlaps = box_containment(places, others)
-            # Inside its own box, a label may lie on a larger box, such as one around it.
-            overlaps[np.ix_(is_inside, box_areas(others) > box_areas(box))] *= _MAX_OVERLAP / 2
+            is_inside = box_containment(places, box[None])[:, 0] > 0.95
+            reach = np.outer(~is_inside, (0, -1, 0, 1)) * each_size / 2
+            overlaps = box_containment(places + reach, others)
+            # Inside its own box, a label may lie on a much larger box, such as one around it.
+            overlaps[np.ix_(is_inside, box_areas(others) > 2 * box_areas(box))] *= _MAX_OVERLAP / 2
             costs = overlaps.sum(axis=1)
-            if (is_clear := costs <= _MAX_OVERLAP).any():
+            if (is_clear := costs <= _MAX_OVERLAP * is_inside).any():
                 options = [(0.0, text, each_size, places[is_clear][0])]
                 break
             options += [(costs[n], text, each_size, places[n]) for n in np.flatnonzero(is_inside)]
@@ -74,11 +85,21 @@ def _versions(texts: Sequence[str], width: float, font_size: int) -> Iterator[tu
     for text in texts:
         for size in sizes:
             yield text, size
-            lines = textwrap.wrap(text, max(int(width / (_CHARACTER_WIDTH * size)), 1))
+            lines = _wrapped(text, width / (_CHARACTER_WIDTH * size))
             if 1 < len(lines) <= _MAX_LINES:
                 yield "\n".join(lines), size
     for length in range(min(len(texts[-1]) - 1, int(width / sizes[-1] / _CHARACTER_WIDTH)), 1, -1):
         yield f"{texts[-1][:length]}…", sizes[-1]
+
+
+def _wrapped(text: str, length: float) -> list[str]:
+    """Break a text into lines of about this length, after a space, a hyphen or an underscore."""
+    lines = [""]
+    for word in re.split(r"(?<=[ _-])", text):
+        if lines[-1] and len((lines[-1] + word).strip()) > length:
+            lines.append("")
+        lines[-1] += word
+    return [line.strip() for line in lines]
 
 
 def _places(box: Array, label: tuple[int, int], size: tuple[int, int]) -> Array:
