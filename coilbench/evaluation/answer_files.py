@@ -6,7 +6,6 @@ The file is COCO results, a COCO dataset with scores, or the CSV or JSON Lines o
 import json
 import logging
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -65,8 +64,10 @@ def read_answers(path: Path, test: Sequence[Sample]) -> Answers:
         records = _coco_results(path, content, test)
     else:
         with parsing(path):
-            names = {str(each["id"]): _label(each["name"]) for each in content["categories"]}
-            files = {str(each["id"]): str(each["file_name"]) for each in content["images"]}
+            names = {
+                _id(each["id"]): common.parse_label(each["name"]) for each in content["categories"]
+            }
+            files = {_id(each["id"]): str(each["file_name"]) for each in content["images"]}
             records = [_Record(str(path), name) for name in files.values()]
             records += _coco_records(path, content["annotations"], files, names)
         classes = list(names.values())
@@ -99,7 +100,10 @@ def _table_records(path: Path, rows: list[tuple[int, dict[str, Any]]]) -> list[_
         where = f"{path}, line {line}"
         if not row.get("image"):
             raise UserError(f"{where} has no image. Fill in or delete the row.")
-        if not row.get("predicted") or (parse_number(row, "rank", where) or 1) > 1:  # from --top
+        if (
+            not (row.get("predicted") or row.get("confidence"))
+            or (parse_number(row, "rank", where) or 1) > 1
+        ):  # from --top
             records.append(_Record(where, row["image"]))
             continue
         edges = [n for name in BOX_COLUMNS if (n := parse_number(row, name, where)) is not None]
@@ -110,7 +114,7 @@ def _table_records(path: Path, rows: list[tuple[int, dict[str, Any]]]) -> list[_
             row.get("segmentation") if isinstance(row.get("segmentation"), dict) else None
         )
         records.append(
-            _Record(where, row["image"], row["predicted"], confidence, box, segmentation)
+            _Record(where, row["image"], row.get("predicted", ""), confidence, box, segmentation)
         )
     return records
 
@@ -130,7 +134,7 @@ def _coco_results(path: Path, content: list[Any], test: Sequence[Sample]) -> lis
     if len(stems) == len(files):
         stems |= {str(int(stem)): name for stem, name in stems.items() if stem.isdecimal()}
         with parsing(path):
-            used = {str(each["image_id"]) for each in content}
+            used = {_id(each["image_id"]) for each in content}
         files = stems if used <= stems.keys() and not used <= files.keys() else files
     return list(_coco_records(path, content, files, with_ids[0][0].categories if content else {}))
 
@@ -139,8 +143,8 @@ def _coco_records(path: Path, annotations: list[Any], files: Any, names: Any) ->
     """files, names : the images' file names and the class names, by their ids as text"""
     for number, each in enumerate(annotations, 1):
         with parsing(where := f"{path}, answer number {number}"):
-            image = each.get("file_name") or files.get(str(each["image_id"]))
-            label = names.get(str(each["category_id"]))
+            image = each.get("file_name") or files.get(_id(each["image_id"]))
+            label = names.get(_id(each["category_id"]))
             for key, value in (("image_id", image), ("category_id", label)):
                 if value is None:
                     raise ValueError(f"its {key} {each[key]} is not listed")
@@ -150,7 +154,9 @@ def _coco_records(path: Path, annotations: list[Any], files: Any, names: Any) ->
 
 def _detection(record: _Record, sample: Sample) -> Detection:
     """Raises a `ValueError` if the record is invalid."""
-    if record.confidence is None or not 0 <= (confidence := float(record.confidence)) <= 1:
+    if record.confidence is None:
+        raise ValueError("it has no confidence")
+    if not 0 <= (confidence := float(record.confidence)) <= 1:
         raise ValueError(f"its confidence must be from 0 to 1, not {record.confidence}")
     file, box, rle = cast(ImageFile, sample.image), record.box, None
     if mask := parse_segmentation(record.segmentation, file, record.where):
@@ -158,12 +164,13 @@ def _detection(record: _Record, sample: Sample) -> Detection:
         box = box or parse_bbox(rle_bbox(rle))
     if box and min(box.width, box.height) < 0:
         raise ValueError("its box ends before it begins")
-    label, pose = _label(record.label), box and box.pose()
+    label, pose = common.parse_label(record.label), box and box.pose()
     return Detection(label, confidence, pose, None, confidence, box, segmentation=rle)
 
 
-def _label(name: Any) -> str:
-    return unicodedata.normalize("NFC", str(name).strip())
+def _id(value: Any) -> str:
+    """An id as text. A tool that keeps its results in one array of floats writes 7 as 7.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _match_images(names: list[str], test: Sequence[Sample], source: Path) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """Binary masks in COCO's run-length encoding (RLE), by pycocotools."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,8 @@ from pycocotools import mask as coco
 Rle = dict[str, Any]
 """A mask as in a COCO file: its image's `size` [height, width], and its compressed `counts`."""
 
+_MAX_REACH = 10  # image sides
+
 
 def encode_rle(mask: NDArray) -> Rle:
     """Encode a bool (h, w) mask."""
@@ -19,13 +20,17 @@ def encode_rle(mask: NDArray) -> Rle:
 
 def decode_rle(rle: Rle) -> NDArray:
     """Return the mask as bool (h, w)."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # from NumPy 2
-        return np.ascontiguousarray(coco.decode(rle)).view(bool)
+    return np.ascontiguousarray(coco.decode(rle)).view(bool)
 
 
 def polygons_to_rle(polygons: Sequence[NDArray], shape: Sequence[int]) -> Rle:
     """Rasterise the union of polygons, each (n, 2), exactly as COCO's evaluation does."""
-    flat = [np.ravel(each).tolist() for each in polygons]
+    # By way of text, a float32 becomes the number that its file had. The rasteriser rounds at x.1,
+    # x.3 and so on. It also allocates memory for each step along an edge, so the range is limited.
+    reach = _MAX_REACH * max(shape[:2])
+    flat = [
+        each.astype(str).astype(float).clip(-reach, reach).ravel().tolist() for each in polygons
+    ]
     return _with_text(coco.merge(coco.frPyObjects(flat, *shape[:2])))
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from coilbench.reports.draw import class_colour
+
 NAMES = ["=SUM(A1)", "007", "écrou, [大] 'x'"]
 
 

@@ -61,7 +61,11 @@ def test_coco_results_get_the_ap_of_pycocotools_for_boxes_and_masks(truth, coco_
     content = json.loads(truth.read_bytes())
     content["annotations"][0]["iscrowd"] = int(seed == 2)
     truth.write_text(json.dumps(content))
-    Path("rival.json").write_text(json.dumps(results := random_results(content, seed)))
+    results = random_results(content, seed)
+    written = (
+        [each | {"image_id": float(each["image_id"])} for each in results] if seed else results
+    )
+    Path("rival.json").write_text(json.dumps(written))
     run = coilbench.evaluate(data=truth, predictions="rival.json", output="scored")
     for kind, prefix in (("bbox", ""), ("segm", "mask_")):
         ap, ap50 = 100 * coco_reference(content, results, kind).stats[:2]
@@ -220,6 +224,7 @@ HEADER = "image,predicted,confidence,left,top,right,bottom\n"
         ("a.csv", HEADER + "0.png,red_tower,.8,,,,", "an answer without one"),
         ("a.csv", HEADER + "0.png,Red Tower,.8,1,1,9,9", "looks like a typo"),
         ("a.csv", HEADER + "0.png,7,.8,1,1,9,9", "none is among"),
+        ("a.csv", HEADER + "0.png,,.8,1,1,9,9", "it has no class name"),
         ("a.csv", HEADER + "x.png,red_tower,.8,1,1,9,9", "No image in a.csv"),
         ("a.csv", "image,label\n0.png,red_tower", "no header row"),
         (

@@ -105,6 +105,7 @@ def test_a_stored_run_of_any_format_is_updated(cli, photos, tiny_network, versio
         ("--add shouting", "differ only in case"),
         ("--negatives missing", "--negatives"),
         ("--add more --negatives more", "both in --negatives and in --add"),
+        ("--negatives photos/red_tower/0.png", "a reference of the class 'red_tower'"),
         ("--add more --precision 0.9", "needs --calibrate"),
         ("--calibrate more --precision 90", "from 0 to 1"),
         ("--calibrate photos", "has learnt every image"),

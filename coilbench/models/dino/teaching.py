@@ -53,6 +53,13 @@ def teach(
 ) -> TaughtClasses:
     """Return what has been `taught` together with what the training `images` show."""
     earlier, encoder, n_jobs = set(taught.known), images.encoder, images.n_jobs
+    negatives = images.negatives()
+    for label, entry in taught.known.items():
+        if len(_unseen(negatives, entry.views)) < len(negatives):
+            raise UserError(
+                f"One of the negatives is a reference of the class '{label}'.\n"
+                "Take it out of them, or remove that class."
+            )
     taught = _with_known_objects(taught, images)
     if not taught.known:
         raise UserError("The training set has no image with an object in it.")
@@ -68,7 +75,7 @@ def teach(
     if (taught.negatives or taught.mined) and (new := set(taught.known) - earlier):
         detector = Detector(encoder, weights, Gallery(list(taught.known.values())))
         taught = _without_mined_objects_of(new, taught, detector, options)
-    taught = replace(taught, negatives=taught.negatives + as_hidden(images.negatives()))
+    taught = replace(taught, negatives=taught.negatives + as_hidden(negatives))
     find = partial(Detector(encoder, weights, Gallery(taught.entries, count)).find, options=options)
     wrong = false_positives(images.pictures, images.annotations, find, n_jobs)
     if mined := as_hidden(images.boxes(wrong)):

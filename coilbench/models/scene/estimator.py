@@ -1,6 +1,7 @@
 """The base class of the detectors, which search whole images."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -19,6 +20,8 @@ from coilbench.picture import Array, Box, Detection, Picture
 
 Rotation = Literal["none", "known", "search"]
 Scale = Annotated[float, Between(0.02, 50)]
+
+_engine_lock = threading.RLock()  # several threads may make a model's first call
 
 log = logging.getLogger(__name__)
 
@@ -112,8 +115,9 @@ class SceneModel(Model):
 
     def _prepared(self) -> Any:
         """Return `self._engine`, and build it if this is its first use."""
-        if "_engine" not in vars(self):
-            self._engine = self._prepare()
+        with _engine_lock:
+            if "_engine" not in vars(self):
+                self._engine = self._prepare()
         return self._engine
 
     def _fit(self, pictures: list[Picture], annotations: list[Sequence[Annotation]]) -> None:

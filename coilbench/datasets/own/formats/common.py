@@ -71,6 +71,16 @@ def has_marker(path: Path, marker: bytes) -> bool:
     return bool(re.search(marker, load_bytes(path).replace(b"\0", b"")))
 
 
+def parse_label(label: object) -> str:
+    """Return a class name in its normal form, or raise a `ValueError` if it is invalid."""
+    name = unicodedata.normalize("NFC", str(label).strip())
+    if not isinstance(label, str | int) or not name:
+        raise ValueError("it has no class name")
+    if re.search(r"[\x00-\x1f]", name):
+        raise ValueError(f"its class name {label!r} holds a control character")
+    return name
+
+
 def make_annotation(
     label: object,
     corners: Sequence[float],
@@ -87,11 +97,7 @@ def make_annotation(
 
     Raises a `ValueError` if the label or the box is invalid.
     """
-    name = unicodedata.normalize("NFC", str(label).strip())
-    if not isinstance(label, str | int) or not name:
-        raise ValueError("it has no class name")
-    if re.search(r"[\x00-\x1f]", name):
-        raise ValueError(f"its class name {label!r} holds a control character")
+    name = parse_label(label)
     if not np.isfinite(corners).all():
         raise ValueError("its box is not made of numbers")
     unclipped, (width, height) = Box.around(np.reshape(corners, (2, 2))), image.header.extent
