@@ -35,8 +35,8 @@ def adding_a_class(data_dir: Path) -> Iterator[Figure]:
         with tempfile.TemporaryDirectory() as scratch:
             added, rest, updated, whole = (Path(scratch, each) for each in "abcd")
             shutil.copytree(folder / "train" / label, added / label)
-            teach = "run", "model=holistic_dino", "dataset=folder", "dataset.test_share=0"
-            teach += (f"dataset.train={folder / 'train'}",)
+            teach = ["run", "model=holistic_dino", "dataset=folder", "dataset.test_share=0"]
+            teach.append(f"dataset.train={folder / 'train'}")
             coilbench(*teach, f"dataset.exclude={label}", f"output_dir={rest}")
             coilbench(*teach, f"output_dir={whole}")
             usage = coilbench("update", rest, "--add", added, "--output", updated)

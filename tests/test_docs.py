@@ -133,7 +133,7 @@ def test_the_tutorial(cli, hub, toys, capsys):
     assert [row["predicted"] for row in answers[1].rows] == ["mug", "mug"]
     assert [row["predicted"] for row in answers[3].rows] == ["mug"]
     assert (
-        "AP50 100.00 %, precision 100.00 %" in answers[6].out and "taught: cup." in answers[6].out
+        "AP50 100.00 %, precision 100.00 %" in answers[6].out and "reported: cup." in answers[6].out
     )
     assert answers[-1].out.split()[1:] == ["clip.mp4,mug,1", "clip.mp4,stapler,1"]
     assert len(pd.read_json("clip.jsonl", lines=True)) == 2 * len(

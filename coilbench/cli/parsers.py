@@ -62,9 +62,9 @@ def command_parser(command: str) -> argparse.ArgumentParser:
             ("--add", "DATA", f"references, classes or annotated scenes: {_DATA}"),
             ("--remove", "CLASS", "a class to forget"),
             ("--negatives", "PATH", "a photo, or a folder of them, of objects never to report"),
+            ("--calibrate", "DATA", "labelled images to fit confidences and thresholds to"),
         ):
             add(name, action="append", default=[], metavar=metavar, help=f"{text}; repeatable")
-        add("--calibrate", metavar="DATA", help="fit confidences and thresholds to these images")
         add("--precision", type=float, metavar="P", help="the precision to calibrate for, as 0.9")
     elif command == "export":
         add("run", type=Path, metavar="RUN", help="a finished run's folder")

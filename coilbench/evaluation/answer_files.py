@@ -3,6 +3,7 @@
 The file is COCO results, a COCO dataset with scores, or the CSV or JSON Lines of `predict`.
 """
 
+import filecmp
 import json
 import logging
 import os
@@ -123,8 +124,8 @@ def _coco_results(path: Path, content: list[Any], test: Sequence[Sample]) -> lis
     """COCO results have only ids, which the ground truth's COCO file resolves."""
     with_ids = [(each.coco_ids, _path_of(each).as_posix()) for each in test if each.coco_ids]
     files = {ids.image: name for ids, name in with_ids}
-    names = {ids.categories is with_ids[0][0].categories for ids, _ in with_ids}
-    if content and names != {True}:
+    is_one_coco_file = len({id(ids.categories) for ids, _ in with_ids}) == 1
+    if content and not is_one_coco_file:
         raise UserError(
             f"{path} holds COCO results, whose ids only mean something beside one COCO file.\n"
             "Give that file as the ground truth, or give the answers as CSV or as a COCO dataset."
@@ -191,7 +192,7 @@ def _match_images(names: list[str], test: Sequence[Sample], source: Path) -> dic
                 f"In {source}, {name} could be {short_list(test[index].name for index in best)}.\n"
                 "Give each image's folder in its name."
             )
-        for index in best:
+        for index in (each for each in best if not _is_other_file(name, source, test[each])):
             claims[index].append((depths[index], name))
     matches = {}
     for index, claimants in claims.items():
@@ -204,7 +205,7 @@ def _match_images(names: list[str], test: Sequence[Sample], source: Path) -> dic
         matches[first[1]] = index
     if names and not matches:
         raise UserError(
-            f"No image in {source} has the name of a labelled one. It has {short_list(names, 3)}, "
+            f"No image in {source} is one of the labelled ones. It has {short_list(names, 3)}, "
             f"and the labelled ones are {short_list((each.name for each in test), 3)}."
         )
     if unlabelled := [name for name in names if name not in matches]:
@@ -212,6 +213,15 @@ def _match_images(names: list[str], test: Sequence[Sample], source: Path) -> dic
     if missing := [each.name for index, each in enumerate(test) if index not in claims]:
         log.info("Scored with no answers, as %s lacks them: %s", source, short_list(missing))
     return matches
+
+
+def _is_other_file(name: str, source: Path, sample: Sample) -> bool:
+    """Whether a stated path leads to another image than the sample's, as cameras reuse names."""
+    stated, path = parse_path(name), _path_of(sample)
+    if _shared_depth(name, path) == len(stated.parts):
+        return False
+    files = [each for each in (source.parent / stated, Path(stated)) if os.path.isfile(each)]  # noqa: PTH113
+    return bool(files) and not any(filecmp.cmp(each, path, shallow=False) for each in files)
 
 
 def _shared_depth(name: str, path: Path) -> int:

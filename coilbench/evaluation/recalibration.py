@@ -57,6 +57,10 @@ def recalibrated(
             point = ThresholdCurve(fitted[own], correct[own], 1).at_precision(
                 100 * (precision or 0)
             )
+            if point is None:
+                log.warning(
+                    "'%s' never reaches that precision, so it will hardly be reported", label
+                )
             by_class[label] = _gap_below(point.confidence if point else 1, fitted[own])
     decision = replace(
         recogniser.decision, min_confidence=threshold, class_confidence=by_class or None

@@ -10,6 +10,7 @@ from typing import Any
 
 from coilbench.compute.parallel import progress
 from coilbench.datasets.base import Sample
+from coilbench.datasets.images import ImageFile
 from coilbench.evaluation.average_precision import has_masks
 from coilbench.evaluation.crops import Crop
 from coilbench.evaluation.distractors import distractor_figures
@@ -92,6 +93,7 @@ def overall_figures(
 def image_key(sample: Sample) -> int:
     """A 63-bit hash of a sample's whole image, by which a model recognises those it has learnt."""
     image = sample.image.source if isinstance(sample.image, Crop) else sample.image
+    image = ImageFile(image.path) if isinstance(image, ImageFile) and image.bits else image
     return int(hashlib.sha256(image.digest.encode()).hexdigest(), 16) % 2**63
 
 

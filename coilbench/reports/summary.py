@@ -75,7 +75,9 @@ def distractors_text(run: Run) -> str:
     """Name the classes of the ground truth that were not taught, or return "" if there are none."""
     if not (distractors := run.result.get("distractors")):
         return ""
-    text = f"Distractors, which the model was not taught: {short_list(distractors, 8)}."
+    text = (
+        f"Distractors, whose classes are not taught or not reported: {short_list(distractors, 8)}."
+    )
     taken = short_list(f"{what} ({count})" for what, count, _ in distractor_confusions(run))
     return f"{text} False positives on them: {taken}." if taken else text
 

@@ -42,8 +42,8 @@ from coilbench.runner.stored_model import (
 from coilbench.runs import provenance
 from coilbench.runs.run import Run
 
-_LEARNT = "an image that the model has learnt"
-_ALL_LEARNT = "the model has learnt all these images, so the figures do not hold for new ones"
+_LEARNT = "an image that the model was trained or calibrated on"
+_ALL_LEARNT = "the model was trained or calibrated on all these images, which flatters it"
 
 log = logging.getLogger(__name__)
 
@@ -75,11 +75,10 @@ def evaluate(
     return _evaluate_file(Path(predictions), paths, output, decision, name, context)
 
 
-def labelled_samples(
-    recogniser: Recogniser, classes: list[str], paths: list[str], context: Context
+def as_tested(
+    samples: list[Sample], recogniser: Recogniser, classes: list[str], context: Context
 ) -> list[Sample]:
-    """Read labelled images as a model is tested on them. A classifier gets each box as an image."""
-    samples = context.folder(recogniser.bits, test=paths).test_samples()
+    """Prepare labelled images for a model of these classes. A classifier gets each box as one."""
     samples = context.with_distractors(samples, classes)
     is_cropped = recogniser.model.takes == "vectors" and any(each.boxed for each in samples)
     objective_for(samples)  # refuses a mix of boxes and labels
@@ -102,7 +101,8 @@ def _evaluate_model(
     recogniser = stored.recogniser
     overrides = overrides.with_class_names(recogniser.classes)
     decision = recogniser.effective_decision(overrides)
-    test = _of_classes(labelled_samples(recogniser, recogniser.classes, paths, context), decision)
+    samples = context.folder(recogniser.bits, test=paths).test_samples()
+    test = _of_classes(as_tested(samples, recogniser, recogniser.classes, context), decision)
     learnt = recogniser.learnt_images.union(
         recogniser.calibration.images if recogniser.calibration else ()
     )
@@ -123,7 +123,7 @@ def _evaluate_model(
     kept = replace(recogniser, decision=overrides.with_defaults(recogniser.decision))
     digests = {"model_digest": stored.digest}
     return _scored(
-        _with_test(config, paths, decision, context), test, detect, decision, kept, digests, output
+        _with_test(config, paths, overrides, context), test, detect, decision, kept, digests, output
     )
 
 
@@ -179,13 +179,13 @@ def _of_classes(test: list[Sample], decision: Decision) -> list[Sample]:
 
 
 def _with_test(config: Config, paths: list[str], decision: Decision, context: Context) -> Config:
-    """A config that records the test images, how they were read, and the decision."""
+    """A config with the test images, and under `evaluate` the options that were given for them."""
     test = {"name": "folder", "test": paths[0] if len(paths) == 1 else paths}
-    values = decision.as_json()
-    of_classes = {key: values.pop(key) for key in ("class_confidence", "classes") if key in values}
-    dataset = config["dataset"] | test | context.data_settings
-    recorded = {"evaluate": of_classes} if of_classes else {}
-    return config | {"dataset": dataset, "decision": values, **recorded}
+    options = {key: value for key, value in vars(decision).items() if value is not None}
+    options |= context.data_settings
+    return (
+        config | {"dataset": config["dataset"] | test} | ({"evaluate": options} if options else {})
+    )
 
 
 def _scored(

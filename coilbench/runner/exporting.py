@@ -8,13 +8,12 @@ from coilbench.checks.errors import UserError
 from coilbench.inference.settings import backbone_users, with_settings
 from coilbench.io.files import atomic_write, file_sha256
 from coilbench.runner.config_file import stored_config
-from coilbench.runner.recording import finish_run
+from coilbench.runner.recording import write_model_and_config, write_result
 from coilbench.runner.stored_model import AnyPath, Context, StoredModel, make_run
-from coilbench.runs.folder import digests
+from coilbench.runs.folder import altered_files, digests
 from coilbench.runs.run import Run
-from coilbench.runs.versions import FORMAT_VERSION
 
-_TEST_FILES = "predictions.csv", "details.json"  # they still hold, as the model is the same
+_TEST_FILES = "predictions.csv", "details.json", "report.html"  # they hold for the same model
 
 
 def export(run: AnyPath, output: AnyPath | None, context: Context) -> Run:
@@ -28,6 +27,10 @@ def export(run: AnyPath, output: AnyPath | None, context: Context) -> Run:
                 f"An export keeps its run's figures, so it cannot change {key}.\nGive that to "
                 "`coilbench evaluate --set`, and export the run that it writes."
             )
+    source, result = stored.run.folder, stored.run.result
+    test_files = [name for name in _TEST_FILES if (source / name).exists()]
+    if "files" in result and (altered := altered_files(source, result, test_files)):
+        raise UserError(f"{source / altered[0]} has been changed. Copy the run's folder again.")
     names = {key: f"network{number or ''}" for number, key in enumerate(users)}
     backbones = {
         Path(names[key], name): path
@@ -37,14 +40,14 @@ def export(run: AnyPath, output: AnyPath | None, context: Context) -> Run:
 
     def write(folder: Path, fingerprint: str) -> None:
         _copy_backbones(backbones, folder)
-        for name in _TEST_FILES:
-            _copy(stored.run.folder / name, folder / name)
+        for name in test_files:
+            _copy(source / name, folder / name)
         sources = {key: str((folder / name).absolute()) for key, name in names.items()}
-        result = stored.run.result | {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
         recogniser = with_settings(stored.recogniser, sources)
-        finish_run(folder, stored.with_config(sources).config, result, recogniser)
+        write_model_and_config(folder, stored.with_config(sources).config, recogniser)
+        write_result(folder, result | {"fingerprint": fingerprint})
 
-    inputs = digests(stored.run.folder, ["result.json"])
+    inputs = digests(source, ["result.json"])
     exported = make_run(output, "export", inputs, write)
     _copy_backbones(backbones, exported.folder)  # an earlier export may have lost some
     return exported

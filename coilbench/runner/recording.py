@@ -34,15 +34,18 @@ def write_run(
     write_text(folder / "predictions.csv", csv_text(prediction_rows(outcomes, localises)))
     details = details_of(outcomes, result["objective"], model, config["n_jobs"])
     write_json(folder / "details.json", details, indent=None)
-    finish_run(folder, config, result, recogniser)
+    write_model_and_config(folder, config, recogniser)
+    write_run_page(Run(folder, result))
+    write_result(folder, result)
 
 
-def finish_run(
-    folder: Path, config: Config, result: dict[str, Any], recogniser: Recogniser | None
-) -> None:
-    """Write all but predictions.csv and details.json. result.json is last, and marks the end."""
+def write_model_and_config(folder: Path, config: Config, recogniser: Recogniser | None) -> None:
+    """Write the files that hold paths, which are relative to the folder."""
     if recogniser:
         save_recogniser(folder, recogniser)
     write_text(folder / "config.yaml", stored_yaml(config, folder))
-    write_run_page(Run(folder, result))
+
+
+def write_result(folder: Path, result: dict[str, Any]) -> None:
+    """Write result.json with the digests of the other files. It marks the run as finished."""
     write_json(folder / "result.json", result | {"files": digests(folder, FILES)})

@@ -25,7 +25,7 @@ from coilbench.inference.encoder import make_encoder
 from coilbench.inference.recogniser import Recogniser
 from coilbench.models.base import HIDDEN
 from coilbench.runner.config import Config
-from coilbench.runner.evaluating import candidates_in, labelled_samples
+from coilbench.runner.evaluating import as_tested, candidates_in
 from coilbench.runner.recording import write_run
 from coilbench.runner.stored_model import (
     AnyPath,
@@ -85,15 +85,20 @@ def update(run: AnyPath, changes: Changes, output: AnyPath | None, context: Cont
     """
     stored = StoredModel.open(run, context)
     recogniser = stored.recogniser
+    for label in set(changes.remove) - {*recogniser.classes, HIDDEN}:
+        raise unknown_name("class", label, recogniser.classes)
     if changes.change_model and not recogniser.model.updatable:
         raise UserError(_retraining_message(stored, changes, output))
     train = _training_samples(recogniser, changes, context)
     classes = _classes_after(recogniser.classes, changes.remove, classes_of(train))
     learnt, labelled = recogniser.learnt_images | image_keys(train), []
     if changes.calibrate:
-        labelled = labelled_samples(recogniser, classes, changes.calibrate, context)
-        labelled = _without_learnt(labelled, learnt)
+        samples = context.folder(recogniser.bits, test=changes.calibrate).validation_samples()
+        labelled = _without_learnt(as_tested(samples, recogniser, classes, context), learnt)
+        if not recogniser.learnt_images:
+            log.warning("This run is too old to know its training images. Calibrate on others.")
     config, digests = _config_after(stored.config, changes), {"model_digest": stored.digest}
+    config["update"] |= context.data_settings
     digests |= {
         f"{name}_digest": provenance.samples_digest(samples)
         for name, samples in (("train", train), ("calibration", labelled), ("test", []))
@@ -105,8 +110,8 @@ def update(run: AnyPath, changes: Changes, output: AnyPath | None, context: Cont
             new = replace(_taught(new, train, changes.remove), learnt_images=learnt)
         if labelled:
             objective = objective_for(labelled)
-            counts = replace(new.decision, min_objects=None).without_thresholds()
-            outcomes = outcomes_of(labelled, candidates_in(new, labelled), objective, counts)
+            unthresholded = replace(new.decision, min_objects=None).without_thresholds()
+            outcomes = outcomes_of(labelled, candidates_in(new, labelled), objective, unthresholded)
             new = recalibrated(new, outcomes, objective, changes.precision)
         figures, untested = (
             replace(stored, recogniser=new).training_figures(),
@@ -146,9 +151,6 @@ def _training_samples(recogniser: Recogniser, changes: Changes, context: Context
 
 def _classes_after(known: list[str], removed: list[str], added: set[str]) -> list[str]:
     """The classes that the updated model will have."""
-    for label in removed:
-        if label not in known and label != HIDDEN:
-            raise unknown_name("class", label, known)
     kept = set(known).difference(removed)
     if not kept | added:
         raise UserError("This would remove every class. Keep one, or add another.")
@@ -165,10 +167,10 @@ def _without_learnt(labelled: list[Sample], learnt: frozenset[int]) -> list[Samp
     new = [each for each in labelled if image_key(each) not in learnt]
     if not new:
         raise UserError(
-            "The model has learnt every image of --calibrate. Label other images for it."
+            "The model was trained on every image of --calibrate. Label other images for it."
         )
     if len(new) < len(labelled):
-        log.info("%d images do not calibrate, as they have been learnt", len(labelled) - len(new))
+        log.info("%d images do not calibrate, as they were trained on", len(labelled) - len(new))
     return new
 
 
@@ -220,9 +222,13 @@ def _retraining_message(stored: StoredModel, changes: Changes, output: AnyPath |
         paths = paths if len(paths) > len(changes.add) else ["ORIGINAL_PHOTOS", *paths]
     words.append(f"dataset.train=[{','.join(repr(p) if ',' in p else p for p in paths)}]")
     words += [f"model.negatives={path}" for path in changes.negatives[:1]]
-    words += [f"dataset.exclude={[f'{label}/' for label in changes.remove]}"] * bool(changes.remove)
     words += [f"output_dir={output}"] * bool(output)
+    first = (
+        f"Take {short_list(changes.remove)} out of its images, and train"
+        if changes.remove
+        else "Train"
+    )
     return (
         f"model={name} cannot be updated, as it learns from all its images at once. It can only be "
-        f"calibrated. Train again:\n  coilbench run {shlex.join(words)}"
+        f"calibrated. {first} again:\n  coilbench run {shlex.join(words)}"
     )

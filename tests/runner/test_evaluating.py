@@ -194,7 +194,7 @@ def test_a_classifier_is_scored_on_labels_and_never_on_what_it_has_learnt(cli, c
     assert sorted(result["left_out"]) == ["green_pot/0.png", "red_tower/0.png"]
     assert (result["n_test"], result["errors"]) == (7, 3)  # it names a class for each blue_tent
     assert sum(result["distractors"]["blue_tent"]["taken_for"].values()) == 3
-    assert "has learnt all these images" in cli.ok("evaluate", run, "photos").out
+    assert "trained or calibrated on all" in cli.ok("evaluate", run, "photos").out
 
 
 def test_images_are_matched_by_name_and_an_ambiguous_one_is_refused(cli, class_folders):
@@ -204,6 +204,9 @@ def test_images_are_matched_by_name_and_an_ambiguous_one_is_refused(cli, class_f
     table.to_csv("answers.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
     answer = cli.ok("evaluate", "--predictions", "answers.csv", "photos")
     assert "(2 of 6" in answer.out and "7.PNG" in answer.err and "blue_tent/0.png" in answer.err
+    elsewhere = class_folders("other", [0, 1], TAUGHT[::-1]) / "red_tower/0.png"
+    table[:1].assign(image=elsewhere).to_csv("answers.csv", index=False)
+    assert "No image" in cli.refused("evaluate", "--predictions", "answers.csv", "photos")
     table.assign(image="0.png").to_csv("answers.csv", index=False)
     assert "could be" in cli.refused("evaluate", "--predictions", "answers.csv", "photos")
 

@@ -108,7 +108,7 @@ def test_a_stored_run_of_any_format_is_updated(cli, photos, tiny_network, versio
         ("--negatives photos/red_tower/0.png", "a reference of the class 'red_tower'"),
         ("--add more --precision 0.9", "needs --calibrate"),
         ("--calibrate more --precision 90", "from 0 to 1"),
-        ("--calibrate photos", "has learnt every image"),
+        ("--calibrate photos", "was trained on every image"),
         ("--add more --set model.references=whole", "cannot be changed after training"),
         ("--add more --output run1", "another --output"),
     ],
@@ -118,16 +118,17 @@ def test_a_mistake_is_refused_and_leaves_no_folder(
 ):
     class_folders("shouting", [1], ["RED_TOWER"])
     assert cause in cli.refused("update", teach("photos"), *options.split())
-    assert not Path("outputs").exists()
+    assert not list(Path().glob("outputs/*"))
 
 
 def test_a_model_that_cannot_be_updated_gives_the_command_that_retrains_it(cli, class_folders):
     class_folders("my photos", names=["one", "two", "three"])
     shutil.copytree(class_folders("all", [1], ["_", "_", "four"]) / "four", "a, b/four")
     run = cli.run("dataset=folder", "model=nearest", "dataset.train=my photos").folder
-    message = cli.refused("update", run, "--add", "a, b", "--remove", "three", "--output", "new")
+    message = cli.refused("update", run, "--add", "a, b", "--output", "new")
     cli.ok(*shlex.split(message.partition("  coilbench ")[2]))
-    assert coilbench.load("new").classes == ["four", "one", "two"]
+    assert coilbench.load("new").classes == ["four", "one", "three", "two"]
+    assert "Take three out of its images" in cli.refused("update", run, "--remove", "three")
 
 
 def test_any_model_is_calibrated_and_predict_applies_its_thresholds(cli, class_folders):
@@ -202,3 +203,26 @@ def test_joined_sources_are_one_training_set_in_a_config_that_runs_again(
     assert str(Path.cwd()) not in (run.folder / "config.yaml").read_text()
     again = cli.run("--config", run.folder / "config.yaml")
     assert again.result["fingerprint"] == run.result["fingerprint"]
+
+
+def test_calibration_takes_the_valid_split_and_never_a_training_or_test_image(cli, class_folders):
+    for split, views in (("train", [0, 18]), ("valid", [4]), ("test", [9, 27])):
+        class_folders(f"set/{split}", views)
+    run = cli.run("dataset=folder", "model=nearest", "dataset.train=set").folder
+    calibrated = coilbench.update(run, calibrate="set")
+    assert calibrated.update["calibrated"] == 3 and not coilbench.evaluate(calibrated, "set").caveat
+    assert "every image" in cli.refused("update", run, "--calibrate", "set/train", "--bits", 12)
+    shutil.rmtree("set/valid")
+    assert "but no valid" in cli.refused("update", run, "--calibrate", "set")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_run_is_exported_and_evaluated_and_an_edited_one_is_refused(cli, version):
+    run, image = STORED / f"{version}/runs/nearest", STORED / "1/test/00000.png"
+    exported = coilbench.export(run, "exported")
+    assert cli.ok("predict", "exported", image).out == cli.ok("predict", run, image).out
+    Path("test.csv").write_text(f"image,label\n{image},{coilbench.load(run).classes[0]}\n")
+    assert coilbench.evaluate(exported, "test.csv").n_test == 1
+    cli.ok("report", ".")
+    Path("exported/predictions.csv").write_text("edited")
+    assert "has been changed" in cli.refused("export", "exported")

@@ -68,6 +68,19 @@ class Folder:
         """Read `test` alone."""
         return _joined(self._test_readers(set()))
 
+    def validation_samples(self) -> list[Sample]:
+        """Read `test` for tuning. Of a dataset with splits, only the valid split may serve."""
+        readers = {}
+        for path in _as_list(self.test):
+            splits = self._splits_at(path, set())
+            if len(splits) > 1 and "valid" not in splits:
+                raise UserError(
+                    f"{path} has a train and a test split, but no valid.\n"
+                    "Give images that are neither trained nor tested on."
+                )
+            readers[path] = splits["valid" if "valid" in splits else next(iter(splits))]
+        return _joined(readers)
+
     @property
     def _patterns(self) -> list[str]:
         return [str(each) for each in _as_list(self.exclude) if each not in (None, "")]

@@ -67,7 +67,7 @@ class HolisticDino(SceneModel):
     views_ : the views as `VIEWS_STATE`: those of the known classes, and then one of each hidden one
     class_ids_ : the class of each of the former
     gallery_ : the gallery as `pack_entries` gives it, or empty if it has to be rebuilt
-    negatives_ : how many of the hidden classes, the first ones, the user has given as negatives
+    negatives_ : the number of the user's negatives, which come first among the hidden classes
     scan_scores_ : see `ViewExtractor`
     """
 

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from coilbench.checks.errors import UserError
@@ -13,7 +13,7 @@ from coilbench.models.base import HIDDEN
 from coilbench.models.dino.detector import Detector, SearchOptions
 from coilbench.models.dino.encoder import TokenEncoder
 from coilbench.models.dino.gallery import ClassEntry, Gallery, View
-from coilbench.models.dino.hard_negatives import false_positives
+from coilbench.models.dino.hard_negatives import false_positives, suppressing_classes
 from coilbench.models.dino.rgba import in_grey
 from coilbench.models.dino.views import ViewExtractor
 from coilbench.models.dino.weights import TrainedWeights
@@ -76,11 +76,15 @@ def teach(
         detector = Detector(encoder, weights, Gallery(list(taught.known.values())))
         taught = _without_mined_objects_of(new, taught, detector, options)
     taught = replace(taught, negatives=taught.negatives + as_hidden(negatives))
-    find = partial(Detector(encoder, weights, Gallery(taught.entries, count)).find, options=options)
+    detector = Detector(encoder, weights, Gallery(taught.entries, count))
+    find = cache(partial(detector.find, options=options))
     wrong = false_positives(images.pictures, images.annotations, find, n_jobs)
     if mined := as_hidden(images.boxes(wrong)):
         log.info("%d false positives in the training images become hidden classes", len(mined))
-    return replace(taught, mined=taught.mined + mined, scan_scores=images.scan_scores)
+    mistaken = suppressing_classes(images.pictures, images.annotations, find)
+    numbered = enumerate(taught.mined, count + len(taught.negatives))
+    kept = [entry for class_id, entry in numbered if class_id not in mistaken]
+    return replace(taught, mined=kept + mined, scan_scores=images.scan_scores)
 
 
 def describe_classes(

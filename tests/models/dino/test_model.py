@@ -221,3 +221,17 @@ def test_a_hidden_class_gives_way_when_its_object_is_added_as_a_class():
     assert updated.chosen()["hidden_classes"] < model.chosen()["hidden_classes"]
     best = updated.detect([scene])[0][0]
     assert best.label == "twin" and best.confidence > 0.9
+
+
+def test_a_hidden_class_gives_way_when_its_forgotten_box_is_added(objects):
+    pot, scene = objects["green_pot"][0], clutter(6)
+    first, second = (
+        Annotation("pot", Box(*box_of(put(scene, objects["green_pot"][1], x, 150, 1, angle))))
+        for x, angle in ((100, 0), (290, 30))
+    )
+    reference = Picture(pot[..., :3].copy(), pot[..., 3].copy())
+    model = HolisticDino(tokens=600).fit([reference, scene], ["pot", (first,)])
+    corrected = model.updated([scene], [(first, second)], ())
+    before, after = (each.detect([scene])[0][1].confidence for each in (model, corrected))
+    assert before < 0.5 and after > 0.9
+    assert corrected.chosen()["hidden_classes"] < model.chosen()["hidden_classes"]
