@@ -11,7 +11,7 @@ from coilbench.datasets.own.folder import Folder
     ("damage", "cause"),
     [
         (lambda: Path("train/bare").mkdir(), "class 'bare' is empty"),
-        (lambda: Path("test/blue_tent").rename("test/other"), "missing from training: 'other'"),
+        (lambda: Path("test/blue_tent").rename("test/blue_tnet"), "typo of .* 'blue_tent'"),
         (lambda: shutil.copy("train/green_pot/0.png", "test/green_pot/x.png"), "same file.*x.png"),
         (lambda: Path("train/stray.png").touch(), "outside any class folder: stray.png"),
         (

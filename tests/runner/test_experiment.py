@@ -162,7 +162,7 @@ def test_the_cache_misses_on_changed_content_settings_and_damage(cli, folders, m
 
 def test_test_images_past_the_memory_budget_give_the_same_result(cli, monkeypatch):
     expected = cli.run("dataset=demo", "model=nearest").rows
-    monkeypatch.setattr("coilbench.evaluation.evaluate._MAX_KEPT_TEST_BYTES", 0)
+    monkeypatch.setattr("coilbench.evaluation.scoring._MAX_KEPT_TEST_BYTES", 0)
     monkeypatch.setattr("coilbench.inference.encoder.SHARD_SIZE", 50)
     assert cli.run("dataset=demo", "model=nearest").rows == expected
 

@@ -26,8 +26,8 @@ model:
 update:
   calibrate: [labelled]
 places:
-  source_run: ecc421d5293734914a38
-  dataset.train: 368555c1ff55bec6be8b
+  source_run: cb1d3a24beda28f8f22a
+  dataset.train: cb368f7ae6fc01f8588f
   model.source: 316c8ecd9601a71ddac2
-  model.negatives: d6118b62fa9c3eebc498
-  update.calibrate: [62ab2584ce37f0313b08]
+  model.negatives: 1669a14abd603d5017f9
+  update.calibrate: [6d44fef027c564630312]
