@@ -113,10 +113,8 @@ def update(run: AnyPath, changes: Changes, output: AnyPath | None, context: Cont
             unthresholded = replace(new.decision, min_objects=None).without_thresholds()
             outcomes = outcomes_of(labelled, candidates_in(new, labelled), objective, unthresholded)
             new = recalibrated(new, outcomes, objective, changes.precision)
-        figures, untested = (
-            replace(stored, recogniser=new).training_figures(),
-            ClassificationObjective(),
-        )
+        figures = replace(stored, recogniser=new).training_figures()
+        untested = ClassificationObjective()
         result = {
             **new_result(config, new.bits, **digests),
             "objective": untested.name,
