@@ -17,6 +17,7 @@ from coilbench.inference.recogniser import Recogniser, rounded_confidence
 from coilbench.picture import Array
 
 _MAX_FOLDS = 10
+_MIN_CLASS_ANSWERS = 10  # with fewer, a class's own precision is mostly chance
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def recalibrated(
     threshold, by_class = _common_threshold(held_out, correct, objects, precision), {}
     for label in recogniser.classes if precision else ():
         own = (labels == label) & (fitted >= threshold)
-        if own.any() and correct[own].mean() < (precision or 0):
+        if own.sum() >= _MIN_CLASS_ANSWERS and correct[own].mean() < (precision or 0):
             point = ThresholdCurve(fitted[own], correct[own], 1).at_precision(
                 100 * (precision or 0)
             )
