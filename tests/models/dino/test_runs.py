@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from coilbench.datasets.generated.demo import scribbles
-from coilbench.models.dino import model, search
+from coilbench.models.dino import search, teaching
 from coilbench.models.dino.proposals import merge_votes
 
 
@@ -24,13 +24,13 @@ def quick(tiny_network, short_search):
 @pytest.fixture
 def photos_seen(monkeypatch):
     """For each fit, how many objects each of its annotated scenes and backgrounds shows."""
-    seen, false_positives = [], model.false_positives
+    seen, false_positives = [], teaching.false_positives
 
     def recording(pictures, annotations, *others):
         seen.append(sorted(len(each) for each in annotations if all(o.box for o in each)))
         return false_positives(pictures, annotations, *others)
 
-    monkeypatch.setattr(model, "false_positives", recording)
+    monkeypatch.setattr(teaching, "false_positives", recording)
     return seen
 
 
