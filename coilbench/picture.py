@@ -122,6 +122,11 @@ class Box(NamedTuple):
     def rounded(self, digits: int) -> "Box":
         return Box(*(round(float(edge), digits) for edge in self))
 
+    @classmethod
+    def from_slices(cls, rows: slice, columns: slice) -> "Box":
+        """The box that covers these rows and columns of an array. See `slices`."""
+        return cls(columns.start, rows.start, columns.stop, rows.stop)
+
     def slices(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """The rows and columns that it covers in an array of this shape: at least one of each."""
 

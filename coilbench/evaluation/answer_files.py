@@ -101,10 +101,9 @@ def _table_records(path: Path, rows: list[tuple[int, dict[str, Any]]]) -> list[_
         where = f"{path}, line {line}"
         if not row.get("image"):
             raise UserError(f"{where} has no image. Fill in or delete the row.")
-        if (
-            not (row.get("predicted") or row.get("confidence"))
-            or (parse_number(row, "rank", where) or 1) > 1
-        ):  # from --top
+        is_empty = not (row.get("predicted") or row.get("confidence"))
+        # A row with a rank above 1 is a runner-up class from `predict --top`, and no answer.
+        if is_empty or (parse_number(row, "rank", where) or 1) > 1:
             records.append(_Record(where, row["image"]))
             continue
         edges = [n for name in BOX_COLUMNS if (n := parse_number(row, name, where)) is not None]

@@ -31,20 +31,26 @@ def with_distractors(
     """
     true = classes_of(test)
     check_typos(true.difference(known, allowed), known, setting)
+    check_common_class(true, known)
+    unknown = true.difference(known)
+    return [_without(sample, unknown) for sample in test] if unknown else list(test)
+
+
+def check_common_class(true: set[str], known: Collection[str]) -> None:
+    """Refuse ground truth that has classes, none of which is among the `known` ones."""
     if true and true.isdisjoint(known):
         raise UserError(
             f"The ground truth has the classes {short_list(map(repr, natsorted(true)))}, and none "
             f"is among those of the model: {short_list(map(repr, natsorted(known)), 12)}.\n"
             "Give the same objects the same names."
         )
-    unknown = true.difference(known)
-    return [_without(sample, unknown) for sample in test] if unknown else list(test)
 
 
 def check_typos(names: Iterable[str], known: Collection[str], setting: str) -> None:
     """Refuse a name that looks like a typo of a `known` one. See `with_distractors`."""
+    known = natsorted(known)
     for name in natsorted(names):
-        if meant := next((each for each in natsorted(known) if is_typo(name, each)), None):
+        if meant := next((each for each in known if is_typo(name, each)), None):
             raise UserError(
                 f"The class '{name}' looks like a typo of the known class '{meant}'.\n"
                 f"Correct it or, if it is another object, give {setting.format(name)}."
@@ -90,12 +96,9 @@ def distractor_figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         distractors = outcome.sample.distractors
         unboxed = next((each for each in distractors if not each.box), None)
         for true, answer in outcome.pairs if distractors else ():
-            wrong = answer and not (true and true.label == answer.label)
-            if (
-                answer
-                and wrong
-                and (hit := unboxed or best_overlap(answer, distractors, MATCH_IOU))
-            ):
+            if answer is None or (true and true.label == answer.label):
+                continue
+            if hit := unboxed or best_overlap(answer, distractors, MATCH_IOU):
                 taken_for[hit.label][answer.label] += 1
     return {
         label: {"n_objects": counts[label], "taken_for": dict(taken_for[label].most_common())}

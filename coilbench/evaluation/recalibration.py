@@ -51,18 +51,12 @@ def recalibrated(
     fitted = calibration.confidences(labels, raw)
     held_out = _cross_validated(recogniser.classes, labels, raw, correct, groups)
     objects = sum(not each.ignored for outcome in outcomes for each in outcome.sample.objects)
-    threshold, by_class = _common_threshold(held_out, correct, objects, precision), {}
-    for label in recogniser.classes if precision else ():
-        own = (labels == label) & (fitted >= threshold)
-        if own.sum() >= _MIN_CLASS_ANSWERS and correct[own].mean() < (precision or 0):
-            point = ThresholdCurve(fitted[own], correct[own], 1).at_precision(
-                100 * (precision or 0)
-            )
-            if point is None:
-                log.warning(
-                    "'%s' never reaches that precision, so it will hardly be reported", label
-                )
-            by_class[label] = _gap_below(point.confidence if point else 1, fitted[own])
+    threshold = _common_threshold(held_out, correct, objects, precision)
+    by_class = {}
+    if precision:
+        by_class = _class_thresholds(
+            recogniser.classes, labels, fitted, correct, threshold, precision
+        )
     decision = replace(
         recogniser.decision, min_confidence=threshold, class_confidence=by_class or None
     )
@@ -99,6 +93,27 @@ def _common_threshold(
         *(point.precision, point.recall),
     )
     return _gap_below(point.confidence, confidences)
+
+
+def _class_thresholds(
+    classes: Sequence[str],
+    labels: Array,
+    confidences: Array,
+    correct: Array,
+    common: float,
+    precision: float,
+) -> dict[str, float]:
+    """A higher threshold for each class that falls short of the precision at the `common` one."""
+    thresholds = {}
+    for label in classes:
+        own = (labels == label) & (confidences >= common)
+        if own.sum() < _MIN_CLASS_ANSWERS or correct[own].mean() >= precision:
+            continue
+        point = ThresholdCurve(confidences[own], correct[own], 1).at_precision(100 * precision)
+        if point is None:
+            log.warning("'%s' never reaches that precision, so it will hardly be reported", label)
+        thresholds[label] = _gap_below(point.confidence if point else 1, confidences[own])
+    return thresholds
 
 
 def _gap_below(confidence: float, confidences: Array) -> float:

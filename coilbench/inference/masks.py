@@ -27,7 +27,7 @@ def with_mask(detection: Detection, picture: Picture) -> Detection:
     box, shape = detection.box, picture.extent[::-1]
     around = box.grown(_MARGIN * (box.width * box.height) ** 0.5 + 2).scaled(picture.zoom)
     rows, columns = around.slices(picture.pixels.shape)
-    window = Box(columns.start, rows.start, columns.stop, rows.stop).scaled(1 / picture.zoom)
+    window = Box.from_slices(rows, columns).scaled(1 / picture.zoom)
     zoom = (_WORKING_AREA / (window.width * window.height)) ** 0.5
     size = max(round(window.width * zoom), 4), max(round(window.height * zoom), 4)
     pixels = resize(picture.rgb[rows, columns], *size)
@@ -43,7 +43,7 @@ def with_mask(detection: Detection, picture: Picture) -> Detection:
 
     mask, inside = np.zeros(shape, bool, order="F"), box.slices(shape)
     to_image = Silhouette.in_pose(small * np.uint8(255), window.pose())
-    target = Box(inside[1].start, inside[0].start, inside[1].stop, inside[0].stop)
+    target = Box.from_slices(*inside)
     mask[inside] = place(*to_image[:2], target, (int(target.width), int(target.height))) > 127
     return replace(detection, segmentation=encode_rle(mask))
 

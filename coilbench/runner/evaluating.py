@@ -13,7 +13,7 @@ from coilbench.datasets.base import Sample
 from coilbench.datasets.checks import classes_of
 from coilbench.evaluation.answer_files import read_answers
 from coilbench.evaluation.crops import crops_of
-from coilbench.evaluation.distractors import check_typos, with_distractors
+from coilbench.evaluation.distractors import check_common_class, check_typos, with_distractors
 from coilbench.evaluation.objectives import objective_for
 from coilbench.evaluation.outcome import Outcome
 from coilbench.evaluation.scoring import (
@@ -106,8 +106,9 @@ def _evaluate_model(
     learnt = recogniser.learnt_images.union(
         recogniser.calibration.images if recogniser.calibration else ()
     )
-    new = [each for each in test if image_key(each) not in learnt]
-    left_out = {each.name: _LEARNT for each in test if new and image_key(each) in learnt}
+    keyed = [(each, image_key(each)) for each in test]
+    new = [each for each, key in keyed if key not in learnt]
+    left_out = {each.name: _LEARNT for each, key in keyed if new and key in learnt}
     figures = stored.training_figures() | {
         "left_out": left_out,
         "caveat": "" if new else _ALL_LEARNT,
@@ -142,7 +143,7 @@ def _evaluate_file(
     if answers.classes is None:
         check_typos(answered.difference(true, context.other_objects), true, DISTRACTORS_OPTION)
         if answered:
-            with_distractors(samples, answered, true, "")  # refuses a file with no class in common
+            check_common_class(true, answered)
     known = answers.classes or sorted(true | answered)
     decision = decision.with_class_names(known).with_defaults(Decision(min_confidence=0))
     test = _of_classes(context.with_distractors(samples, known), decision)

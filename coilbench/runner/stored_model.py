@@ -29,6 +29,8 @@ from coilbench.runs.versions import FORMAT_VERSION
 AnyPath = str | os.PathLike[str]
 Sources = AnyPath | Sequence[AnyPath]
 
+DISTRACTORS_OPTION = '--set "dataset.distractors=[{}]"'
+
 _FOLDER_KEYS, _SPLIT_KEYS = ("bits", "label_depth", "exclude"), ("group_by", "distractors")
 
 log = logging.getLogger(__name__)
@@ -93,9 +95,6 @@ class Context:
         return list(map(str, self.data_settings.get("distractors") or ()))
 
 
-DISTRACTORS_OPTION = '--set "dataset.distractors=[{}]"'
-
-
 @dataclass(frozen=True)
 class StoredModel:
     """A finished run's model, with the settings of `--set`.
@@ -118,9 +117,8 @@ class StoredModel:
         if not all(isinstance(config.get(group), dict) for group in COMPONENTS):
             raise UserError(f"{folder / 'config.yaml'} is damaged. Copy the run's folder again.")
         config = {"source_run": str(folder.absolute()), **config, "n_jobs": context.n_jobs}
-        stored = cls(Run.read(folder), recogniser, config, "")
         digest = provenance.digest(digests(folder, MODEL_FILES), settings)
-        return replace(stored.with_config(settings), digest=digest)
+        return cls(Run.read(folder), recogniser, config, digest).with_config(settings)
 
     def with_config(self, settings: Mapping[str, Any]) -> "StoredModel":
         """The same with other values in `config`, by dotted keys under `model` and `features`."""

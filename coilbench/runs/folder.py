@@ -62,9 +62,8 @@ def claim(folder: Path, fingerprint: str, option: str = "output_dir") -> Iterato
 
     option : how the user chose the folder, for error messages
     """
-    if (
-        _damaged_files(folder, fingerprint, option) == []
-    ):  # no lock is taken, so a read-only folder works
+    # No lock is taken for this check, so a read-only folder works.
+    if _damaged_files(folder, fingerprint, option) == []:
         yield True
         return
     if folder.is_file():

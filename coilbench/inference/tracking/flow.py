@@ -117,7 +117,7 @@ class _Mover:
 def _corners(start: Start, grey: Array) -> Array:
     """float32 (n, 2): corners on the object. Without a silhouette, they are anywhere in its box."""
     rows, columns = Box(*start.box).slices(grey.shape)
-    crop, window = grey[rows, columns], Box(columns.start, rows.start, columns.stop, rows.stop)
+    crop, window = grey[rows, columns], Box.from_slices(rows, columns)
     mask = None
     if silhouette := start.silhouette:
         alpha = place(silhouette.alpha, silhouette.transform, window, crop.shape[::-1])

@@ -46,6 +46,11 @@ class CropWindow:
         )
 
     @property
+    def _rectangle(self) -> Pose:
+        """The whole window, as a rotated box in the image."""
+        return replace(self.box, width=self.size[0], height=self.size[1])
+
+    @property
     def box_tokens(self) -> Array:
         """(2,): the box's width and height, in tokens."""
         return (self.box.width, self.box.height) / self.size * self.shape[::-1]
@@ -63,8 +68,7 @@ class CropWindow:
 
     def silhouette(self, log_odds: Array) -> Silhouette:
         """The object in the image, given the log odds (rows, columns) that each token shows it."""
-        window = replace(self.box, width=self.size[0], height=self.size[1])
-        return Silhouette.in_pose(np.rint(255 * expit(log_odds)).astype(np.uint8), window)
+        return Silhouette.in_pose(np.rint(255 * expit(log_odds)).astype(np.uint8), self._rectangle)
 
     def from_image(self, points: Array) -> Array:
         """Convert points (n, 2) from the image's pixels to box coordinates."""
@@ -78,11 +82,7 @@ class CropWindow:
         """
         size = np.multiply(self.shape[::-1], patch_size)
         steps, centre = self.size / size, (self.box.x, self.box.y)
-        reach = (
-            replace(self.box, width=self.size[0], height=self.size[1])
-            .box()
-            .grown(2 * steps.max() + 2)
-        )
+        reach = self._rectangle.box().grown(2 * steps.max() + 2)
         rows, columns = reach.slices(pixels.shape)
         reduction = max(float(steps.min()), 1)  # avoids aliasing
         source = downsample(pixels[rows, columns], reduction)

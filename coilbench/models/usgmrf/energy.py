@@ -12,7 +12,6 @@ from coilbench.compute.compiled import f32, fast_exp, fast_log, inline, kernel
 from coilbench.picture import Array
 
 Energy = Literal["per_view", "product", "summed", "correlated"]
-"""`energy=auto` tries them in this order."""
 """In the order of preference, where `energy="auto"` finds equal errors."""
 
 
