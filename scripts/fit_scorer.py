@@ -34,7 +34,6 @@ from coilbench.models.dino.shortlist import MAX_CLASSES
 from coilbench.models.dino.verification import ClassHypothesis, scored
 from coilbench.picture import Array, Box, Detection
 from coilbench.reports.markup import markdown_table
-from coilbench.vision.boxes import clip_boxes
 
 RESULTS = Path(__file__).parents[1] / "results" / "scorer.md"
 PREAMBLE = """# The scorer of holistic_dino, with the tested collection left out of its fit
@@ -116,7 +115,7 @@ class Task:
         names = self.model.classes_[[each.class_id for each in crop]]
         if sample.label:
             return names == sample.label if sample.label in names else None
-        found = [Detection("", box=Box(*clip_boxes(each.box, shape))) for each in crop]
+        found = [Detection("", box=Box(*each.box).clipped((shape[1], shape[0]))) for each in crop]
         overlaps = ground_truth_iou(found, sample.annotations) >= 0.5
         if (overlaps & np.array([each.ignored for each in sample.annotations], bool)).any():
             return None
@@ -128,8 +127,8 @@ class Task:
         rescored = ([scored(crop, scorer) for crop in crops] for crops in self.crops)
         found = map(self.model.candidates, rescored, self.shapes)
         return [
-            [replace(each, box=Box(*clip_boxes(np.array(each.box), shape))) for each in candidates]
-            for candidates, shape in zip(found, self.shapes, strict=True)
+            [replace(each, box=each.box and each.box.clipped((w, h))) for each in candidates]
+            for candidates, (h, w, *_) in zip(found, self.shapes, strict=True)
         ]
 
     def figures(self, candidates: list[list[Detection]], threshold: float) -> dict[str, float]:

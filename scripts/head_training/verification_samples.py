@@ -11,7 +11,7 @@ from coilbench.models.dino.comparison import Comparison
 from coilbench.models.dino.heads import ProposalHead
 from coilbench.models.dino.matching import DescribedCrop, choose_template
 from coilbench.models.dino.proposals import merge_votes
-from coilbench.models.dino.shortlist import most_similar, pooled_similarities
+from coilbench.models.dino.shortlist import pooled_similarities, top_k
 from coilbench.models.dino.tokens import patch_means
 from coilbench.models.dino.verification import describe_crop
 from coilbench.picture import Array, Pose
@@ -139,7 +139,7 @@ def pair_shard(workspace: Workspace, shard: int) -> dict[str, Array]:
             labelled, np.maximum.reduceat(similarities, gallery.starts[:-1]), rng
         ):
             entry = gallery.entries[class_id]
-            tried = most_similar(similarities[gallery.templates_of(class_id)], _TRIED_TEMPLATES)
+            tried = top_k(similarities[gallery.templates_of(class_id)], _TRIED_TEMPLATES)
             choice = choose_template(crop, entry, tried)
             use_colour = rng.random() > COLOURLESS_SHARE
             comparison = Comparison(crop, entry.templates[choice.template_id], choice, use_colour)

@@ -280,7 +280,7 @@ def test_synthetic_shadows_dim_the_corners_and_spare_the_object():
     assert dimmed[allowed].min() > 190
 
 
-def test_a_grey_part_is_restored_if_it_is_salient_and_a_shadow_never_is():
+def test_a_grey_part_is_restored_if_it_is_salient_and_a_faint_shadow_is_not():
     shadow, body, lid = np.zeros((3, 200, 200), bool)
     shadow[90:150, 30:70] = body[80:150, 70:130] = lid[45:80, 70:130] = True
     light = 1 - 0.5 * cv2.GaussianBlur(shadow.astype(float), (0, 0), 6)

@@ -92,3 +92,11 @@ class CropWindow:
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         outside = NEUTRAL_GREY, NEUTRAL_GREY, NEUTRAL_GREY, 0
         return cv2.warpAffine(source, transform, tuple(size), flags=flags, borderValue=outside)
+
+
+def object_weights(log_odds: Array) -> Array:
+    """Weights for averaging over an object, from the log odds that each token of a crop shows it.
+
+    They are the squared probabilities, so that the mixed tokens on its outline count little.
+    """
+    return expit(log_odds) ** 2

@@ -37,8 +37,8 @@ class LinearClassifier(NamedTuple):
         scatter = centred.T @ centred + _RIDGE * np.eye(len(mean))
         return cls(mean, np.linalg.solve(scatter, (class_means - mean).T).astype(np.float32))
 
-    def scores(self, pooled: Array, histogram: Array, use_colour: bool) -> Array:
-        """(classes,): each class's predicted indicator, less its mean. They sum to 0."""
+    def score(self, class_id: int, pooled: Array, histogram: Array, use_colour: bool) -> float:
+        """A class's predicted indicator, less its mean. The scores of all the classes sum to 0."""
         centred = np.concatenate([pooled, histogram]) - self.mean
         centred[-COLOUR_BINS:] *= use_colour
-        return centred @ self.weights
+        return float(centred @ self.weights[:, class_id])

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy.special import expit
 
-from coilbench.models.dino.crops import CropWindow
+from coilbench.models.dino.crops import CropWindow, object_weights
 from coilbench.picture import Array
 
 _MAP_SIDE = 200  # the longer side of the map
@@ -32,7 +32,7 @@ class OccupancyMap:
         mask : (rows, columns), the log odds that each token of the crop `window` shows the object
         """
         occupied = self.at(window.to_image(window.positions))
-        return float(np.average(occupied, weights=expit(mask.ravel()) ** 2 + 1e-9))
+        return float(np.average(occupied, weights=object_weights(mask.ravel()) + 1e-9))
 
     def occupy(self, window: CropWindow, mask: Array, strength: float) -> None:
         """Mark an object's pixels, with the full `strength` where it is more likely than not."""

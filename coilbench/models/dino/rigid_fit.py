@@ -20,7 +20,7 @@ from coilbench.models.dino.matching import (
     DescribedCrop,
     best_matches,
 )
-from coilbench.models.dino.shortlist import most_similar
+from coilbench.models.dino.shortlist import top_k
 from coilbench.picture import Array
 
 _MIN_TOKENS = 8  # if the mask has fewer, this many of its likeliest tokens are used
@@ -45,13 +45,13 @@ def fitted_outline(crop: DescribedCrop, mask: Array, entry: ClassEntry) -> Array
 
     Returns (points, 2): that template's hull, in the image's pixels.
     """
-    on_object = most_similar(mask, max((mask > 0).sum(), _MIN_TOKENS))
+    on_object = top_k(mask, max((mask > 0).sum(), _MIN_TOKENS))
     window, columns = crop.window, crop.halved_columns[:, on_object]
     token_side = np.sqrt(window.size.prod() / len(mask))
     box_sides = np.array([window.box.width, window.box.height]) / token_side
     targets = crop.positions[on_object] * box_sides @ (1, 1j)
 
-    tried = most_similar(entry.pooled_descriptors @ columns.sum(axis=1), _MATCHED_TEMPLATES)
+    tried = top_k(entry.pooled_descriptors @ columns.sum(axis=1), _MATCHED_TEMPLATES)
     similarities = {index: columns.T @ entry.templates[index].tokens.T for index in tried.tolist()}
     ranked = sorted(similarities, key=lambda index: -similarities[index].max(axis=1).sum())
     alignments = {}

@@ -56,7 +56,7 @@ class GallerySearch:
 
     def best_template(self, class_id: int) -> TemplateChoice:
         """Match the crop with those templates of a class whose layout is most like its own."""
-        tried = most_similar(self._layouts(class_id), _MATCHED_TEMPLATES)
+        tried = top_k(self._layouts(class_id), _MATCHED_TEMPLATES)
         return choose_template(self.crop, self._gallery.entries[class_id], tried)
 
     def _layouts(self, class_id: int) -> Array:
@@ -80,6 +80,6 @@ def pooled_similarities(crop: DescribedCrop, gallery: Gallery, angle: float | No
     return similarities
 
 
-def most_similar(similarities: Array, count: int) -> Array:
-    """The indices of up to `count` of the highest finite similarities."""
-    return np.argsort(-similarities, kind="stable")[: min(count, np.isfinite(similarities).sum())]
+def top_k(scores: Array, count: int) -> Array:
+    """The indices of up to `count` of the highest finite scores, best first."""
+    return np.argsort(-scores, kind="stable")[: min(count, np.isfinite(scores).sum())]

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from coilbench.models.dino.axes import oriented_box
 from coilbench.models.dino.comparison import Comparison, rotation_between
-from coilbench.models.dino.crops import CropWindow
+from coilbench.models.dino.crops import CropWindow, object_weights
 from coilbench.models.dino.descriptors import colour_histogram, pooled_descriptor
 from coilbench.models.dino.encoder import TokenEncoder
 from coilbench.models.dino.gallery import Gallery
@@ -167,7 +166,7 @@ class ProposalVerifier:
             identity_similarity=comparison.identity_similarity(),
             lightness_error=lightness_error,
             red_green_error=red_green_error,
-            linear_score=self._linear_scores(crop, verdict.mask)[class_id],
+            linear_score=self._linear_score(class_id, crop, verdict.mask),
         )
         return ClassHypothesis(
             class_id=class_id,
@@ -182,12 +181,12 @@ class ProposalVerifier:
             class_ranking=search.ranking,
         )
 
-    def _linear_scores(self, crop: DescribedCrop, mask: Array) -> Array:
-        """(classes,): the linear classifier's scores for the object, without its background."""
-        weights = expit(mask) ** 2 * crop.in_image + np.float32(1e-6)
+    def _linear_score(self, class_id: int, crop: DescribedCrop, mask: Array) -> float:
+        """The linear classifier's score for the object in a crop, without its background."""
+        weights = object_weights(mask) * crop.in_image + np.float32(1e-6)
         pooled = pooled_descriptor(crop.tokens, weights)
         histogram = colour_histogram(crop.colours, weights)
-        return self.gallery.classifier.scores(pooled, histogram, self.use_colour)
+        return self.gallery.classifier.score(class_id, pooled, histogram, self.use_colour)
 
     def _with_keypoints(self, hypotheses: list[ClassHypothesis]) -> list[ClassHypothesis]:
         """Add the keypoints' evidence, if the likeliest class has print."""

@@ -21,7 +21,8 @@ def test_the_scores_are_those_of_ridge_regression_with_balanced_classes(sizes, s
         np.repeat(e, sizes, 0) for e in (np.eye(len(sizes)), 1 / np.array(sizes))
     )
     expected = Ridge(_RIDGE).fit(np.vstack(by_class), indicators, weights).predict([query]).ravel()
-    scores = LinearClassifier.fit(by_class).scores(query[:20], query[20:], use_colour=True)
+    score = LinearClassifier.fit(by_class).score
+    scores = np.array([score(n, query[:20], query[20:], True) for n in range(len(sizes))])
     np.testing.assert_allclose(scores + 1 / len(sizes), expected, atol=1e-4)
 
 
@@ -29,7 +30,7 @@ def test_without_the_colour_cue_the_histogram_counts_for_no_class():
     rng = np.random.default_rng(0)
     classifier, pooled = LinearClassifier.fit(rng.random((3, 4, WIDTH))), rng.random(20)
     for use_colour in (False, True):
-        first, second = (classifier.scores(pooled, h, use_colour) for h in np.eye(2, COLOUR_BINS))
+        first, second = (classifier.score(0, pooled, h, use_colour) for h in np.eye(2, COLOUR_BINS))
         assert np.allclose(first, second) != use_colour
 
 
