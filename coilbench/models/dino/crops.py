@@ -1,6 +1,7 @@
 """Cropping a box to a fixed number of tokens, so that templates and proposals share one scale."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -50,12 +51,12 @@ class CropWindow:
         """The whole window, as a rotated box in the image."""
         return replace(self.box, width=self.size[0], height=self.size[1])
 
-    @property
+    @cached_property
     def box_tokens(self) -> Array:
         """(2,): the box's width and height, in tokens."""
         return (self.box.width, self.box.height) / self.size * self.shape[::-1]
 
-    @property
+    @cached_property
     def positions(self) -> Array:
         """float32 (rows × columns, 2): each token's centre, in box coordinates."""
         centred = token_centres(*self.shape) - np.divide(self.shape[::-1], 2)

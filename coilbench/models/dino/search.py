@@ -1,6 +1,7 @@
 """The second stage of the detector: verify the proposals until little more is found."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -89,7 +90,9 @@ def verify_in_turn(
     for index, proposal in enumerate(proposals):
         if not found.leaves_open(proposal, min_score):
             continue
-        first, *again = cores.with_prefetch(verify, index, upcoming(index))
+        # The search may end before any later ones, and would then have to wait for their threads.
+        within_patience = islice(upcoming(index), patience - misses - 1)
+        first, *again = cores.with_prefetch(verify, index, within_patience)
         verified.append(first)
         best = first[0]
         is_new = found.is_new(best.box) and not best.hidden
