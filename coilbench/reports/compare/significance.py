@@ -20,7 +20,7 @@ AP50_PERMUTATIONS = 9999
 
 _MIN_P = 1e-300  # a float64 starts to lose digits not far below this
 _MIN_STUDENT_TAIL = 1e-100  # SciPy's t quantile overflows or is wrong for far smaller tails
-_ROUNDING_ERROR = 1e-9  # a standard error, or a distance of p from 1, that counts as zero
+_ROUNDING_ERROR = 1e-9  # a difference, a standard error or a 1 - p that counts as zero
 
 
 class StandardError(NamedTuple):
@@ -126,7 +126,7 @@ def adjust_for_repeats(p: float, difference: float, repeats: Sequence[StandardEr
     varying = [error for error in repeats if error.value > _ROUNDING_ERROR]
     if not varying:
         return p
-    if p >= 1 - _ROUNDING_ERROR or not difference:
+    if p >= 1 - _ROUNDING_ERROR or abs(difference) <= _ROUNDING_ERROR:
         return 1.0
     between_groups = abs(difference) / stats.norm.isf(p / 2)  # the standard error that gives this p
 
