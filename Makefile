@@ -14,10 +14,12 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 # The tests with every dependency at its lower bound in pyproject.toml, which needs Python 3.11.
+# Its Numba gets a cache of its own, as it cannot read the loops that a newer one has compiled.
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	sed -n 's/^    "\([a-z0-9.-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml >.venv-lowest/pins.txt
-	PIP_CONSTRAINT=.venv-lowest/pins.txt $(MAKE) test VENV=.venv-lowest
+	PIP_CONSTRAINT=.venv-lowest/pins.txt NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/numba \
+		$(MAKE) test VENV=.venv-lowest
 
 test-newest:
 	$(NEWEST_PYTHON) -m venv --clear .venv-newest
