@@ -116,10 +116,27 @@ def test_a_half_occluded_object_keeps_its_whole_box(recogniser, objects):
     assert_finds(recogniser, scene, [("leaflet", mask)])
 
 
-def test_a_grey_photo_is_not_held_against_a_colourful_object(recogniser, objects):
+def test_a_colourful_object_is_found_in_a_grey_photo(recogniser, objects):
     scene = clutter(4)
-    mask = put(scene, objects["green_pot"][1], 200, 150, 1.2)
-    assert_finds(recogniser, Picture(scene).grey, [("green_pot", mask)])
+    mask = put(scene, objects["blue_tent"][1], 200, 150, 1.2)
+    assert_finds(recogniser, Picture(scene).grey, [("blue_tent", mask)])
+
+
+def test_a_grey_object_in_a_colour_photo_is_less_likely_than_in_a_grey_one(recogniser, objects):
+    scene = clutter(4)
+    put(scene, objects["green_pot"][1], 200, 150, 1.2)
+    grey = np.dstack([Picture(scene).grey] * 3)
+    with_colour = grey.copy()
+    with_colour[:8, :8] = 255, 0, 0
+    in_grey, in_colour = (
+        recogniser.predict(each, min_confidence=0) for each in (grey, with_colour)
+    )
+    assert in_grey[0].label == "green_pot"
+    assert all(
+        each.confidence < in_grey[0].confidence / 2
+        for each in in_colour
+        if each.label == "green_pot"
+    )
 
 
 @pytest.mark.parametrize(("name", "rows", "columns"), [("leaflet", 1, 4), ("green_pot", 4, 6)])
