@@ -25,7 +25,7 @@ from coilbench.annotation import Annotation
 from coilbench.backbones.weights import SMALL
 from coilbench.checks.errors import UserError
 from coilbench.models.dino.model import HolisticDino
-from coilbench.models.dino.rgba import trim
+from coilbench.models.dino.rgba import in_grey, trim
 from coilbench.picture import Box, Picture
 from coilbench.vision.boxes import box_iou
 
@@ -125,18 +125,13 @@ def test_a_colourful_object_is_found_in_a_grey_photo(recogniser, objects):
 def test_a_grey_object_in_a_colour_photo_is_less_likely_than_in_a_grey_one(recogniser, objects):
     scene = clutter(4)
     put(scene, objects["green_pot"][1], 200, 150, 1.2)
-    grey = np.dstack([Picture(scene).grey] * 3)
+    grey = in_grey(scene)
     with_colour = grey.copy()
     with_colour[:8, :8] = 255, 0, 0
-    in_grey, in_colour = (
-        recogniser.predict(each, min_confidence=0) for each in (grey, with_colour)
-    )
-    assert in_grey[0].label == "green_pot"
-    assert all(
-        each.confidence < in_grey[0].confidence / 2
-        for each in in_colour
-        if each.label == "green_pot"
-    )
+    best = recogniser.predict(grey, min_confidence=0)[0]
+    assert best.label == "green_pot"
+    found = recogniser.predict(with_colour, min_confidence=0)
+    assert all(each.confidence < best.confidence / 2 for each in found if each.label == "green_pot")
 
 
 @pytest.mark.parametrize(("name", "rows", "columns"), [("leaflet", 1, 4), ("green_pot", 4, 6)])
