@@ -54,12 +54,12 @@ class SklearnWrapper(Model):
         self._classes(y)
         self.vectors_, self.labels_ = np.asarray(X), np.asarray(y)
         by_group = "Group" in type(getattr(self.estimator, "cv", None)).__name__
-        self._fitted = self._fit(self.estimator, **({"groups": groups} if by_group else {}))
-        chosen = getattr(self._fitted, "best_params_", {})
+        self._engine = self._fit(self.estimator, **({"groups": groups} if by_group else {}))
+        chosen = getattr(self._engine, "best_params_", {})
         self.parameters_ = {key: _json_scalar(value) for key, value in chosen.items()}
-        self._best = _clone(getattr(self._fitted, "best_estimator_", self.estimator))
+        self._best = _clone(getattr(self._engine, "best_estimator_", self.estimator))
         if chosen:  # refit now, to give the same answers as the stored run will
-            self._fitted = self._fit(self._best)
+            self._engine = self._fit(self._best)
         self.calibrate(groups)
         return self
 
@@ -91,11 +91,13 @@ class SklearnWrapper(Model):
         return np.array([found[0].label for found in self.detect(X)])
 
     def detect(self, X: Any, top: int = 1) -> list[list[Detection]]:
-        if not hasattr(self, "_fitted"):
-            self._fitted = self._fit(self._classifier())
-        labels, scores, odds = _ranked(self._fitted, np.asarray(X), top)
+        labels, scores, odds = _ranked(self._prepared(), np.asarray(X), top)
         confidences = cap_confidences(apply_logistic(odds[..., None], self.weights_))
         return [[ranked_detection(*row)] for row in zip(labels, scores, confidences, strict=True)]
+
+    def _prepare(self) -> Any:
+        """Fit again. Only one thread may do so, as it seeds the generator that they all share."""
+        return self._fit(self._classifier())
 
     def _classifier(self) -> Any:
         """The unfitted classifier. For a search, it is the best one, or before `fit` the base."""
